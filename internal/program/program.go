@@ -1,0 +1,118 @@
+// Package program defines a plan: the data that the compiler writes and the host module runs.
+// It is stored in module files, so a field's meaning never changes.
+package program
+
+import "github.com/trivet/trivet/ndarray"
+
+// Plan holds every function of a module for one target.
+type Plan struct {
+	Target    string // such as "cpu:avx512", "cpu:portable", "rocm:gfx942" or "cuda:sm_90"
+	Functions []Function
+}
+
+// Function is called with its inputs, then its outputs: compact row-major arrays.
+type Function struct {
+	Name    string
+	Symbols []Symbol
+	Sizes   []SizeOp
+	Inputs  []Param
+	Outputs []Param
+	Guards  []Guard
+	Scratch []Scratch
+	Steps   []Step
+	// Faults[i] is the error of a run in which a kernel wrote i+1 to the status word.
+	Faults []string
+}
+
+// Symbol is a size that the inputs decide. Each one is a whole dimension of at least one input.
+type Symbol struct {
+	Name    string
+	Typical int64
+}
+
+// Param is an input or an output.
+type Param struct {
+	Name  string
+	DType ndarray.DType
+	Shape []Size
+}
+
+// Guard refuses a call unless Holds is not zero.
+type Guard struct {
+	Holds   Size
+	Message string
+}
+
+// Scratch is a buffer that lives from step First to step Last, both included.
+// It starts with any contents, and is aligned to Alignment.
+type Scratch struct {
+	Bytes       Size
+	First, Last int
+}
+
+// Alignment holds for scratch buffers, constants and a CPU thread's local memory.
+const Alignment = 256
+
+// Step launches a kernel of an imported module, or calls an extern function.
+type Step struct {
+	Name   string // the kernel's symbol, or the extern's registry name
+	Extern bool
+	Args   []Arg
+	// When skips the step for sizes that make it zero. So does a kernel's empty grid.
+	When Size
+	// Grid counts blocks on a GPU. On the CPU, Grid[0] counts tasks, which threads claim in order.
+	Grid  [3]Size
+	Block [3]int
+	// Local is the bytes of dynamic shared memory for each block, or of local memory for each CPU thread.
+	Local Size
+	// Overlap lets an NVIDIA kernel start before the previous step ends; it waits for that step itself.
+	Overlap bool
+
+	// The rest describes the step in profiles.
+	Sources []string // the tensors it computes
+	Flops   Size
+	Bytes   Size // read and written
+}
+
+// ArgKind says what a step's argument is.
+type ArgKind uint8
+
+// The kinds of argument. A kernel takes each in 8 bytes, except a tensor map in 128.
+const (
+	ArgInput     ArgKind = iota + 1 // the address of Inputs[Index]
+	ArgOutput                       // the address of Outputs[Index]
+	ArgScratch                      // the address of Scratch[Index]
+	ArgConstant                     // the address of the plan's constant number Index
+	ArgSize                         // the int64 value of Sizes[Index]
+	ArgStatus                       // the address of the run's int32 status word, zero at the start
+	ArgTensorMap                    // a CUDA tensor map made from Map
+	ArgFloat                        // Float; externs only
+	ArgString                       // Text; externs only
+)
+
+// Arg is one argument of a step.
+type Arg struct {
+	Kind  ArgKind
+	Index int
+	// An extern receives a buffer as an array of this type and shape.
+	DType ndarray.DType
+	Shape []Size
+	Float float64
+	Text  string
+	Map   *TensorMap
+}
+
+// TensorMap is a recipe for cuTensorMapEncodeTiled or, when Lower is set, cuTensorMapEncodeIm2col.
+// Axes are listed innermost first. Elements outside the tensor read as zero.
+type TensorMap struct {
+	Buffer  Arg
+	Offset  Size // bytes from the buffer's start
+	DType   ndarray.DType
+	Dims    []Size
+	Strides []Size // in bytes, for every axis but the first
+	Box     []int  // for im2col: channels in a pixel, then pixels in a column
+	Steps   []int  // element strides
+	Swizzle int    // 0, 32, 64 or 128 bytes
+	// Lower and Upper are the corners of the im2col pixel box.
+	Lower, Upper []int
+}
