@@ -1,0 +1,7 @@
+//go:build !linux
+
+package testenv
+
+import "errors"
+
+func load(string) error { return errors.New("native libraries load on Linux only") }
