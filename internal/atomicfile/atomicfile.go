@@ -1,0 +1,112 @@
+// Package atomicfile replaces files so that a failure or a kill leaves the old contents whole.
+package atomicfile
+
+import (
+	"bufio"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+)
+
+// File is a path and what to write there.
+type File struct {
+	Path  string
+	Write func(io.Writer) error
+}
+
+// Bytes returns the File that holds data.
+func Bytes(path string, data []byte) File {
+	return File{Path: path, Write: func(w io.Writer) error {
+		_, err := w.Write(data)
+		return err
+	}}
+}
+
+// WriteFile replaces the file at path with data.
+func WriteFile(path string, data []byte) error { return WriteAll(Bytes(path, data)) }
+
+// Write replaces the file at path with what write writes. The writer is buffered.
+func Write(path string, write func(io.Writer) error) error { return WriteAll(File{path, write}) }
+
+// WriteAll replaces several files that belong together. All are written and synced under temporary names
+// before the first is renamed, so only a kill between two renames can leave old beside new.
+//
+// A replaced file keeps its permissions, and a symbolic link keeps pointing at it. A device or a pipe has
+// no contents to lose, and is written directly.
+func WriteAll(files ...File) error {
+	var ready []staged
+	defer func() {
+		for _, s := range ready {
+			_ = os.Remove(s.temporary) // already gone if it was renamed
+		}
+	}()
+	for _, file := range files {
+		s, err := stage(file)
+		if s.temporary != "" {
+			ready = append(ready, s)
+		}
+		if err != nil {
+			return fmt.Errorf("write %s: %w", file.Path, err)
+		}
+	}
+	for _, s := range ready {
+		if err := os.Rename(s.temporary, s.final); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+type staged struct{ temporary, final string }
+
+func stage(file File) (staged, error) {
+	old, err := os.Stat(file.Path)
+	replacing := err == nil
+	if replacing && !old.Mode().IsRegular() {
+		out, err := os.OpenFile(file.Path, os.O_WRONLY, 0)
+		if err != nil {
+			return staged{}, withoutPath(err)
+		}
+		return staged{}, errors.Join(fill(out, file), out.Close())
+	}
+
+	s := staged{final: file.Path}
+	if resolved, err := filepath.EvalSymlinks(file.Path); err == nil {
+		s.final = resolved
+	}
+	s.temporary = filepath.Join(filepath.Dir(s.final), ".trivet-"+rand.Text()+".tmp")
+	out, err := os.OpenFile(s.temporary, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+	if err != nil {
+		return staged{}, withoutPath(err)
+	}
+	if replacing {
+		err = out.Chmod(old.Mode().Perm())
+	}
+	if err == nil {
+		err = fill(out, file)
+	}
+	if err == nil {
+		err = out.Sync()
+	}
+	return s, errors.Join(err, out.Close())
+}
+
+func fill(out *os.File, file File) error {
+	buffered := bufio.NewWriterSize(out, 1<<16)
+	if err := file.Write(buffered); err != nil {
+		return err
+	}
+	return withoutPath(buffered.Flush())
+}
+
+// withoutPath keeps the temporary name, which means nothing to the user, out of a message.
+func withoutPath(err error) error {
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		return pathErr.Err
+	}
+	return err
+}

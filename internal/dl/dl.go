@@ -1,0 +1,71 @@
+// Package dl loads shared libraries and calls their functions, without cgo. It builds everywhere, and
+// outside Linux each load returns ErrUnsupported.
+package dl
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"runtime"
+	"strings"
+	"unsafe"
+
+	"github.com/ebitengine/purego"
+
+	"github.com/trivet/trivet/internal/hostmem"
+)
+
+// ErrUnsupported is the error of loading native code outside Linux.
+var ErrUnsupported = fmt.Errorf("running native code needs Linux, and this is %s: %w", runtime.GOOS, errors.ErrUnsupported)
+
+// Library is a loaded shared library. Its symbols are bound at once and are not visible to others.
+type Library struct {
+	handle uintptr
+	file   *os.File // the memory file behind a library from OpenBytes
+}
+
+// Open loads the first of names, each a path or a soname, that loads. Its error says why each did not.
+func Open(names ...string) (*Library, error) {
+	failures := make([]string, len(names))
+	for i, name := range names {
+		handle, err := open(name)
+		if err == nil {
+			return &Library{handle: handle}, nil
+		}
+		if errors.Is(err, ErrUnsupported) {
+			return nil, err
+		}
+		failures[i] = err.Error()
+	}
+	return nil, errors.New(strings.Join(failures, "; "))
+}
+
+// Bind sets *function, a variable of function type, to call the named symbol.
+func (l *Library) Bind(function any, name string) error {
+	address, err := l.Symbol(name)
+	if err == nil {
+		purego.RegisterFunc(function, address)
+	}
+	return err
+}
+
+// Call calls the function at address with integers and pointers. It is several times quicker than Bind's
+// functions. A Go pointer converted in the argument list stays valid for the call.
+//
+//go:uintptrescapes
+func Call(address uintptr, args ...uintptr) uintptr {
+	result, _, _ := purego.SyscallN(address, args...)
+	return result
+}
+
+// String copies the NUL-terminated string at address, which may be null.
+func String(address uintptr) string {
+	if address == 0 {
+		return ""
+	}
+	start, length := hostmem.Pointer(address), 0
+	for *(*byte)(unsafe.Add(start, length)) != 0 {
+		length++
+	}
+	return string(unsafe.Slice((*byte)(start), length))
+}

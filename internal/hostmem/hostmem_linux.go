@@ -1,0 +1,44 @@
+package hostmem
+
+import (
+	"fmt"
+	"math"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	page     = 4 << 10
+	hugePage = 2 << 20
+)
+
+func installedBytes() uint64 {
+	var info unix.Sysinfo_t
+	if unix.Sysinfo(&info) != nil {
+		return math.MaxInt
+	}
+	return (info.Totalram + info.Totalswap) * uint64(info.Unit)
+}
+
+func alloc(size int) (Block, error) {
+	alignment := page
+	if size >= hugePage {
+		alignment = hugePage
+	}
+	mapping, err := unix.Mmap(-1, 0, size+alignment, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS)
+	if err != nil {
+		return Block{}, fmt.Errorf("allocate %d bytes: %w", size, err)
+	}
+	if alignment == hugePage {
+		_ = unix.Madvise(mapping, unix.MADV_HUGEPAGE) // only a hint: small pages work too
+	}
+	return alignedPart(mapping, size, uintptr(alignment)), nil
+}
+
+// Free returns the block to the system. Freeing the zero Block does nothing.
+func (b Block) Free() error {
+	if b.mapping == nil {
+		return nil
+	}
+	return unix.Munmap(b.mapping)
+}
