@@ -1,0 +1,218 @@
+package ir
+
+import (
+	"encoding/binary"
+	"slices"
+
+	"github.com/trivet/trivet/ndarray"
+)
+
+// Kind says how a tensor gets its values.
+type Kind uint8
+
+// The kinds of tensor.
+const (
+	Input    Kind = iota
+	Constant      // Data
+	Compute       // Body at each point of Axes
+	Scan          // the same, in order along Axis; Body may read earlier results
+	Sort          // the positions that stably sort Operands[0] along Axis, NaN being greatest
+	Scatter       // Operands[0], then Body stored at Destination for each point of Axes in order
+	Extern        // what the packed function Function writes, called with Args
+)
+
+// Tensor is a named array of values. It does not change once sealed.
+type Tensor struct {
+	Kind  Kind
+	Name  string
+	Type  ndarray.DType
+	Shape []*Expr
+
+	Data        []byte // compact and row-major
+	Axes        []*Expr
+	Body        *Expr
+	Destination []*Expr
+	Operands    []*Tensor
+	Axis        int
+	Descending  bool
+	Function    string
+	Args        []ExternArg
+
+	Guards      []Guard
+	Materialize bool // keeps the tensor in a kernel of its own
+
+	order    uint64
+	reads    []*Tensor
+	variable bool // depends on an input or an extern
+	symbolic bool // depends on a symbolic size
+}
+
+// ExternArg is one argument of an extern call.
+type ExternArg struct {
+	Kind    ExternArgKind
+	Operand int // a position in Operands
+	Scalar  *Expr
+	Text    string
+}
+
+// ExternArgKind says which field of an ExternArg counts.
+type ExternArgKind uint8
+
+// The kinds of extern argument.
+const (
+	ArgOperand ExternArgKind = iota
+	ArgResult
+	ArgScalar
+	ArgText
+)
+
+// Guard is a condition on sizes that every call must meet.
+type Guard struct {
+	Holds   *Expr
+	Message string
+}
+
+// Seal returns the finished tensor that t describes. To change one, seal a copy.
+func Seal(t Tensor) *Tensor {
+	t.order = created.Add(1)
+	t.reads = nil
+	seen := map[*Tensor]bool{}
+	loaded := Map(Find(OpLoad, t.Exprs()...), func(load *Expr) *Tensor { return load.Tensor })
+	for _, r := range slices.Concat(t.Operands, loaded) {
+		if !seen[r] {
+			seen[r], t.reads = true, append(t.reads, r)
+		}
+	}
+	t.variable = t.Kind == Input || t.Kind == Extern
+	t.symbolic = slices.ContainsFunc(slices.Concat(t.Shape, t.Axes, t.Exprs()), (*Expr).HasSize)
+	for _, r := range t.reads {
+		t.variable, t.symbolic = t.variable || r.variable, t.symbolic || r.symbolic
+	}
+	return &t
+}
+
+// NewCompute returns the tensor whose element at each index is body(index).
+func NewCompute(name string, shape []*Expr, body func(index []*Expr) *Expr) *Tensor {
+	axes := NewAxes("i", shape)
+	value := body(Map(axes, (*Expr).Settled))
+	return Seal(Tensor{Kind: Compute, Name: name, Type: value.Type, Shape: shape, Axes: axes, Body: value})
+}
+
+// Alias returns a new tensor with the values of t, after edit has set its other fields.
+func (t *Tensor) Alias(edit func(alias *Tensor)) *Tensor {
+	axes := NewAxes("i", t.Shape)
+	alias := Tensor{Kind: Compute, Name: t.Name, Type: t.Type, Shape: t.Shape, Axes: axes, Body: Load(t, axes...)}
+	edit(&alias)
+	return Seal(alias)
+}
+
+// Aliased returns the tensor that t merely copies, or nil.
+func (t *Tensor) Aliased() *Tensor {
+	if t.Kind == Compute && t.Body.Op == OpLoad && slices.Equal(t.Body.Tensor.Shape, t.Shape) &&
+		slices.Equal(t.Body.Args, Map(t.Axes, (*Expr).Settled)) {
+		return t.Body.Tensor
+	}
+	return nil
+}
+
+// Exprs returns the expressions that are evaluated at each point of Axes.
+func (t *Tensor) Exprs() []*Expr {
+	if t.Body == nil {
+		return nil
+	}
+	return append([]*Expr{t.Body}, t.Destination...)
+}
+
+// Reads returns the distinct tensors that t is computed from.
+func (t *Tensor) Reads() []*Tensor { return t.reads }
+
+// IsStatic reports whether sizes and constants alone decide t's values.
+func (t *Tensor) IsStatic() bool { return !t.variable }
+
+// IsConstant reports whether constants alone decide t's values.
+func (t *Tensor) IsConstant() bool { return !t.variable && !t.symbolic }
+
+// Len returns the number of elements.
+func (t *Tensor) Len() *Expr { return Product(t.Shape) }
+
+// At returns a computed tensor's body at the given indices, with the precision that storing it would keep or more.
+func (t *Tensor) At(index []*Expr) *Expr { return Substitute(t.Body, Bind(t.Axes, index)) }
+
+// position returns where constant indices point, if they are in range.
+func (t *Tensor) position(index []*Expr) (at int, ok bool) {
+	for i, x := range index {
+		if x.Min < 0 || x.Min >= t.Shape[i].Min {
+			return 0, false
+		}
+		at = at*int(t.Shape[i].Min) + int(x.Min)
+	}
+	return at, true
+}
+
+// ReadScalar returns element i of an array's bytes.
+func ReadScalar(t ndarray.DType, data []byte, i int) Scalar {
+	switch t.Size() {
+	case 1:
+		return Decode(t, uint64(data[i]))
+	case 2:
+		return Decode(t, uint64(binary.LittleEndian.Uint16(data[2*i:])))
+	case 4:
+		return Decode(t, uint64(binary.LittleEndian.Uint32(data[4*i:])))
+	}
+	return binary.LittleEndian.Uint64(data[8*i:])
+}
+
+// WriteScalar sets element i of an array's bytes.
+func WriteScalar(t ndarray.DType, data []byte, i int, x Scalar) {
+	switch x = Encode(t, x); t.Size() {
+	case 1:
+		data[i] = byte(x)
+	case 2:
+		binary.LittleEndian.PutUint16(data[2*i:], uint16(x))
+	case 4:
+		binary.LittleEndian.PutUint32(data[4*i:], uint32(x))
+	default:
+		binary.LittleEndian.PutUint64(data[8*i:], x)
+	}
+}
+
+// Sorted returns the tensors that the roots need, each after those it reads.
+func Sorted(roots ...*Tensor) (sorted []*Tensor) {
+	seen := map[*Tensor]bool{}
+	var visit func(*Tensor)
+	visit = func(t *Tensor) {
+		if !seen[t] {
+			seen[t] = true
+			for _, r := range t.reads {
+				visit(r)
+			}
+			sorted = append(sorted, t)
+		}
+	}
+	for _, t := range roots {
+		visit(t)
+	}
+	return sorted
+}
+
+// Rewritten returns t with its expressions and operands replaced, or t itself if none changes.
+func (t *Tensor) Rewritten(expr func(*Expr) *Expr, operand func(*Tensor) *Tensor) *Tensor {
+	changed := false
+	rewrite := func(e *Expr) *Expr {
+		if e == nil {
+			return nil
+		}
+		result := expr(e)
+		changed = changed || result != e
+		return result
+	}
+	c := *t
+	c.Shape, c.Axes, c.Body, c.Destination = Map(t.Shape, rewrite), Map(t.Axes, rewrite), rewrite(t.Body), Map(t.Destination, rewrite)
+	c.Guards = Map(t.Guards, func(g Guard) Guard { return Guard{rewrite(g.Holds), g.Message} })
+	c.Args = Map(t.Args, func(a ExternArg) ExternArg { a.Scalar = rewrite(a.Scalar); return a })
+	c.Operands = Map(t.Operands, operand)
+	if !changed && slices.Equal(c.Operands, t.Operands) {
+		return t
+	}
+	return Seal(c)
+}
