@@ -135,3 +135,9 @@ type TensorMap struct {
 	Swizzle       int
 	Lower, Upper  []int
 }
+
+// ParamLister is a Context that knows the parameters of kernels whose code does not describe them to us.
+type ParamLister interface {
+	// ParamSizes returns the bytes in each parameter, or false if the driver cannot tell.
+	ParamSizes(KernelHandle) ([]int, bool)
+}
