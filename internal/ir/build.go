@@ -42,12 +42,16 @@ func (e *Expr) Settled() *Expr {
 // Load returns the element of t at the given indices.
 func Load(t *Tensor, index ...*Expr) *Expr {
 	index = Map(index, (*Expr).Settled)
-	if t.Kind == Constant && !slices.ContainsFunc(index, func(i *Expr) bool { return i.Op != OpConst }) {
+	if t.Kind == Constant && allConstant(index) {
 		if at, ok := t.position(index); ok {
 			return Const(t.Type, ReadScalar(t.Type, t.Data, at))
 		}
 	}
 	return intern(Expr{Op: OpLoad, Type: t.Type, Tensor: t, Args: index})
+}
+
+func allConstant(es []*Expr) bool {
+	return !slices.ContainsFunc(es, func(e *Expr) bool { return e.Op != OpConst })
 }
 
 // Earlier reads the scan or scatter being defined.

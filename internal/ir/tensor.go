@@ -3,6 +3,7 @@ package ir
 import (
 	"encoding/binary"
 	"slices"
+	"sync"
 
 	"github.com/trivet/trivet/ndarray"
 )
@@ -45,6 +46,12 @@ type Tensor struct {
 	reads    []*Tensor
 	variable bool // depends on an input or an extern
 	symbolic bool // depends on a symbolic size
+	known    *knownElements
+}
+
+type knownElements struct {
+	once     sync.Once
+	elements []*Expr
 }
 
 // ExternArg is one argument of an extern call.
@@ -75,7 +82,7 @@ type Guard struct {
 // Seal returns the finished tensor that t describes. To change one, seal a copy.
 func Seal(t Tensor) *Tensor {
 	t.order = created.Add(1)
-	t.reads = nil
+	t.reads, t.known = nil, new(knownElements)
 	seen := map[*Tensor]bool{}
 	loaded := Map(Find(OpLoad, t.Exprs()...), func(load *Expr) *Tensor { return load.Tensor })
 	for _, r := range slices.Concat(t.Operands, loaded) {
@@ -215,4 +222,18 @@ func (t *Tensor) Rewritten(expr func(*Expr) *Expr, operand func(*Tensor) *Tensor
 		return t
 	}
 	return Seal(c)
+}
+
+// Sizes returns expressions that hold every symbolic size that t mentions.
+func (t *Tensor) Sizes() []*Expr {
+	sizes := slices.Concat(t.Shape, Extents(t.Axes), t.Exprs(), Map(t.Guards, func(g Guard) *Expr { return g.Holds }))
+	for _, reduce := range Find(OpReduce, t.Exprs()...) {
+		sizes = append(sizes, Extents(reduce.Args[1:])...)
+	}
+	for _, a := range t.Args {
+		if a.Scalar != nil {
+			sizes = append(sizes, a.Scalar)
+		}
+	}
+	return sizes
 }

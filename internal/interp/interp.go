@@ -1,0 +1,174 @@
+// Package interp is the reference interpreter of tensor expressions. It computes each tensor whole, as written,
+// and checks every index. The compiler is tested against it, and folds constants with it.
+package interp
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/trivet/trivet/internal/ir"
+	"github.com/trivet/trivet/ndarray"
+)
+
+type run struct {
+	sizes  ir.Bindings
+	arrays map[*ir.Tensor]*array
+}
+
+func (r *run) size(e *ir.Expr) int {
+	if e.Op != ir.OpConst {
+		e = ir.Substitute(e, r.sizes)
+	}
+	return int(e.Min)
+}
+
+func (r *run) shape(sizes []*ir.Expr) []int { return ir.Map(sizes, r.size) }
+
+// Eval returns the values of any tensors of fn, given its inputs by name.
+func Eval(ctx context.Context, fn *ir.Func, inputs map[string]*ndarray.NDArray, tensors []*ir.Tensor) ([]*ndarray.NDArray, error) {
+	r, err := bind(ctx, fn, inputs)
+	if err == nil {
+		err = r.computeAll(ctx, tensors)
+	}
+	if err != nil {
+		return nil, err
+	}
+	results := make([]*ndarray.NDArray, len(tensors))
+	for i, t := range tensors {
+		a := *r.arrays[t]
+		a.data = slices.Clone(a.data) // it may be an input's or a constant's
+		if results[i], err = a.ndarray(); err != nil {
+			return nil, err
+		}
+	}
+	return results, nil
+}
+
+// Sample returns the elements of t at the given row-major positions, as a vector. It computes only those elements of
+// the maps and the last reduction that lead to t, so it can check a tensor that would take too long whole.
+func Sample(ctx context.Context, fn *ir.Func, inputs map[string]*ndarray.NDArray, t *ir.Tensor, positions []int) (*ndarray.NDArray, error) {
+	r, err := bind(ctx, fn, inputs)
+	if err != nil {
+		return nil, err
+	}
+	const maxInlined = 64 // a chain of stencils would otherwise grow exponentially
+	inlined := 0
+	flat := t.Alias(func(alias *ir.Tensor) {
+		alias.Body = ir.Rewriter(func(e *ir.Expr, rewrite func(*ir.Expr) *ir.Expr) *ir.Expr {
+			switch {
+			case e.Op == ir.OpReduce:
+				return e
+			case e.Op == ir.OpLoad && e.Tensor.Kind == ir.Compute && inlined < maxInlined:
+				inlined++
+				return rewrite(e.Tensor.At(e.Args))
+			}
+			return nil
+		})(alias.Body)
+	})
+	if err := r.computeAll(ctx, flat.Reads()); err != nil {
+		return nil, err
+	}
+	out := newArray(t, []int{len(positions)}, make([]byte, len(positions)*t.Type.Size()))
+	if err := r.points(ctx, flat, out, len(positions), func(i int) int { return positions[i] }); err != nil {
+		return nil, fmt.Errorf("compute %q: %w", t.Name, err)
+	}
+	return out.ndarray()
+}
+
+// Fold returns the bytes of a tensor that depends on constants alone. They may be another constant's own.
+func Fold(ctx context.Context, t *ir.Tensor) ([]byte, error) {
+	r := &run{arrays: map[*ir.Tensor]*array{}}
+	if err := r.computeAll(ctx, []*ir.Tensor{t}); err != nil {
+		return nil, err
+	}
+	return r.arrays[t].data, nil
+}
+
+func (r *run) computeAll(ctx context.Context, wanted []*ir.Tensor) error {
+	order := ir.Sorted(wanted...)
+	readers := map[*ir.Tensor]int{}
+	for _, t := range order {
+		if err := r.check(t.Guards); err != nil {
+			return err
+		}
+		for _, read := range t.Reads() {
+			readers[read]++
+		}
+	}
+	for _, t := range wanted {
+		readers[t]++
+	}
+	for _, t := range order {
+		if t.Kind == ir.Input {
+			continue
+		}
+		a, err := r.compute(ctx, t)
+		if err != nil {
+			return fmt.Errorf("compute %q: %w", t.Name, err)
+		}
+		r.arrays[t] = a
+		for _, read := range t.Reads() {
+			if readers[read]--; readers[read] == 0 {
+				delete(r.arrays, read)
+			}
+		}
+	}
+	return nil
+}
+
+func (r *run) check(guards []ir.Guard) error {
+	for _, g := range guards {
+		if r.size(g.Holds) == 0 {
+			return fmt.Errorf("%s", g.Message)
+		}
+	}
+	return nil
+}
+
+// bind checks the inputs against fn's signature and reads the symbolic sizes off them.
+func bind(ctx context.Context, fn *ir.Func, inputs map[string]*ndarray.NDArray) (*run, error) {
+	r := &run{sizes: ir.Bindings{}, arrays: map[*ir.Tensor]*array{}}
+	names := ir.Map(fn.Inputs, func(t *ir.Tensor) string { return t.Name })
+	for _, name := range slices.Sorted(maps.Keys(inputs)) {
+		if !slices.Contains(names, name) {
+			return nil, fmt.Errorf("there is no input %q: the inputs are %q", name, names)
+		}
+	}
+	decidedBy := map[*ir.Expr]string{}
+	for _, t := range fn.Inputs {
+		a := inputs[t.Name]
+		if a == nil {
+			return nil, fmt.Errorf("input %q is missing", t.Name)
+		}
+		if a.DType() != t.Type || a.Rank() != len(t.Shape) {
+			return nil, fmt.Errorf("input %q is %v%v, want %v%s", t.Name, a.DType(), a.Shape(), t.Type, ir.ShapeString(t.Shape))
+		}
+		for axis, dim := range t.Shape {
+			if dim.Op == ir.OpSize && r.sizes[dim] == nil {
+				r.sizes[dim], decidedBy[dim] = ir.Int(a.Dim(axis)), t.Name
+			}
+		}
+		host, err := a.To(ctx, ndarray.Device{})
+		if err != nil {
+			return nil, fmt.Errorf("input %q: %w", t.Name, err)
+		}
+		data, err := host.Bytes()
+		if err != nil {
+			return nil, fmt.Errorf("input %q: %w", t.Name, err)
+		}
+		r.arrays[t] = newArray(t, a.Shape(), data)
+	}
+	for _, t := range fn.Inputs {
+		for axis, dim := range t.Shape {
+			got, want := r.arrays[t].shape[axis], r.size(dim)
+			if other, symbolic := decidedBy[dim]; got != want && symbolic {
+				return nil, fmt.Errorf("inputs %q and %q disagree on the size %s: %d and %d", other, t.Name, dim, want, got)
+			} else if got != want {
+				return nil, fmt.Errorf("input %q has shape %v, want %s", t.Name, r.arrays[t].shape, ir.ShapeString(t.Shape))
+			}
+		}
+	}
+	return r, r.check(fn.Guards)
+}

@@ -1,0 +1,50 @@
+package ir
+
+// MaxElements is the length of the longest tensor whose elements are worked out as expressions.
+const MaxElements = 4096
+
+// Elements returns the values of a small tensor as expressions of sizes, or nil if they are not.
+func (t *Tensor) Elements() []*Expr {
+	t.known.once.Do(func() {
+		count, ok := t.Len().Int()
+		if !ok || count > MaxElements || !t.IsStatic() || t.Kind != Compute && t.Kind != Constant {
+			return
+		}
+		elements := make([]*Expr, count)
+		for i := range elements {
+			index := Unflatten(Int(i), t.Shape)
+			if t.Kind == Constant {
+				elements[i] = Load(t, index...)
+			} else if elements[i] = resolve(t.At(index)); !elements[i].IsSize() {
+				return
+			}
+			if t.Type != Arithmetic(t.Type) {
+				elements[i] = Cast(t.Type, Cast(Arithmetic(t.Type), elements[i]))
+			}
+		}
+		t.known.elements = elements
+	})
+	return t.known.elements
+}
+
+// resolve replaces each load at a known position with the element there.
+func resolve(e *Expr) *Expr {
+	return Rewriter(func(e *Expr, rewrite func(*Expr) *Expr) *Expr {
+		switch e.Op {
+		case OpReduce:
+			if n, ok := Product(Extents(e.Args[1:])).Int(); ok && n <= 64 && !e.Reducer().CarriesIndex() {
+				return rewrite(Unroll(e))
+			}
+			return e
+		case OpLoad:
+			load := e.With(Map(e.Args, rewrite))
+			if load.Op == OpLoad && allConstant(load.Args) {
+				if at, ok := e.Tensor.position(load.Args); ok && e.Tensor.Elements() != nil {
+					return e.Tensor.Elements()[at]
+				}
+			}
+			return load
+		}
+		return rewriteLazily(e, rewrite)
+	})(e)
+}
