@@ -5,6 +5,7 @@ import (
 	"runtime"
 	"sync"
 
+	"github.com/trivet/trivet/internal/launch"
 	"github.com/trivet/trivet/ndarray"
 )
 
@@ -26,6 +27,7 @@ func Register(kind ndarray.DeviceKind, driver Driver) (restore func()) {
 		device, err := Open(ndarray.Device{Kind: kind, ID: id})
 		return memory{device}, err
 	})
+	launch.Register(kind, planDriver{kind})
 	return func() {
 		if replaced {
 			families.Store(kind, previous)
@@ -60,9 +62,12 @@ type Device struct {
 
 	// quiet is held to capture a graph, and for the calls that wait for the whole device: drivers
 	// may abandon a capture that overlaps one. It also makes callers queue in Go, not on threads.
-	quiet   sync.Mutex
-	streams map[StreamHandle]bool // all that exist; guarded by quiet
-	spare   pool[*Stream]         // for calls whose context carries no stream
+	quiet         sync.Mutex
+	streams       map[StreamHandle]bool // all that exist; guarded by quiet
+	captureStream StreamHandle          // guarded by quiet
+
+	spare   pool[*Stream] // for calls whose context carries no stream
+	foreign sync.Map      // StreamHandle to *Stream, for streams that others own
 	pinned  pinnedArrays
 }
 
@@ -100,8 +105,8 @@ func (f *family) device(id ndarray.Device) (*Device, error) {
 	if err != nil {
 		return nil, err
 	}
-	if id.ID < 0 || id.ID >= len(infos) {
-		return nil, fmt.Errorf("there is no such device: the last is %v", ndarray.Device{Kind: id.Kind, ID: len(infos) - 1})
+	if err := checkID(id, len(infos)); err != nil {
+		return nil, err
 	}
 	context, err := f.driver.Open(id.ID)
 	if err != nil {
@@ -113,11 +118,22 @@ func (f *family) device(id ndarray.Device) (*Device, error) {
 	return device, nil
 }
 
+func checkID(id ndarray.Device, count int) error {
+	if id.ID < 0 || id.ID >= count {
+		return fmt.Errorf("device number %d is out of range: the last is %v", id.ID, ndarray.Device{Kind: id.Kind, ID: count - 1})
+	}
+	return nil
+}
+
 // ID returns the device's name in package ndarray.
 func (d *Device) ID() ndarray.Device { return d.id }
 
 // String names the device in messages, as in "rocm:0 (AMD Instinct MI300X, gfx942:sramecc+:xnack-)".
-func (d *Device) String() string { return fmt.Sprintf("%v (%s, %s)", d.id, d.Name, d.Arch) }
+func (d *Device) String() string { return describe(d.id, d.Info) }
+
+func describe(id ndarray.Device, info Info) string {
+	return fmt.Sprintf("%v (%s, %s)", id, info.Name, info.Arch)
+}
 
 // Do runs call on one thread, with the device current there, and then restores the thread's
 // own device. Any call into a vendor's library belongs inside it. It may be nested.
@@ -132,16 +148,17 @@ func (d *Device) Do(call func() error) error {
 	return call()
 }
 
-// alone is Do for calls that must not overlap a capture. It must not be nested in itself.
-func (d *Device) alone(call func() error) error {
+// Alone is Do for calls that must not overlap a capture, such as those that wait for the whole device.
+// Call must not allocate or free through this package, which would wait for Alone to end.
+func (d *Device) Alone(call func() error) error {
 	d.quiet.Lock()
 	defer d.quiet.Unlock()
 	return d.Do(call)
 }
 
-// create makes a resource with alone.
+// create makes a resource with Alone.
 func create[T any](d *Device, call func() (T, error)) (resource T, err error) {
-	err = d.alone(func() error {
+	err = d.Alone(func() error {
 		resource, err = call()
 		return err
 	})

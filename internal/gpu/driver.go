@@ -7,14 +7,14 @@ import (
 	"errors"
 	"time"
 
-	"github.com/trivet/trivet/ndarray"
+	"github.com/trivet/trivet/internal/launch"
 )
 
 // A driver's handles. They mean nothing to Go, and zero is none.
 type (
 	// Pointer is an address in device memory.
 	Pointer uint64
-	// StreamHandle is a queue of work. The zero stream is never used.
+	// StreamHandle is a queue of work. Only a caller can supply the zero stream, the driver's default.
 	StreamHandle uintptr
 	// CodeHandle is code that is loaded on a device.
 	CodeHandle uintptr
@@ -126,14 +126,10 @@ type TensorMapper interface {
 	EncodeTensorMap(*TensorMap) ([TensorMapSize]byte, error)
 }
 
-// TensorMap is a program.TensorMap whose address and sizes are known.
+// TensorMap is a tensor map over one buffer.
 type TensorMap struct {
-	Address       Pointer
-	DType         ndarray.DType
-	Dims, Strides []int64
-	Box, Steps    []int
-	Swizzle       int
-	Lower, Upper  []int
+	Address Pointer
+	launch.TensorMap
 }
 
 // ParamLister is a Context that knows the parameters of kernels whose code does not describe them to us.

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"runtime"
 	"sync"
 	"unsafe"
 
@@ -23,7 +22,7 @@ func (d *Device) alloc(size int) (Pointer, error) {
 }
 
 func (d *Device) free(address Pointer) error {
-	return d.alone(func() error { return d.context.Free(address) })
+	return d.Alone(func() error { return d.context.Free(address) })
 }
 
 func (m memory) Alloc(size int) (uintptr, error) {
@@ -34,21 +33,19 @@ func (m memory) Alloc(size int) (uintptr, error) {
 func (m memory) Free(address uintptr) error { return m.free(Pointer(address)) }
 
 func (m memory) Upload(ctx context.Context, dst uintptr, src []byte) error {
-	var pinner runtime.Pinner
-	pinner.Pin(&src[0])
-	defer pinner.Unpin()
-	return m.queue(ctx, true, func(stream StreamHandle) error { return m.context.Upload(Pointer(dst), src, stream) })
+	return m.Queue(ctx, func(s *Stream) error {
+		return s.direct(src, func() error { return m.context.Upload(Pointer(dst), src, s.handle) })
+	})
 }
 
 func (m memory) Download(ctx context.Context, dst []byte, src uintptr) error {
-	var pinner runtime.Pinner
-	pinner.Pin(&dst[0])
-	defer pinner.Unpin()
-	return m.queue(ctx, true, func(stream StreamHandle) error { return m.context.Download(dst, Pointer(src), stream) })
+	return m.Queue(ctx, func(s *Stream) error {
+		return s.direct(dst, func() error { return m.context.Download(dst, Pointer(src), s.handle) })
+	})
 }
 
 func (m memory) Copy(ctx context.Context, dst, src uintptr, size int) error {
-	return m.queue(ctx, true, func(stream StreamHandle) error { return m.context.Copy(Pointer(dst), Pointer(src), size, stream) })
+	return m.queue(ctx, true, func(s *Stream) error { return m.context.Copy(Pointer(dst), Pointer(src), size, s.handle) })
 }
 
 func (d *Device) allocPinned(size int) (Pinned, error) {
@@ -60,7 +57,7 @@ func (d *Device) allocPinned(size int) (Pinned, error) {
 }
 
 func (d *Device) freePinned(pinned Pinned) error {
-	return d.alone(func() error { return d.context.FreePinned(pinned) })
+	return d.Alone(func() error { return d.context.FreePinned(pinned) })
 }
 
 // NewPinned returns an array of zeros on the CPU that the device copies directly, with no staging. It must be closed.
@@ -87,7 +84,7 @@ type pinnedArrays struct {
 	sizes sync.Map // by address
 }
 
-func (p *pinnedArrays) hold(data []byte) (held bool) {
+func (p *pinnedArrays) hold(data []byte) bool {
 	address := hostAddress(data)
 	for key, value := range p.sizes.Range {
 		start, _ := key.(uintptr)

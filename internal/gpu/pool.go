@@ -5,8 +5,7 @@ import (
 	"sync"
 )
 
-// pool lends out a bounded number of resources, made when first needed. The one returned last is
-// lent first, so a lone caller always gets the same one, with its graphs.
+// pool lends out a bounded number of resources, made when first needed.
 type pool[T any] struct {
 	permits chan struct{}
 	create  func() (T, error)
@@ -45,13 +44,4 @@ func (p *pool[T]) put(resource T) {
 	p.idle = append(p.idle, resource)
 	p.mutex.Unlock()
 	<-p.permits
-}
-
-// drain takes out every resource that is not lent.
-func (p *pool[T]) drain() []T {
-	p.mutex.Lock()
-	defer p.mutex.Unlock()
-	idle := p.idle
-	p.idle = nil
-	return idle
 }

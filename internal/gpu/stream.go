@@ -4,8 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"runtime"
+	"sync"
 	"time"
+	"unsafe"
 
 	"github.com/trivet/trivet/internal/lifetime"
 	"github.com/trivet/trivet/ndarray"
@@ -13,10 +16,20 @@ import (
 
 // Stream is a queue of work on a GPU, which runs in order. It is safe for concurrent use.
 type Stream struct {
-	device  *Device
-	handle  StreamHandle
+	*streamResources
 	guard   lifetime.Guard
 	cleanup runtime.Cleanup
+}
+
+// streamResources is what is left to free of a stream that was dropped.
+type streamResources struct {
+	device  *Device
+	handle  StreamHandle
+	staging staging
+
+	mutex    sync.Mutex
+	status   Pinned
+	attached map[any]io.Closer
 }
 
 var errStreamClosed = errors.New("stream is closed")
@@ -33,16 +46,13 @@ func (d *Device) NewStream() (*Stream, error) {
 	if err != nil {
 		return nil, fmt.Errorf("create a stream on %v: %w", d.id, err)
 	}
-	s := &Stream{device: d, handle: handle}
-	s.cleanup = runtime.AddCleanup(s, func(handle StreamHandle) { _ = d.destroyStream(handle) }, handle)
+	s := d.wrapStream(handle)
+	s.cleanup = runtime.AddCleanup(s, func(r *streamResources) { _ = r.free() }, s.streamResources)
 	return s, nil
 }
 
-func (d *Device) destroyStream(handle StreamHandle) error {
-	return d.alone(func() error {
-		delete(d.streams, handle)
-		return errors.Join(d.context.Synchronize(handle), d.context.DestroyStream(handle))
-	})
+func (d *Device) wrapStream(handle StreamHandle) *Stream {
+	return &Stream{streamResources: &streamResources{device: d, handle: handle, attached: map[any]io.Closer{}}}
 }
 
 // Device returns where the stream's work runs.
@@ -51,8 +61,7 @@ func (s *Stream) Device() ndarray.Device { return s.device.id }
 // Handle returns the driver's own stream, a hipStream_t or a CUstream, which is valid until Close.
 func (s *Stream) Handle() uintptr { return uintptr(s.handle) }
 
-// Do runs call on a thread where the stream's device is current, and keeps the stream open meanwhile.
-// It is the way to hand the stream to a vendor's library.
+// Do is [Device.Do] that also keeps the stream open.
 func (s *Stream) Do(call func() error) error {
 	if !s.guard.Enter() {
 		return errStreamClosed
@@ -62,58 +71,138 @@ func (s *Stream) Do(call func() error) error {
 }
 
 // Synchronize waits for all that was queued, and returns any fault that it met.
-func (s *Stream) Synchronize() error {
-	return s.Do(func() error { return s.device.context.Synchronize(s.handle) })
-}
+func (s *Stream) Synchronize() error { return s.Do(s.wait) }
 
 // Time returns how long the work that queue puts on the stream takes, by the device's own clock.
 func (s *Stream) Time(queue func() error) (elapsed time.Duration, err error) {
-	err = s.Do(func() error {
-		laps, err := s.device.stopwatch(s.handle, 1, func(int) error { return queue() })
-		if err == nil {
-			elapsed = laps[0]
+	timer, ok := s.device.context.(Timer)
+	if !ok {
+		return 0, fmt.Errorf("%v gives no timings, since they would say nothing of real hardware: %w", s.Device(), errors.ErrUnsupported)
+	}
+	err = s.Do(func() (err error) {
+		var start, stop EventHandle
+		for _, event := range []*EventHandle{&start, &stop} {
+			if *event, err = timer.NewEvent(); err != nil {
+				return err
+			}
+			defer func() { err = firstError(err, timer.DestroyEvent(*event)) }()
 		}
+		if err := timer.Record(start, s.handle); err != nil {
+			return err
+		}
+		if err := queue(); err != nil {
+			return err
+		}
+		if err := timer.Record(stop, s.handle); err != nil {
+			return err
+		}
+		elapsed, err = timer.Elapsed(start, stop)
 		return err
 	})
 	return elapsed, err
+}
+
+// Status returns the stream's status word, and its address for kernels. It is in host memory, so
+// reading it after Synchronize takes no copy.
+func (s *Stream) Status() (word *int32, address uintptr, err error) {
+	if !s.guard.Enter() {
+		return nil, 0, errStreamClosed
+	}
+	defer s.guard.Leave()
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	if s.status.Bytes == nil {
+		if s.status, err = s.device.allocPinned(int(unsafe.Sizeof(*word))); err != nil {
+			return nil, 0, err
+		}
+		clear(s.status.Bytes)
+	}
+	return (*int32)(unsafe.Pointer(&s.status.Bytes[0])), uintptr(s.status.Address), nil
+}
+
+// Attach returns what the stream keeps under key, such as a library's handle, and makes it the first time.
+// Call it inside Do or Queue. It is closed, with the device current, just before the stream is destroyed.
+func (s *Stream) Attach(key any, create func() (io.Closer, error)) (io.Closer, error) {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	if value, ok := s.attached[key]; ok {
+		return value, nil
+	}
+	value, err := create()
+	if err == nil {
+		s.attached[key] = value
+	}
+	return value, err
 }
 
 // Close waits for the stream's work and frees it.
 func (s *Stream) Close() error {
 	return s.guard.Close(func() error {
 		s.cleanup.Stop()
-		return s.device.destroyStream(s.handle)
+		return s.free()
 	})
 }
 
-// Queue runs call with the device current, on the stream that ctx carries for it, and does not wait
-// for the work. If ctx carries none, Queue lends a stream, and returns once that is idle.
-func (d *Device) Queue(ctx context.Context, call func(StreamHandle) error) error {
+func (r *streamResources) free() error {
+	d := r.device
+	err := d.Do(func() error {
+		err := r.wait()
+		for _, value := range r.attached {
+			err = errors.Join(err, value.Close())
+		}
+		return err
+	})
+	return errors.Join(err, d.Alone(func() error {
+		delete(d.streams, r.handle)
+		err := d.context.DestroyStream(r.handle)
+		if r.status.Bytes != nil {
+			err = errors.Join(err, d.context.FreePinned(r.status))
+		}
+		for _, block := range r.staging.blocks {
+			err = errors.Join(err, d.context.FreePinned(block.Pinned))
+		}
+		return err
+	}))
+}
+
+// Queue runs call inside Do, with the stream that ctx carries for the device, and does not wait for
+// the work. If ctx carries none, Queue lends a stream, and returns once that is idle.
+func (d *Device) Queue(ctx context.Context, call func(*Stream) error) error {
 	return d.queue(ctx, false, call)
 }
 
-func (d *Device) queue(ctx context.Context, wait bool, call func(StreamHandle) error) error {
-	stream := ndarray.StreamFrom(ctx, d.id)
-	if stream == nil {
+func (d *Device) queue(ctx context.Context, wait bool, call func(*Stream) error) error {
+	var stream *Stream
+	switch carried := ndarray.StreamFrom(ctx, d.id).(type) {
+	case *Stream:
+		stream = carried
+	case nil:
 		spare, err := d.spare.get(ctx)
 		if err != nil {
 			return err
 		}
 		defer d.spare.put(spare)
 		stream, wait = spare, true
+	default:
+		stream = d.foreignStream(StreamHandle(carried.Handle()))
 	}
-	handle := StreamHandle(stream.Handle())
-	run := func() error {
-		err := call(handle)
+	return stream.Do(func() error {
+		err := call(stream)
 		if wait {
-			return firstError(err, d.context.Synchronize(handle))
+			return firstError(err, stream.wait())
 		}
 		return err
+	})
+}
+
+// foreignStream wraps a stream that the caller got from another library. The wrapper is never closed.
+func (d *Device) foreignStream(handle StreamHandle) *Stream {
+	found, ok := d.foreign.Load(handle)
+	if !ok {
+		found, _ = d.foreign.LoadOrStore(handle, d.wrapStream(handle))
 	}
-	if ours, ok := stream.(*Stream); ok {
-		return ours.Do(run)
-	}
-	return d.Do(run)
+	stream, _ := found.(*Stream)
+	return stream
 }
 
 // firstError is for a step that must follow even a failure, and would only repeat it.
@@ -122,37 +211,4 @@ func firstError(err, next error) error {
 		return err
 	}
 	return next
-}
-
-// stopwatch queues laps one after another with an event between each two, and returns their times.
-// The device is current.
-func (d *Device) stopwatch(stream StreamHandle, laps int, queue func(lap int) error) (times []time.Duration, err error) {
-	timer, ok := d.context.(Timer)
-	if !ok {
-		return nil, fmt.Errorf("%v gives no timings, since they would say nothing of real hardware: %w", d.id, errors.ErrUnsupported)
-	}
-	events := make([]EventHandle, 0, laps+1)
-	defer func() {
-		for _, event := range events {
-			err = firstError(err, timer.DestroyEvent(event))
-		}
-	}()
-	for range laps + 1 {
-		event, err := timer.NewEvent()
-		if err != nil {
-			return nil, err
-		}
-		events = append(events, event)
-	}
-	err = timer.Record(events[0], stream)
-	for lap := 0; lap < laps && err == nil; lap++ {
-		if err = queue(lap); err == nil {
-			err = timer.Record(events[lap+1], stream)
-		}
-	}
-	times = make([]time.Duration, laps)
-	for lap := 0; lap < laps && err == nil; lap++ {
-		times[lap], err = timer.Elapsed(events[lap], events[lap+1])
-	}
-	return times, err
 }

@@ -46,16 +46,17 @@ func (b *Bundle) Objects() []*CodeObject {
 	return objects
 }
 
-// Best returns the code object that suits device best, or nil if none fits. An exact processor
-// comes before a generic one, and then code that names more of the device's features.
+// Best returns the code object that [Target.Pick] chooses for device, or nil if none fits.
 func (b *Bundle) Best(device Target) *CodeObject {
-	var best *CodeObject
-	for _, object := range b.Objects() {
-		if object.Fits(device) && (best == nil || object.Target.specificity() > best.Target.specificity()) {
-			best = object
-		}
+	objects := slices.DeleteFunc(b.Objects(), func(object *CodeObject) bool { return !object.Fits(device) })
+	if len(objects) == 0 {
+		return nil
 	}
-	return best
+	targets := make([]Target, len(objects))
+	for i, object := range objects {
+		targets[i] = object.Target
+	}
+	return objects[device.Pick(targets)]
 }
 
 var errBundleCut = errors.New("the bundle's table of entries is damaged or cut short")

@@ -24,7 +24,7 @@ type CodeObject struct {
 	// GenericVersion is the version of a generic target, and otherwise 0.
 	GenericVersion int
 	Kernels        []Kernel
-	// Undefined lists the symbols that the code uses and does not define.
+	// Undefined lists the symbols that the code needs and does not define.
 	Undefined []string
 	Data      []byte // the ELF file
 }
@@ -147,10 +147,10 @@ func (c *CodeObject) link(file *elfview.File) error {
 	}
 	addresses := make(map[string]uint64, len(symbols))
 	for _, symbol := range symbols {
-		if elf.SectionIndex(symbol.Shndx) == elf.SHN_UNDEF {
-			c.Undefined = append(c.Undefined, symbol.Name)
-		} else {
+		if elf.SectionIndex(symbol.Shndx) != elf.SHN_UNDEF {
 			addresses[symbol.Name] = symbol.Value
+		} else if elf.ST_BIND(symbol.Info) != elf.STB_WEAK {
+			c.Undefined = append(c.Undefined, symbol.Name)
 		}
 	}
 	for i := range c.Kernels {

@@ -13,23 +13,25 @@ import (
 // FatBinary is all the AMD code of one file: a bundle for each translation unit.
 type FatBinary struct {
 	Bundles []Bundle
+	// Size is how many of the bytes given to Read belong to it.
+	Size int
 }
 
 // Read reads a bare code object, a bundle, a run of bundles, or a host library or program with a
 // .hip_fatbin section. A bare code object comes back as one bundle with one entry. Bytes that
 // follow the code and are not a bundle are ignored, so data may be the tail of a larger file.
 func Read(data []byte) (*FatBinary, error) {
-	bundles, err := read(data)
+	fat, err := read(data)
 	if err != nil {
 		return nil, fmt.Errorf("read AMD code: %w", err)
 	}
-	return &FatBinary{Bundles: bundles}, nil
+	return fat, nil
 }
 
-func read(data []byte) ([]Bundle, error) {
+func read(data []byte) (*FatBinary, error) {
 	if isBundle(data) {
-		bundles, _, err := readBundles(data)
-		return bundles, err
+		bundles, rest, err := readBundles(data)
+		return &FatBinary{Bundles: bundles, Size: len(data) - len(rest)}, err
 	}
 	if !elfview.Is(data) {
 		return nil, fmt.Errorf("the data starts with %q: want a code object, an offload bundle or a library with HIP kernels",
@@ -44,7 +46,7 @@ func read(data []byte) ([]Bundle, error) {
 		if err != nil {
 			return nil, err
 		}
-		return []Bundle{{Entries: []Entry{entryOf(object)}}}, nil
+		return &FatBinary{Bundles: []Bundle{{Entries: []Entry{entryOf(object)}}}, Size: file.Size}, nil
 	}
 	section := file.Section(".hip_fatbin")
 	if section == nil {
@@ -54,7 +56,7 @@ func read(data []byte) ([]Bundle, error) {
 	if err == nil && (len(rest) > 0 || len(bundles) == 0) {
 		err = fmt.Errorf("the .hip_fatbin section is damaged: there is no bundle at byte %d", len(section.Data)-len(rest))
 	}
-	return bundles, err
+	return &FatBinary{Bundles: bundles, Size: file.Size}, err
 }
 
 func isBundle(data []byte) bool {

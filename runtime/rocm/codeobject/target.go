@@ -86,6 +86,18 @@ func (t Target) Fits(device Target) bool {
 // Generic reports whether t stands for a family of processors, as gfx11-generic does.
 func (t Target) Generic() bool { return strings.HasSuffix(t.Processor, "-generic") }
 
+// Pick returns the position of the code that suits the device t best, or -1 if none fits. An exact
+// processor comes before a generic one, and then code that names more of the device's features.
+func (t Target) Pick(code []Target) int {
+	best := -1
+	for i, candidate := range code {
+		if candidate.Fits(t) && (best < 0 || candidate.specificity() > code[best].specificity()) {
+			best = i
+		}
+	}
+	return best
+}
+
 // specificity orders the targets that fit one device: an exact processor first, then more features.
 func (t Target) specificity() int {
 	score := 0

@@ -1,0 +1,134 @@
+package cuda
+
+import (
+	"fmt"
+	"unsafe"
+
+	"github.com/trivet/trivet/internal/dl"
+	"github.com/trivet/trivet/internal/gpu"
+)
+
+// Constants of cuda.h.
+const (
+	attributeMaxGridX   = 5 // then y and z
+	attributeProcessors = 16
+	attributeMajor      = 75
+	attributeMinor      = 76
+	attributeMaxShared  = 97
+
+	hostAllocPortable  = 1
+	hostAllocMapped    = 2
+	streamNonBlocking  = 1
+	captureThreadLocal = 1
+
+	jitErrorLog     = 5
+	jitErrorLogSize = 6
+
+	functionMaxDynamicShared = 8
+
+	launchCooperative      = 2
+	launchCluster          = 4
+	launchOverlap          = 6
+	launchPreferredCluster = 11
+)
+
+// launchConfig is CUlaunchConfig.
+type launchConfig struct {
+	grid, block    [3]uint32
+	shared         uint32
+	stream         gpu.StreamHandle
+	attributes     *launchAttribute
+	attributeCount uint32
+}
+
+// launchAttribute is CUlaunchAttribute.
+type launchAttribute struct {
+	id    uint64
+	value [16]uint32
+}
+
+// api is the part of NVIDIA's driver library that is used. CUDA 11.4 has all that is not optional.
+type api struct {
+	errorName, errorString, initialize, driverVersion                       gpu.Entry
+	deviceCount, device, deviceName, deviceMemory, deviceAttribute          gpu.Entry
+	retainContext, pushContext, popContext                                  gpu.Entry
+	alloc, free, hostAlloc, hostPointer, hostFree                           gpu.Entry
+	upload, download, copy, fill                                            gpu.Entry
+	createStream, synchronize, destroyStream                                gpu.Entry
+	createEvent, record, awaitEvent, elapsed, destroyEvent                  gpu.Entry
+	load, unload, function, setAttribute, paramInfo, launch, launchExtended gpu.Entry
+	beginCapture, endCapture, instantiate, destroyGraph                     gpu.Entry
+	launchGraph, destroyExecutable, encodeTiled, encodeIm2col               gpu.Entry
+}
+
+func bind(library *dl.Library) (*api, error) {
+	a := new(api)
+	b := gpu.Binder{Library: library, Explain: a.explain}
+	*a = api{
+		errorName:     b.Need("cuGetErrorName"),
+		errorString:   b.Need("cuGetErrorString"),
+		initialize:    b.Need("cuInit"),
+		driverVersion: b.Need("cuDriverGetVersion"),
+
+		deviceCount:     b.Need("cuDeviceGetCount"),
+		device:          b.Need("cuDeviceGet"),
+		deviceName:      b.Need("cuDeviceGetName"),
+		deviceMemory:    b.Need("cuDeviceTotalMem_v2"),
+		deviceAttribute: b.Need("cuDeviceGetAttribute"),
+		retainContext:   b.Need("cuDevicePrimaryCtxRetain"),
+		pushContext:     b.Need("cuCtxPushCurrent_v2"),
+		popContext:      b.Need("cuCtxPopCurrent_v2"),
+
+		alloc:       b.Need("cuMemAlloc_v2"),
+		free:        b.Need("cuMemFree_v2"),
+		hostAlloc:   b.Need("cuMemHostAlloc"),
+		hostPointer: b.Need("cuMemHostGetDevicePointer_v2"),
+		hostFree:    b.Need("cuMemFreeHost"),
+		upload:      b.Need("cuMemcpyHtoDAsync_v2"),
+		download:    b.Need("cuMemcpyDtoHAsync_v2"),
+		copy:        b.Need("cuMemcpyDtoDAsync_v2"),
+		fill:        b.Need("cuMemsetD8Async"),
+
+		createStream:  b.Need("cuStreamCreate"),
+		synchronize:   b.Need("cuStreamSynchronize"),
+		destroyStream: b.Need("cuStreamDestroy_v2"),
+		createEvent:   b.Need("cuEventCreate"),
+		record:        b.Need("cuEventRecord"),
+		awaitEvent:    b.Need("cuEventSynchronize"),
+		elapsed:       b.Need("cuEventElapsedTime"),
+		destroyEvent:  b.Need("cuEventDestroy_v2"),
+
+		load:           b.Need("cuModuleLoadDataEx"),
+		unload:         b.Need("cuModuleUnload"),
+		function:       b.Need("cuModuleGetFunction"),
+		setAttribute:   b.Need("cuFuncSetAttribute"),
+		paramInfo:      b.Want("cuFuncGetParamInfo"),
+		launch:         b.Need("cuLaunchKernel"),
+		launchExtended: b.Want("cuLaunchKernelEx"),
+
+		beginCapture:      b.Need("cuStreamBeginCapture_v2"),
+		endCapture:        b.Need("cuStreamEndCapture"),
+		instantiate:       b.Need("cuGraphInstantiateWithFlags"),
+		destroyGraph:      b.Need("cuGraphDestroy"),
+		launchGraph:       b.Need("cuGraphLaunch"),
+		destroyExecutable: b.Need("cuGraphExecDestroy"),
+
+		encodeTiled:  b.Want("cuTensorMapEncodeTiled"),
+		encodeIm2col: b.Want("cuTensorMapEncodeIm2col"),
+	}
+	if err := b.Err(); err != nil {
+		return nil, fmt.Errorf("the NVIDIA driver is too old; install one for CUDA 11.4 or later: %w", err)
+	}
+	return a, nil
+}
+
+func (a *api) explain(status int32) error {
+	// These two fail on a status that they do not know, and that failure must not be explained in turn.
+	var name, text uintptr
+	a.errorName.Status(uintptr(status), uintptr(unsafe.Pointer(&name)))
+	a.errorString.Status(uintptr(status), uintptr(unsafe.Pointer(&text)))
+	if name == 0 {
+		return &gpu.StatusError{Status: status, Text: "unknown failure"}
+	}
+	return &gpu.StatusError{Status: status, Text: dl.String(name) + ": " + dl.String(text)}
+}
