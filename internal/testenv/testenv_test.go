@@ -7,8 +7,10 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/trivet/trivet/internal/testenv"
+	"github.com/trivet/trivet/ndarray"
 )
 
 // recorder notes how a test would have ended.
@@ -81,4 +83,21 @@ func TestCompare(t *testing.T) {
 		assert.Equal(t, c.close, testenv.Compare(c.want, c.got, testenv.Float32) == nil, name)
 	}
 	assert.Error(t, testenv.Compare([]int64{1 << 62}, []int64{1<<62 + 1}, testenv.Exact))
+}
+
+func array[T ndarray.Element](t *testing.T, data []T, shape ...int) *ndarray.NDArray {
+	a, err := ndarray.FromSlice(data, shape...)
+	require.NoError(t, err)
+	return a
+}
+
+func TestCompareArrays(t *testing.T) {
+	want := array(t, []float32{100, 0}, 2)
+	compare := func(want, got *ndarray.NDArray) error { return testenv.CompareArrays(want, got, testenv.Model) }
+	assert.NoError(t, compare(want, array(t, []float32{100, 0.009}, 2)))
+	assert.ErrorContains(t, compare(want, array(t, []float32{100, 0.011}, 2)), "the worst is [1]")
+	assert.ErrorContains(t, compare(want, array(t, []float32{100, 0}, 1, 2)), "got float32[1 2]")
+	assert.ErrorContains(t, compare(want, array(t, []float64{100, 0}, 2)), "got float64")
+	assert.ErrorContains(t, compare(want, nil), "no array")
+	assert.Error(t, compare(array(t, []int32{1000000}), array(t, []int32{1000001})), "integers get no tolerance")
 }
