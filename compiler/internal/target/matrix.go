@@ -1,0 +1,88 @@
+package target
+
+import "github.com/trivet/trivet/ndarray"
+
+// Matrix is an instruction with which one wave adds A[M,K] times the transpose of B[N,K] to a float32 C[M,N].
+type Matrix struct {
+	Name    string // the PTX instruction, or the builtin
+	Input   ndarray.DType
+	TF32    bool // float32 inputs lose all but 10 bits of their fraction
+	M, N, K int
+	A, B, C Fragment
+}
+
+// Fragment says which elements of a matrix each lane of a wave holds. Lanes and a lane's elements
+// are numbered in binary: each bit that is set moves the position by one Step.
+type Fragment struct {
+	Lane, Element []Step
+}
+
+// Step is a distance in a matrix.
+type Step struct{ Row, Column int }
+
+// Elements returns how many elements each lane holds.
+func (f Fragment) Elements() int { return 1 << len(f.Element) }
+
+// At returns the position of one element of one lane.
+func (f Fragment) At(lane, element int) (row, column int) {
+	add := func(bits int, steps []Step) {
+		for bit, step := range steps {
+			row += (bits >> bit & 1) * step.Row
+			column += (bits >> bit & 1) * step.Column
+		}
+	}
+	add(lane, f.Lane)
+	add(element, f.Element)
+	return row, column
+}
+
+func rows(distances ...int) (steps []Step) {
+	for _, d := range distances {
+		steps = append(steps, Step{Row: d})
+	}
+	return steps
+}
+
+func columns(distances ...int) (steps []Step) {
+	for _, d := range distances {
+		steps = append(steps, Step{Column: d})
+	}
+	return steps
+}
+
+var mmaInstructions = []Matrix{
+	mma16("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32", ndarray.Float16),
+	mma16("mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32", ndarray.BFloat16),
+	{
+		Name: "mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32", Input: ndarray.Float32, TF32: true, M: 16, N: 8, K: 8,
+		A: Fragment{append(columns(1, 2), rows(1, 2, 4)...), append(rows(8), columns(4)...)},
+		B: Fragment{append(columns(1, 2), rows(1, 2, 4)...), columns(4)},
+		C: mmaSums,
+	},
+}
+
+var mmaSums = Fragment{append(columns(2, 4), rows(1, 2, 4)...), append(columns(1), rows(8)...)}
+
+func mma16(name string, input ndarray.DType) Matrix {
+	return Matrix{
+		Name: name, Input: input, M: 16, N: 8, K: 16,
+		A: Fragment{mmaSums.Lane, []Step{{Column: 1}, {Row: 8}, {Column: 8}}},
+		B: Fragment{mmaSums.Lane, columns(1, 8)},
+		C: mmaSums,
+	}
+}
+
+var mfmaInstructions = []Matrix{
+	mfma("__builtin_amdgcn_mfma_f32_16x16x16f16", ndarray.Float16, 4, columns(1, 2)),
+	mfma("__builtin_amdgcn_mfma_f32_16x16x16bf16_1k", ndarray.BFloat16, 4, columns(1, 2)),
+	mfma("__builtin_amdgcn_mfma_f32_16x16x4f32", ndarray.Float32, 1, nil),
+}
+
+// mfma describes a 16 by 16 instruction whose lanes each hold run neighbours along K.
+func mfma(name string, input ndarray.DType, run int, within []Step) Matrix {
+	operand := Fragment{append(rows(1, 2, 4, 8), columns(run, 2*run)...), within}
+	return Matrix{
+		Name: name, Input: input, M: 16, N: 16, K: 4 * run, A: operand, B: operand,
+		C: Fragment{append(columns(1, 2, 4, 8), rows(4, 8)...), rows(1, 2)},
+	}
+}

@@ -1,0 +1,73 @@
+package target
+
+import (
+	"errors"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+func TestNamesBecomeCanonical(t *testing.T) {
+	installed := func(Kind) ([]string, error) { return []string{"gfx90a", "gfx1100", "gfx90a"}, nil }
+	targets, err := Parse([]string{" CUDA:sm_90a", "cuda:sm_90", "rocm:gfx942:xnack-:sramecc+", "rocm", "cpu:neon"}, installed)
+	require.NoError(t, err)
+	var got []string
+	for _, target := range targets {
+		got = append(got, target.Name)
+	}
+	assert.Equal(t, []string{"cuda:sm_90", "rocm:gfx942:sramecc+:xnack-", "rocm:gfx90a", "rocm:gfx1100", "cpu:neon"}, got)
+	assert.Equal(t, 64, targets[2].GPU.Wave)
+	assert.Equal(t, 32, targets[3].GPU.Wave)
+}
+
+func TestNativeIsOneOfTheDefaults(t *testing.T) {
+	all, err := Parse(nil, nil)
+	require.NoError(t, err)
+	native, err := Parse([]string{"cpu:native"}, nil)
+	require.NoError(t, err)
+	assert.Contains(t, all, native[0])
+}
+
+func TestRefusalsShowTheWayOut(t *testing.T) {
+	noDriver := func(Kind) ([]string, error) { return nil, errors.New("no driver") }
+	for name, want := range map[string]string{
+		"gfx942": `"rocm:gfx942"`, "sm_90": `"cuda:sm_90"`, "metal": `"cpu"`, "cpu:sse": "avx2", "cuda:90": "sm_90",
+		"rocm:gfx94": "gfx942", "rocm:gfx942:xnack": "+ or -", "rocm:gfx942:xnack+:xnack-": "twice", "cuda": `"cuda:sm_90"`,
+	} {
+		_, err := Parse([]string{name}, noDriver)
+		assert.ErrorContains(t, err, want, name)
+	}
+}
+
+func TestFragmentsCoverTheirMatricesOnce(t *testing.T) {
+	covers := func(f Fragment, height, width int) {
+		seen := map[Step]bool{}
+		for lane := range 1 << len(f.Lane) {
+			for element := range f.Elements() {
+				row, column := f.At(lane, element)
+				require.True(t, row < height && column < width && !seen[Step{row, column}])
+				seen[Step{row, column}] = true
+			}
+		}
+		require.Len(t, seen, height*width)
+	}
+	for _, m := range append(mmaInstructions, mfmaInstructions...) {
+		covers(m.A, m.M, m.K)
+		covers(m.B, m.N, m.K)
+		covers(m.C, m.M, m.N)
+	}
+}
+
+func FuzzParse(f *testing.F) {
+	f.Add("rocm:gfx942:xnack-")
+	f.Add("cpu")
+	f.Fuzz(func(t *testing.T, name string) {
+		targets, _ := Parse([]string{name}, nil)
+		for _, target := range targets {
+			again, err := Parse([]string{target.Name}, nil)
+			require.NoError(t, err)
+			require.Equal(t, []Target{target}, again)
+		}
+	})
+}

@@ -1,0 +1,105 @@
+package toolchain
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"runtime"
+	"slices"
+	"strings"
+
+	"github.com/trivet/trivet/compiler/internal/target"
+)
+
+// The code is loaded without a C library, so nothing may be left for one to define.
+var (
+	cFlags = []string{
+		"-std=gnu11", "-O2", "-fPIC", "-pipe", "-ffreestanding", "-fno-math-errno", "-fno-trapping-math", "-ffp-contract=fast",
+		"-fwrapv", "-fno-strict-aliasing", "-fno-stack-protector", "-fno-asynchronous-unwind-tables", "-fno-ident",
+		"-Wno-psabi", "-Werror=implicit-function-declaration", "-Wframe-larger-than=65536",
+	}
+	linkFlags = []string{"-shared", "-nostdlib", "-Wl,-z,defs", "-Wl,-Bsymbolic", "-Wl,-z,noexecstack", "-Wl,--build-id=none"}
+	triples   = map[string]string{"amd64": "x86_64-linux-gnu", "arm64": "aarch64-linux-gnu"}
+	clangs    = []string{"clang-19", "clang-20", "clang-21", "clang-22", "clang"}
+)
+
+type cCompiler struct {
+	command          command
+	name             string
+	flags, linkFlags []string
+}
+
+func findCC(ctx context.Context, p *target.Processor) (tool, error) {
+	cc := &cCompiler{flags: slices.Concat(cFlags, p.Flags), linkFlags: linkFlags}
+	var err error
+	if runtime.GOOS == "linux" && runtime.GOARCH == p.Arch {
+		cc.command, err = hostCC()
+	} else {
+		cc.command, err = crossCC(p.Arch)
+		cc.linkFlags = slices.Concat(linkFlags, []string{"-fuse-ld=lld"})
+	}
+	if err != nil {
+		return nil, err
+	}
+	cc.name, err = cc.command.version(ctx)
+	return cc, err
+}
+
+func hostCC() (command, error) {
+	chosen := os.Getenv("CC")
+	words := strings.Fields(chosen)
+	if len(words) == 0 {
+		if cc := lookCommand(slices.Concat([]string{"cc", "gcc"}, clangs)...); cc != nil {
+			return cc, nil
+		}
+		return nil, errors.New("no C compiler found: install gcc or clang (apt install gcc), or set CC")
+	}
+	if cc := lookCommand(chosen); cc != nil { // a path with spaces
+		return cc, nil
+	}
+	if cc := lookCommand(words[0]); cc != nil {
+		return append(cc, words[1:]...), nil
+	}
+	return nil, fmt.Errorf("CC is %q, which is not an installed program: correct it or unset it", chosen)
+}
+
+func crossCC(arch string) (command, error) {
+	clang := lookCommand(clangs...)
+	if clang == nil {
+		return nil, fmt.Errorf("compiling for linux/%s on %s/%s needs clang and lld: install them (apt install clang-19 lld-19)",
+			arch, runtime.GOOS, runtime.GOARCH)
+	}
+	return append(clang, "--target="+triples[arch]), nil
+}
+
+func (c *cCompiler) version() string { return c.name }
+
+func (c *cCompiler) recipe() []string { return slices.Concat([]string{c.name}, c.command, c.flags) }
+
+func (c *cCompiler) compile(ctx context.Context, source string) (Code, error) {
+	outputs, err := c.command.do(ctx, job{
+		inputs:  map[string][]byte{"kernels.c": []byte(source)},
+		runs:    [][]string{slices.Concat(c.flags, []string{"-c", "kernels.c", "-o", "kernels.o"})},
+		outputs: []string{"kernels.o"},
+	})
+	if err != nil {
+		return Code{}, err
+	}
+	return Code{Format: "o", Binary: outputs[0]}, nil
+}
+
+func (c *cCompiler) link(ctx context.Context, objects []Code) (Code, error) {
+	inputs := map[string][]byte{}
+	args := slices.Concat(c.linkFlags, []string{"-o", "kernels.so"})
+	for i, object := range objects {
+		name := fmt.Sprintf("%d.o", i)
+		inputs[name] = object.Binary
+		args = append(args, name)
+	}
+	outputs, err := c.command.do(ctx, job{inputs, [][]string{args}, []string{"kernels.so"}})
+	if err != nil {
+		return Code{}, err
+	}
+	return Code{Format: "so", Binary: outputs[0]}, nil
+}

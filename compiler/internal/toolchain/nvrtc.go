@@ -1,0 +1,189 @@
+//go:build linux
+
+package toolchain
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"sync"
+
+	"github.com/ebitengine/purego"
+
+	"github.com/trivet/trivet/compiler/internal/target"
+)
+
+// nvrtc is NVIDIA's compiler library. It needs no GPU and no driver.
+type nvrtc struct {
+	name           string
+	getVersion     func(major, minor *int32) int32
+	errorString    func(status int32) string
+	create         func(program *uintptr, source, name string, headers int32, contents, names uintptr) int32
+	compile        func(program uintptr, count int32, options **byte) int32
+	destroy        func(program *uintptr) int32
+	log, ptx, code nvrtcOutput
+}
+
+type nvrtcOutput struct {
+	size func(program uintptr, size *uint64) int32
+	copy func(program uintptr, into *byte) int32
+}
+
+func (o nvrtcOutput) read(program uintptr) []byte {
+	var size uint64
+	if o.size(program, &size) != 0 || size == 0 {
+		return nil
+	}
+	contents := make([]byte, size)
+	if o.copy(program, &contents[0]) != 0 {
+		return nil
+	}
+	return contents
+}
+
+func (o nvrtcOutput) text(program uintptr) string {
+	return string(bytes.TrimRight(o.read(program), "\x00"))
+}
+
+// nvrtcCandidates lists where the library may be: the loader's own path, the toolkit, and NVIDIA's pip package.
+func nvrtcCandidates() []string {
+	candidates := []string{"libnvrtc.so.13", "libnvrtc.so.12"}
+	var folders []string
+	for _, root := range []string{os.Getenv("CUDA_HOME"), os.Getenv("CUDA_PATH"), "/usr/local/cuda", "/opt/cuda"} {
+		if root != "" {
+			folders = append(folders, filepath.Join(root, "lib64"))
+		}
+	}
+	home, _ := os.UserHomeDir()
+	for _, prefix := range []string{os.Getenv("VIRTUAL_ENV"), os.Getenv("CONDA_PREFIX"), filepath.Join(home, ".local"), "/usr/local"} {
+		if filepath.IsAbs(prefix) {
+			folders = append(folders, filepath.Join(prefix, "lib"), filepath.Join(prefix, "lib/python3*/*-packages/nvidia/*/lib"))
+		}
+	}
+	for _, folder := range folders {
+		found, _ := filepath.Glob(filepath.Join(folder, "libnvrtc.so.1[2-9]"))
+		candidates = append(candidates, found...)
+	}
+	return candidates
+}
+
+// loadedNVRTC holds the library for each value of TRIVET_NVRTC. It is never unloaded.
+var loadedNVRTC = struct {
+	sync.Mutex
+	byChoice map[string]*nvrtc
+}{byChoice: map[string]*nvrtc{}}
+
+func loadNVRTC() (*nvrtc, error) {
+	loadedNVRTC.Lock()
+	defer loadedNVRTC.Unlock()
+	chosen := os.Getenv("TRIVET_NVRTC")
+	if library := loadedNVRTC.byChoice[chosen]; library != nil {
+		return library, nil
+	}
+	candidates := []string{chosen}
+	if chosen == "" {
+		candidates = nvrtcCandidates()
+	}
+	for _, path := range candidates {
+		library, err := openNVRTC(path)
+		if err == nil {
+			loadedNVRTC.byChoice[chosen] = library
+			return library, nil
+		}
+		if chosen != "" {
+			return nil, fmt.Errorf("TRIVET_NVRTC must be the path of libnvrtc.so: %w", err)
+		}
+	}
+	return nil, errors.New("NVRTC 12 or later not found: install it (pip install nvidia-cuda-nvrtc, or the CUDA toolkit), " +
+		"or set TRIVET_NVRTC to the path of libnvrtc.so")
+}
+
+func openNVRTC(path string) (*nvrtc, error) {
+	runtime.LockOSThread() // the loader's error text belongs to the thread
+	defer runtime.UnlockOSThread()
+	handle, err := purego.Dlopen(path, purego.RTLD_NOW)
+	if err != nil {
+		return nil, err
+	}
+	n := &nvrtc{}
+	for name, function := range map[string]any{
+		"nvrtcVersion": &n.getVersion, "nvrtcGetErrorString": &n.errorString, "nvrtcCreateProgram": &n.create,
+		"nvrtcCompileProgram": &n.compile, "nvrtcDestroyProgram": &n.destroy,
+		"nvrtcGetProgramLogSize": &n.log.size, "nvrtcGetProgramLog": &n.log.copy,
+		"nvrtcGetPTXSize": &n.ptx.size, "nvrtcGetPTX": &n.ptx.copy, "nvrtcGetCUBINSize": &n.code.size, "nvrtcGetCUBIN": &n.code.copy,
+	} {
+		address, err := purego.Dlsym(handle, name)
+		if err != nil {
+			return nil, err
+		}
+		purego.RegisterFunc(function, address)
+	}
+	var major, minor int32
+	n.getVersion(&major, &minor)
+	n.name = fmt.Sprintf("NVRTC %d.%d", major, minor)
+	if filepath.IsAbs(path) {
+		// NVRTC opens its second half by soname, and a pip folder is not on the loader's path.
+		_, _ = purego.Dlopen(filepath.Join(filepath.Dir(path), fmt.Sprintf("libnvrtc-builtins.so.%d.%d", major, minor)), purego.RTLD_NOW)
+	}
+	return n, nil
+}
+
+func (n *nvrtc) build(source string, flags []string) (Code, error) {
+	var program uintptr
+	if status := n.create(&program, source, "kernels.cu", 0, 0, 0); status != 0 {
+		return Code{}, fmt.Errorf("%s: %s", n.name, n.errorString(status))
+	}
+	defer n.destroy(&program)
+	var pinner runtime.Pinner
+	defer pinner.Unpin()
+	options := make([]*byte, len(flags))
+	for i, flag := range flags {
+		options[i] = &append([]byte(flag), 0)[0]
+		pinner.Pin(options[i])
+	}
+	status := n.compile(program, int32(len(options)), &options[0]) //nolint:gosec // A handful of flags.
+	code := Code{Format: "cubin", Binary: n.code.read(program), Assembly: n.ptx.text(program)}
+	if status != 0 || code.Binary == nil {
+		return Code{}, fmt.Errorf("%s: %s\n%s", n.name, n.errorString(status), excerpt(n.log.text(program)))
+	}
+	return code, nil
+}
+
+type cudaCompiler struct {
+	library *nvrtc
+	flags   []string
+}
+
+func findNVRTC(gpu *target.GPU) (tool, error) {
+	library, err := loadNVRTC()
+	if err != nil {
+		return nil, err
+	}
+	return &cudaCompiler{library, []string{"--gpu-architecture=" + gpu.Arch, "--std=c++17", "--disable-warnings"}}, nil
+}
+
+func (c *cudaCompiler) version() string { return c.library.name }
+
+func (c *cudaCompiler) recipe() []string { return slices.Concat([]string{c.library.name}, c.flags) }
+
+// compile returns as soon as ctx ends. NVRTC cannot be stopped, so the unit then finishes in the background.
+func (c *cudaCompiler) compile(ctx context.Context, source string) (Code, error) {
+	var code Code
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		code, err = c.library.build(source, c.flags)
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		return code, err
+	case <-ctx.Done():
+		return Code{}, ctx.Err()
+	}
+}

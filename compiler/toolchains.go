@@ -1,0 +1,30 @@
+package compiler
+
+import (
+	"context"
+
+	"github.com/trivet/trivet/compiler/internal/target"
+	"github.com/trivet/trivet/compiler/internal/toolchain"
+)
+
+// Toolchain says whether this machine can compile for one kind of target.
+type Toolchain struct {
+	Kind    string // "cpu", "rocm" or "cuda"
+	Target  string // a common target of that kind, such as "rocm:gfx942"
+	Version string // the compiler that Build would use
+	Err     error  // if there is none, what to install
+}
+
+// Toolchains looks for the compiler of each kind of target. It needs no GPU.
+func Toolchains(ctx context.Context) []Toolchain {
+	var found []Toolchain
+	for _, kind := range []target.Kind{target.CPU, target.ROCm, target.CUDA} {
+		t := Toolchain{Kind: string(kind), Target: kind.Example()}
+		var targets []target.Target
+		if targets, t.Err = target.Parse([]string{t.Target}, nil); t.Err == nil {
+			t.Version, t.Err = toolchain.Version(ctx, targets[0])
+		}
+		found = append(found, t)
+	}
+	return found
+}
