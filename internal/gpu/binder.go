@@ -72,10 +72,9 @@ type StatusError struct {
 
 // Statuses that have the same number in CUDA and HIP.
 const (
-	StatusInvalidValue  = 1
-	StatusOutOfMemory   = 2
-	StatusNoDevice      = 100
-	StatusInvalidDevice = 101
+	StatusInvalidValue = 1
+	StatusOutOfMemory  = 2
+	StatusNoDevice     = 100
 )
 
 func (e *StatusError) Error() string { return fmt.Sprintf("%s (error %d)", e.Text, e.Status) }

@@ -1,0 +1,28 @@
+package gputest
+
+import (
+	"fmt"
+	"maps"
+	"os/exec"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/trivet/trivet/internal/testenv"
+)
+
+// CheckHeader has the C compiler confirm that each expression has the value given, once header is included.
+func CheckHeader(t *testing.T, header string, flags []string, values map[string]uintptr) {
+	t.Helper()
+	var source strings.Builder
+	fmt.Fprintf(&source, "#include <stddef.h>\n#include <%s>\n", header)
+	for _, expression := range slices.Sorted(maps.Keys(values)) {
+		fmt.Fprintf(&source, "_Static_assert((size_t)(%s) == %d, %[1]q);\n", expression, values[expression])
+	}
+	command := exec.CommandContext(t.Context(), testenv.Program(t, "gcc", "clang"), append(flags, "-fsyntax-only", "-x", "c", "-")...)
+	command.Stdin = strings.NewReader(source.String())
+	output, err := command.CombinedOutput()
+	require.NoError(t, err, string(output))
+}
