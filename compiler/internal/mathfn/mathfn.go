@@ -1,7 +1,7 @@
 // Package mathfn defines the transcendental functions by primitive operations, with no branches and no tables, so
 // that one definition vectorises on a CPU and serves every GPU.
 //
-// Results are within four ulp, whether or not multiplications and additions are fused, and special values follow
+// Results are within five ulp, whether or not multiplications and additions are fused, and special values follow
 // C. There are two exceptions in float32, for speed: exp gives 0 below 2^-125.5, and erf is within 4e-7, relatively.
 package mathfn
 
