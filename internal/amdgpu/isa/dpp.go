@@ -1,0 +1,80 @@
+package isa
+
+import "fmt"
+
+// DPP controls. A row is 16 lanes. The row shifts and row_newbcast keep a count in their low four bits.
+const (
+	dppRowShiftLeft    = 0x100
+	dppRowShiftRight   = 0x110
+	dppRowRotateRight  = 0x120
+	dppWaveShiftLeft   = 0x130
+	dppWaveRotateLeft  = 0x134
+	dppWaveShiftRight  = 0x138
+	dppWaveRotateRight = 0x13c
+	dppRowMirror       = 0x140
+	dppRowHalfMirror   = 0x141
+	dppRowBroadcast15  = 0x142
+	dppRowBroadcast31  = 0x143
+	dppRowNewBroadcast = 0x150
+)
+
+// Source returns the lane that the given lane reads, if there is one.
+func (p *DPP) Source(lane int) (source int, ok bool) {
+	row, column, count := lane&^15, lane&15, p.Control&15
+	if p.Control < dppRowShiftLeft {
+		return lane&^3 + p.Control>>(2*(lane&3))&3, true
+	}
+	switch p.Control &^ 15 {
+	case dppRowShiftLeft:
+		return lane + count, column+count < 16
+	case dppRowShiftRight:
+		return lane - count, column >= count
+	case dppRowRotateRight:
+		return row + (column-count)&15, true
+	case dppRowNewBroadcast:
+		return row + count, true
+	}
+	switch p.Control {
+	case dppWaveShiftLeft:
+		return lane + 1, lane < 63
+	case dppWaveRotateLeft:
+		return (lane + 1) & 63, true
+	case dppWaveShiftRight:
+		return lane - 1, lane > 0
+	case dppWaveRotateRight:
+		return (lane - 1) & 63, true
+	case dppRowMirror:
+		return lane ^ 15, true
+	case dppRowHalfMirror:
+		return lane ^ 7, true
+	case dppRowBroadcast15:
+		return row - 1, row > 0
+	}
+	return 31, lane > 31
+}
+
+// Writes reports whether the row and bank masks let the lane be written.
+func (p *DPP) Writes(lane int) bool { return p.RowMask>>(lane/16)&(p.BankMask>>(lane/4%4))&1 != 0 }
+
+var (
+	dppCounted = map[int]string{
+		dppRowShiftLeft: "row_shl", dppRowShiftRight: "row_shr", dppRowRotateRight: "row_ror", dppRowNewBroadcast: "row_newbcast",
+	}
+	dppFixed = map[int]string{
+		dppWaveShiftLeft: "wave_shl:1", dppWaveRotateLeft: "wave_rol:1", dppWaveShiftRight: "wave_shr:1",
+		dppWaveRotateRight: "wave_ror:1", dppRowMirror: "row_mirror", dppRowHalfMirror: "row_half_mirror",
+		dppRowBroadcast15: "row_bcast:15", dppRowBroadcast31: "row_bcast:31",
+	}
+)
+
+// controlText is empty for a control that does not exist.
+func (p *DPP) controlText() string {
+	c := p.Control
+	if c < dppRowShiftLeft {
+		return fmt.Sprintf("quad_perm:[%d,%d,%d,%d]", c&3, c>>2&3, c>>4&3, c>>6)
+	}
+	if name, ok := dppCounted[c&^15]; ok && (c&15 != 0 || c == dppRowNewBroadcast) {
+		return fmt.Sprintf("%s:%d", name, c&15)
+	}
+	return dppFixed[c]
+}

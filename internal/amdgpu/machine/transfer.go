@@ -1,0 +1,157 @@
+package machine
+
+import (
+	endian "encoding/binary"
+	"math/bits"
+
+	"github.com/trivet/trivet/internal/amdgpu/isa"
+)
+
+var little = endian.LittleEndian
+
+func memoryStep(in *isa.Inst) (step, error) {
+	m := in.Memory
+	switch {
+	case in.Encoding == isa.SMEM:
+		return scalarLoadStep(in), nil
+	case m.Action == isa.Shuffle:
+		return shuffleStep(in)
+	case m.Action == isa.Atomic:
+		return atomicStep(in)
+	}
+	registers, addressers := in.Src[:], []addresser{newAddresser(in, m.Offset)}
+	if m.Stride != 0 {
+		addressers = []addresser{newAddresser(in, m.Offset*m.Stride), newAddresser(in, m.Offset1*m.Stride)}
+	}
+	transfer := (*wave).store
+	if m.Action == isa.Load {
+		first := in.Dst
+		first.Words /= len(addressers)
+		second := first
+		second.Index += first.Words
+		registers, transfer = []isa.Operand{first, second}, (*wave).load
+	}
+	return func(w *wave) {
+		// Both addresses come first, since a load may overwrite the register that holds them.
+		for i, address := range addressers {
+			address(w, &w.addresses[i])
+		}
+		for i := range addressers {
+			transfer(w, m, &w.addresses[i], w.rows(registers[i]))
+		}
+	}, nil
+}
+
+// Workgroups may race in device memory, as they do on hardware, so the race detector is kept out of load and store.
+
+//go:norace
+func (w *wave) load(m *isa.Memory, addresses *[waveSize]uint64, registers []row) {
+	size := m.Bytes
+	for lanes := w.exec(); lanes != 0; lanes &= lanes - 1 {
+		lane := bits.TrailingZeros64(lanes) & (waveSize - 1)
+		data := w.bytes(addresses[lane], size, lane)
+		switch {
+		case data == nil:
+			return
+		case size == 4:
+			registers[0][lane] = little.Uint32(data)
+		case size > 4:
+			for i := range registers {
+				registers[i][lane] = little.Uint32(data[4*i:])
+			}
+		default:
+			value := uint32(data[0])
+			if size == 2 {
+				value |= uint32(data[1]) << 8
+			}
+			registers[0][lane] = placeNarrow(m, value, registers[0][lane])
+		}
+	}
+}
+
+func placeNarrow(m *isa.Memory, value, old uint32) uint32 {
+	if m.Signed {
+		value = uint32(field(int32(value), 0, 8*uint(m.Bytes)))
+	}
+	switch m.Part {
+	case isa.LowHalf:
+		return old&^0xffff | value&0xffff
+	case isa.HighHalf:
+		return old&0xffff | value<<16
+	}
+	return value
+}
+
+//go:norace
+func (w *wave) store(m *isa.Memory, addresses *[waveSize]uint64, registers []row) {
+	size := m.Bytes
+	shift, _ := m.Part.Span()
+	for lanes := w.exec(); lanes != 0; lanes &= lanes - 1 {
+		lane := bits.TrailingZeros64(lanes) & (waveSize - 1)
+		data := w.bytes(addresses[lane], size, lane)
+		switch {
+		case data == nil:
+			return
+		case size >= 4:
+			for i := range registers {
+				little.PutUint32(data[4*i:], registers[i][lane])
+			}
+		case size == 2:
+			little.PutUint16(data, uint16(registers[0][lane]>>shift))
+		default:
+			data[0] = byte(registers[0][lane] >> shift)
+		}
+	}
+}
+
+// scalarLoadStep needs only the first byte to be inside a buffer, because compilers widen scalar loads.
+func scalarLoadStep(in *isa.Inst) step {
+	m := in.Memory
+	base, offset := scalarReader(m.Base), scalarReader(m.ScalarOffset)
+	return func(w *wave) {
+		w.loadScalars(w.sgpr[in.Dst.Index:][:in.Dst.Words], (base(w)+offset(w)+uint64(m.Offset))&^3)
+	}
+}
+
+//go:norace
+func (w *wave) loadScalars(registers []uint32, address uint64) {
+	data := w.bytes(address, 1, 0)
+	for i := range registers {
+		registers[i] = poison
+	}
+	for i, b := range data[:min(len(data), 4*len(registers))] {
+		shift := i % 4 * 8
+		registers[i/4] = registers[i/4]&^(0xff<<shift) | uint32(b)<<shift
+	}
+}
+
+// shuffleStep moves values between lanes. Inactive lanes give zero.
+func shuffleStep(in *isa.Inst) (step, error) {
+	offset, address, data := in.Memory.Offset, registerNumber(in.Memory.Address), registerNumber(in.Src[0])
+	partner := func(w *wave, lane int) int { return int((w.vgpr[address][lane] + uint32(offset)) / 4 % waveSize) }
+	if in.Name == "ds_swizzle_b32" {
+		const quadMode, otherModes = 0x8000, 0xc000
+		if offset >= otherModes {
+			return nil, errUnsupported
+		}
+		data, partner = address, func(_ *wave, lane int) int {
+			if offset&quadMode != 0 {
+				return lane&^3 + offset>>(2*(lane&3))&3
+			}
+			return lane&32 | ((lane&offset|offset>>5)^offset>>10)&31
+		}
+	}
+	pushes := in.Name == "ds_permute_b32"
+	return func(w *wave) {
+		var result row
+		exec := w.exec()
+		for lane := range active(exec) {
+			if other := partner(w, lane); pushes {
+				result[other] = w.vgpr[data][lane]
+			} else if exec>>other&1 != 0 {
+				result[lane] = w.vgpr[data][other]
+			}
+		}
+		merge(&w.vgpr[registerNumber(in.Dst)], &result, exec)
+	}, nil
+}
