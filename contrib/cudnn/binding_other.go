@@ -1,0 +1,7 @@
+//go:build !cgo || !linux
+
+package cudnn
+
+import "unsafe"
+
+var binding unsafe.Pointer

@@ -1,0 +1,7 @@
+//go:build !cgo || !linux
+
+package miopen
+
+import "unsafe"
+
+var binding unsafe.Pointer
