@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"runtime"
 	"slices"
+	"sync/atomic"
 	"unsafe"
 
 	"github.com/trivet/trivet/internal/hostmem"
@@ -13,10 +14,23 @@ import (
 
 // owner is the life of memory that the garbage collector does not manage. An array's views share it.
 type owner struct {
+	*allocation
 	guard   lifetime.Guard
-	memory  Memory // nil on the CPU
-	release func() error
 	cleanup runtime.Cleanup
+}
+
+// allocation is the memory itself, which Share gives more than one owner.
+type allocation struct {
+	memory  Memory       // nil on the CPU
+	release func() error // may be nil
+	holders atomic.Int64
+}
+
+func (m *allocation) drop() error {
+	if m.holders.Add(-1) > 0 || m.release == nil {
+		return nil
+	}
+	return m.release()
 }
 
 // NewOn returns an array on device. On the CPU it holds zeros; elsewhere it holds anything until it is
@@ -54,7 +68,7 @@ func FromAddress(device Device, address uintptr, release func() error, dtype DTy
 	}
 	if device == (Device{}) {
 		a.host = unsafe.Slice((*byte)(hostmem.Pointer(address)), a.ByteSize())
-		a.owner = &owner{release: release}
+		a.own(nil, 0, release)
 		return a, nil
 	}
 	memory, err := device.memory()
@@ -67,10 +81,31 @@ func FromAddress(device Device, address uintptr, release func() error, dtype DTy
 
 func (a *NDArray) own(memory Memory, address uintptr, release func() error) {
 	a.address = address
-	a.owner = &owner{memory: memory, release: release}
-	if release != nil {
-		a.owner.cleanup = runtime.AddCleanup(a.owner, func(release func() error) { _ = release() }, release)
+	a.owner = &owner{allocation: &allocation{memory: memory, release: release}}
+	a.owner.holders.Store(1)
+	a.releaseWhenDropped()
+}
+
+func (a *NDArray) releaseWhenDropped() {
+	if a.device.Kind != CPU && a.owner.release != nil {
+		a.owner.cleanup = runtime.AddCleanup(a.owner, func(m *allocation) { _ = m.drop() }, a.owner.allocation)
 	}
+}
+
+// Share returns an array over the same memory that has a Close of its own, unlike a view.
+// The memory is freed when the last of them is closed.
+func (a *NDArray) Share() (*NDArray, error) {
+	if err := a.Acquire(); err != nil {
+		return nil, err
+	}
+	defer a.Release()
+	shared := *a
+	if a.owner != nil {
+		a.owner.holders.Add(1)
+		shared.owner = &owner{allocation: a.owner.allocation}
+		shared.releaseWhenDropped()
+	}
+	return &shared, nil
 }
 
 // Address returns where the first element is on the array's device. Use it between Acquire and Release.
@@ -107,11 +142,8 @@ func (a *NDArray) Close() error {
 		return nil
 	}
 	return a.owner.guard.Close(func() error {
-		if a.owner.release == nil {
-			return nil
-		}
 		a.owner.cleanup.Stop()
-		return a.owner.release()
+		return a.owner.drop()
 	})
 }
 

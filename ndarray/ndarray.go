@@ -83,6 +83,7 @@ func New(dtype DType, shape ...int) (*NDArray, error) {
 	padded := make([]byte, size+hostAlignment)
 	start := int(-addressOf(padded) % hostAlignment)
 	a.host = padded[start : start+size : start+size]
+	hostmem.AdviseHugePages(a.host)
 	return a, nil
 }
 

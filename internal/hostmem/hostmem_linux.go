@@ -3,6 +3,7 @@ package hostmem
 import (
 	"fmt"
 	"math"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
@@ -41,4 +42,12 @@ func (b Block) Free() error {
 		return nil
 	}
 	return unix.Munmap(b.mapping)
+}
+
+// AdviseHugePages asks for huge pages under a large slice of Go's heap, which makes filling it several times quicker.
+func AdviseHugePages(data []byte) {
+	if len(data) >= 2*hugePage {
+		start := -uintptr(unsafe.Pointer(&data[0])) % page
+		_ = unix.Madvise(data[start:], unix.MADV_HUGEPAGE) // only a hint
+	}
 }

@@ -12,3 +12,6 @@ func alloc(size int) (Block, error) { return alignedPart(make([]byte, size+page)
 
 // Free leaves the block to the garbage collector.
 func (b Block) Free() error { return nil }
+
+// AdviseHugePages does nothing here.
+func AdviseHugePages([]byte) {}
