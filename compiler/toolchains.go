@@ -2,9 +2,12 @@ package compiler
 
 import (
 	"context"
+	"strings"
 
 	"github.com/trivet/trivet/compiler/internal/target"
 	"github.com/trivet/trivet/compiler/internal/toolchain"
+	"github.com/trivet/trivet/internal/launch"
+	"github.com/trivet/trivet/ndarray"
 )
 
 // Toolchain says whether this machine can compile for one kind of target.
@@ -21,10 +24,25 @@ func Toolchains(ctx context.Context) []Toolchain {
 	for _, kind := range []target.Kind{target.CPU, target.ROCm, target.CUDA} {
 		t := Toolchain{Kind: string(kind), Target: kind.Example()}
 		var targets []target.Target
-		if targets, t.Err = target.Parse([]string{t.Target}, nil); t.Err == nil {
+		if targets, t.Err = target.Parse([]string{t.Target}, installedGPUs); t.Err == nil {
 			t.Version, t.Err = toolchain.Version(ctx, targets[0])
 		}
 		found = append(found, t)
 	}
 	return found
+}
+
+// installedGPUs says what a bare "rocm" or "cuda" stands for.
+func installedGPUs(kind target.Kind) (names []string, err error) {
+	driver, err := launch.DriverFor(map[target.Kind]ndarray.DeviceKind{target.ROCm: ndarray.ROCm, target.CUDA: ndarray.CUDA}[kind])
+	if err != nil {
+		return nil, err
+	}
+	devices, err := driver.Devices()
+	for _, device := range devices {
+		if _, name, _ := strings.Cut(device.Target, ":"); name != "" {
+			names = append(names, name)
+		}
+	}
+	return names, err
 }

@@ -78,11 +78,12 @@ var mfmaInstructions = []Matrix{
 	mfma("__builtin_amdgcn_mfma_f32_16x16x4f32", ndarray.Float32, 1, nil),
 }
 
-// mfma describes a 16 by 16 instruction whose lanes each hold run neighbours along K.
+// mfma describes a 16 by 16 instruction whose lanes each hold run neighbours along K. It is given B before A,
+// which transposes its result, so that a lane's sums are neighbours in a row.
 func mfma(name string, input ndarray.DType, run int, within []Step) Matrix {
 	operand := Fragment{append(rows(1, 2, 4, 8), columns(run, 2*run)...), within}
 	return Matrix{
 		Name: name, Input: input, M: 16, N: 16, K: 4 * run, A: operand, B: operand,
-		C: Fragment{append(columns(1, 2, 4, 8), rows(4, 8)...), rows(1, 2)},
+		C: Fragment{append(rows(1, 2, 4, 8), columns(4, 8)...), columns(1, 2)},
 	}
 }

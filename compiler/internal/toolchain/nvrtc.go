@@ -1,5 +1,3 @@
-//go:build linux
-
 package toolchain
 
 import (
@@ -13,9 +11,8 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/ebitengine/purego"
-
 	"github.com/trivet/trivet/compiler/internal/target"
+	"github.com/trivet/trivet/internal/dl"
 )
 
 // nvrtc is NVIDIA's compiler library. It needs no GPU and no driver.
@@ -95,6 +92,9 @@ func loadNVRTC() (*nvrtc, error) {
 			loadedNVRTC.byChoice[chosen] = library
 			return library, nil
 		}
+		if errors.Is(err, dl.ErrUnsupported) {
+			return nil, errors.New("compiling for NVIDIA GPUs needs Linux")
+		}
 		if chosen != "" {
 			return nil, fmt.Errorf("TRIVET_NVRTC must be the path of libnvrtc.so: %w", err)
 		}
@@ -104,9 +104,7 @@ func loadNVRTC() (*nvrtc, error) {
 }
 
 func openNVRTC(path string) (*nvrtc, error) {
-	runtime.LockOSThread() // the loader's error text belongs to the thread
-	defer runtime.UnlockOSThread()
-	handle, err := purego.Dlopen(path, purego.RTLD_NOW)
+	library, err := dl.Open(path)
 	if err != nil {
 		return nil, err
 	}
@@ -117,18 +115,16 @@ func openNVRTC(path string) (*nvrtc, error) {
 		"nvrtcGetProgramLogSize": &n.log.size, "nvrtcGetProgramLog": &n.log.copy,
 		"nvrtcGetPTXSize": &n.ptx.size, "nvrtcGetPTX": &n.ptx.copy, "nvrtcGetCUBINSize": &n.code.size, "nvrtcGetCUBIN": &n.code.copy,
 	} {
-		address, err := purego.Dlsym(handle, name)
-		if err != nil {
+		if err := library.Bind(function, name); err != nil {
 			return nil, err
 		}
-		purego.RegisterFunc(function, address)
 	}
 	var major, minor int32
 	n.getVersion(&major, &minor)
 	n.name = fmt.Sprintf("NVRTC %d.%d", major, minor)
 	if filepath.IsAbs(path) {
 		// NVRTC opens its second half by soname, and a pip folder is not on the loader's path.
-		_, _ = purego.Dlopen(filepath.Join(filepath.Dir(path), fmt.Sprintf("libnvrtc-builtins.so.%d.%d", major, minor)), purego.RTLD_NOW)
+		_, _ = dl.Open(filepath.Join(filepath.Dir(path), fmt.Sprintf("libnvrtc-builtins.so.%d.%d", major, minor)))
 	}
 	return n, nil
 }

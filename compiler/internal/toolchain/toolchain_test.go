@@ -17,6 +17,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/trivet/trivet/compiler/internal/target"
+	"github.com/trivet/trivet/internal/testenv"
 )
 
 func named(t *testing.T, name string) target.Target {
@@ -30,8 +31,7 @@ func installed(t *testing.T, name string) target.Target {
 	t.Helper()
 	machine := named(t, name)
 	if _, err := Version(t.Context(), machine); err != nil {
-		require.Empty(t, os.Getenv("CI"), err)
-		t.Skip(err)
+		testenv.Missing(t, "%v", err)
 	}
 	return machine
 }
