@@ -74,6 +74,10 @@ func Python(t testing.TB, modules ...string) string {
 	t.Helper()
 	const printAbsent = `import importlib.util, sys
 print(*(name for name in sys.argv[1:] if not importlib.util.find_spec(name)), end="")`
+	// ONNX Runtime reports its use to its makers otherwise. Unlike t.Setenv, this suits parallel tests.
+	if err := os.Setenv("ORT_DISABLE_TELEMETRY", "1"); err != nil { //nolint:usetesting // see above
+		t.Fatal(err)
+	}
 	python := Program(t, cmp.Or(os.Getenv("TRIVET_PYTHON"), "python3"))
 	absent, err := exec.CommandContext(t.Context(), python, append([]string{"-c", printAbsent}, modules...)...).Output()
 	if err != nil {
