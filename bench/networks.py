@@ -102,7 +102,7 @@ def transformer(kind: str, repository: str, names: tuple[str, ...], part: str = 
 
 
 BERT_INPUTS = ("input_ids", "attention_mask", "token_type_ids")
-GPT_INPUTS = ("input_ids",)
+GPT_INPUTS = ("input_ids", "attention_mask")
 TEXT_AXES = {0: "batch_size", 1: "sequence_length"}
 
 minilm = transformer(

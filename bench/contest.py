@@ -1,0 +1,84 @@
+"""Runs engines side by side. Each is a process of its own, and they take turns, so that noise hits all alike."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+import report
+
+REFERENCE = "ONNX Runtime"
+PEERS = {"onnxruntime": REFERENCE, "openvino": "OpenVINO", "tvm": "TVM"}
+# Longer than any engine's threads spin after a run, so that none takes cores from the next.
+SETTLE_SECONDS = 0.25
+
+# A program and its arguments up to the model's path; see bench/worker for the rest, and for the protocol.
+Command = list[str | Path]
+
+
+@dataclass
+class Result:
+    error: float
+    open_ms: float
+    min_ms: float = np.inf
+    peak_mib: float = 0
+
+
+def trivet_worker(module: Path) -> Command:
+    return [os.environ["TRIVET_WORKER"], module]
+
+
+def peer_worker(engine: str, model: Path) -> Command:
+    return [sys.executable, Path(__file__).with_name("peer.py"), engine, model]
+
+
+def compile_module(model: Path, module: Path, flags: list[str], cache: Path | None = None) -> float:
+    """Compiles model to module, and returns the seconds that took."""
+    environment = os.environ | ({"XDG_CACHE_HOME": str(cache)} if cache else {})
+    start = time.perf_counter()
+    command = [os.environ["TRIVET"], "compile", model, "-o", module, *flags]
+    subprocess.run(command, env=environment, check=True, stdout=subprocess.DEVNULL)
+    return time.perf_counter() - start
+
+
+def reply(name: str, worker: subprocess.Popen) -> dict[str, float]:
+    line = worker.stdout.readline()
+    if not line:
+        raise RuntimeError(f"{name} exited with status {worker.wait()}")
+    return json.loads(line)
+
+
+def run(
+    commands: dict[str, Command], inputs: dict[str, np.ndarray], threads: int, rounds: int, seconds: float
+) -> dict[str, Result]:
+    """Checks each engine's outputs against the reference's, then keeps its best time over the rounds."""
+    with tempfile.TemporaryDirectory() as folder, ExitStack() as running:
+        inputs_path, outputs_path = Path(folder, "inputs.npz"), Path(folder, "outputs.npz")
+        np.savez(inputs_path, **inputs)
+        workers, results, want = {}, {}, None
+        for name in sorted(commands, key=lambda name: name != REFERENCE):
+            command = [*commands[name], inputs_path, outputs_path, str(threads)]
+            worker = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+            workers[name] = running.enter_context(worker)
+            opened = reply(name, worker)
+            got = dict(np.load(outputs_path))
+            outputs_path.unlink()
+            want = want or got
+            results[name] = Result(report.check(name, want, got), opened["open_ms"])
+            time.sleep(SETTLE_SECONDS)
+
+        for _ in range(rounds):
+            for name, worker in workers.items():
+                print(seconds, file=worker.stdin, flush=True)
+                timing = reply(name, worker)
+                results[name].min_ms = min(results[name].min_ms, timing["min_ms"])
+                results[name].peak_mib = timing["peak_mib"]
+                time.sleep(SETTLE_SECONDS if threads > 1 else 0)
+    return {name: results[name] for name in commands}

@@ -1,0 +1,256 @@
+"""Trivet beside its peers on the CPU, in float32 at batch 1. Outputs are checked before anything is timed."""
+
+import argparse
+import fnmatch
+import os
+import re
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from importlib import metadata
+from pathlib import Path
+
+import numpy as np
+
+import contest
+import report
+import workloads
+from contest import PEERS, Result
+from report import SUBJECT, Row, Table
+
+HEADLINE = ["resnet50", "mobilenetv2", "minilm"]
+LARGE = ["vit", "detector", "whisper-encoder"]
+PRETRAINED = ["minilm-published", "resnet50", "vit", "distilgpt2", "whisper-encoder"]
+LENGTHS = {f"minilm-length-{length}": length for length in (8, 37, 128, 512)}
+KERNELS = {
+    "Matmul": workloads.MATMULS,
+    "Convolution layers": workloads.LAYERS,
+    "Norms, activations and pools": workloads.OPERATORS,
+    "Awkward sizes": workloads.AWKWARD,
+}
+
+Arrays = dict[str, np.ndarray]
+# The compile flags of each of Trivet's entries in a contest, by its name.
+Builds = dict[str, list[str]]
+
+
+def fixed(inputs: Arrays) -> list[str]:
+    return [f"--shape={name}={'x'.join(map(str, array.shape))}" for name, array in inputs.items()]
+
+
+def on_threads(threads: int) -> str:
+    return "one thread" if threads == 1 else f"{threads} threads"
+
+
+def times(results: dict[str, Result]) -> dict[str, float]:
+    return {name: result.min_ms for name, result in results.items()}
+
+
+class Suites:
+    """Each public method is a suite, which yields its tables."""
+
+    def __init__(self, options: argparse.Namespace, scratch: Path):
+        self.options, self.scratch = options, scratch
+        self.modules: dict[tuple, Path] = {}
+        self.failures: list[str] = []
+
+    def models(self) -> Iterator[Table]:
+        """whole models, at each number of threads"""
+
+        def measure(name: str, threads: int) -> Row:
+            model, inputs = self._network(name)
+            return Row(name, times(self._race(model, inputs, {SUBJECT: fixed(inputs)}, threads)))
+
+        for title, names in {"Models": HEADLINE, "Larger models": LARGE}.items():
+            for threads in self.options.threads:
+                rows = self._rows(names, partial(measure, threads=threads))
+                yield Table(f"{title} on {on_threads(threads)}", "ms", rows)
+
+    def variants(self) -> Iterator[Table]:
+        """the AVX2 code beside the target's; the peers use all that the processor has"""
+
+        def measure(name: str) -> Row:
+            model, inputs = self._network(name)
+            builds = {SUBJECT: fixed(inputs), "Trivet with AVX2": [*fixed(inputs), "--target=cpu:avx2"]}
+            return Row(name, times(self._race(model, inputs, builds)))
+
+        yield Table("Instruction sets on one thread", "ms", self._rows(HEADLINE, measure))
+
+    def sizes(self) -> Iterator[Table]:
+        """one MiniLM module with symbolic sizes, beside a module built for each length"""
+
+        def measure(name: str) -> Row:
+            model, inputs = self._network("minilm", LENGTHS[name])
+            return Row(name, times(self._race(model, inputs, {SUBJECT: [], "Trivet, fixed sizes": fixed(inputs)})))
+
+        yield Table("Symbolic sizes on one thread", "ms", self._rows(LENGTHS, measure))
+
+    def startup(self) -> Iterator[Table]:
+        """the time to compile and to open, and peak memory"""
+        opening, memory = Table("Opening a model", "ms"), Table("Peak memory", "MiB")
+
+        def measure(name: str) -> Row:
+            model, inputs = self._network(name)
+            flags = [*fixed(inputs), f"--target={self.options.target}"]
+            with tempfile.TemporaryDirectory() as cache:
+                cold, cached = (contest.compile_module(model, Path(cache, "m.trivet"), flags, cache) for _ in range(2))
+            threads = max(self.options.threads)
+            # A fresh process for each round, as a service would have.
+            starts = [
+                self._race(model, inputs, {SUBJECT: fixed(inputs)}, threads, rounds=1)
+                for _ in range(self.options.rounds)
+            ]
+            opening.rows.append(Row(name, {who: min(start[who].open_ms for start in starts) for who in starts[0]}))
+            memory.rows.append(Row(name, {who: max(start[who].peak_mib for start in starts) for who in starts[0]}))
+            return Row(name, notes={"cold, s": f"{cold:.1f}", "cached, s": f"{cached:.1f}"})
+
+        yield Table(f"Compiling for {self.options.target}", "s", self._rows(HEADLINE, measure))
+        yield from (opening, memory)
+
+    def kernels(self) -> Iterator[Table]:
+        """single operators on one thread; each engine's time includes its changes of layout"""
+
+        def measure(name: str, group: dict[str, workloads.Workload]) -> Row:
+            workload = group[name]
+            model = workloads.export(workload, self.scratch / f"{name}.onnx")
+            builds = {SUBJECT: []} | ({"Trivet, tuned": ["--tune"]} if self.options.tune else {})
+            row = Row(name, times(self._race(model, workloads.inputs(workload), builds)))
+            if workload.flops():
+                # The clock moves, so the peak is measured beside each workload.
+                speed, peak = workload.flops() / row.costs[SUBJECT] / 1e6, self._fma_peak()
+                row.notes = {"GFLOP/s": f"{speed:.1f}", "of FMA peak": f"{speed / peak:.0%} of {peak:.0f}"}
+            return row
+
+        for title, group in KERNELS.items():
+            yield Table(f"{title} on one thread", "ms", self._rows(group, partial(measure, group=group)))
+
+    def accuracy(self) -> Iterator[Table]:
+        """published models against ONNX Runtime, with symbolic sizes where they have them; nothing is timed"""
+
+        def measure(name: str) -> Row:
+            result = self._race(*self._network(name), {SUBJECT: []}, max(self.options.threads), rounds=0)[SUBJECT]
+            return Row(name, notes={"largest error / largest output": f"{result.error:.1e}"})
+
+        yield Table("Accuracy", "", self._rows(PRETRAINED, measure))
+
+    def export(self) -> Iterator[Table]:
+        """only write the ONNX files, and ImageNet's labels"""
+
+        def write(name: str) -> Row:
+            return Row(name, notes={"file": str(self._network(name)[0])})
+
+        import networks
+
+        rows = self._rows(networks.NETWORKS, write)
+        self.options.models.mkdir(parents=True, exist_ok=True)
+        (self.options.models / "imagenet-labels.txt").write_text("\n".join(networks.imagenet_labels()) + "\n")
+        yield Table("Exported", "", rows)
+
+    def _rows(self, names: Iterable[str], measure: Callable[[str], Row]) -> list[Row]:
+        """Measures the chosen workloads. One that fails keeps its row, and fails the command at the end."""
+        rows = []
+        for name in names:
+            if any(fnmatch.fnmatch(name, pattern) for pattern in self.options.only):
+                print(f"{name}...", file=sys.stderr)
+                try:
+                    rows.append(measure(name))
+                except (subprocess.CalledProcessError, RuntimeError, ValueError) as error:
+                    self.failures.append(f"{name}: {error}")
+                    rows.append(Row(name, notes={"result": "failed"}))
+        return rows
+
+    def _network(self, name: str, length: int = 128) -> tuple[Path, Arrays]:
+        import networks  # PyTorch takes seconds to import, and the kernels do without it
+
+        model = networks.export(name, self.options.models, pretrained=not self.options.random_weights)
+        return model, networks.inputs(name, length=length)
+
+    def _module(self, model: Path, flags: list[str]) -> Path:
+        key = (model, *flags)
+        if key not in self.modules:
+            module = self.scratch / f"{len(self.modules)}.trivet"
+            target = [] if any(flag.startswith("--target") for flag in flags) else [f"--target={self.options.target}"]
+            contest.compile_module(model, module, flags + target)
+            self.modules[key] = module
+        return self.modules[key]
+
+    def _race(
+        self, model: Path, inputs: Arrays, builds: Builds, threads: int = 1, rounds: int | None = None
+    ) -> dict[str, Result]:
+        commands = {name: contest.trivet_worker(self._module(model, flags)) for name, flags in builds.items()}
+        commands |= {PEERS[engine]: contest.peer_worker(engine, model) for engine in self.options.peers}
+        rounds = self.options.rounds if rounds is None else rounds
+        return contest.run(commands, inputs, threads, rounds, self.options.seconds)
+
+    def _fma_peak(self) -> float:
+        program = self.scratch / "fma_peak"
+        if not program.exists():
+            source = Path(__file__).with_name("fma_peak.c")
+            subprocess.run(["cc", "-O2", "-march=native", "-ffp-contract=fast", source, "-o", program], check=True)
+        return float(subprocess.check_output([program]))
+
+
+SUITES = [name for name in vars(Suites) if not name.startswith("_")]
+CORES = len(os.sched_getaffinity(0))
+
+
+def parse_options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        prog="bench/run",
+        description=__doc__,
+        epilog="suites:\n" + "\n".join(f"  {name:10}{getattr(Suites, name).__doc__}" for name in SUITES),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    add = parser.add_argument
+    add("suites", nargs="+", choices=[*SUITES, "all"], metavar="SUITE", help="one of those below, or all")
+    add("--only", nargs="+", default=["*"], metavar="NAME", help="only these workloads; * matches anything")
+    add("--peers", nargs="+", default=[], choices=PEERS, help="more engines beside ONNX Runtime")
+    add("--threads", nargs="+", type=int, default=sorted({1, CORES}), metavar="N", help="default: 1 and all")
+    add("--target", default="cpu:native", help="default: %(default)s")
+    add("--tune", action="store_true", help="time tuned kernels too")
+    add("--rounds", type=int, default=7, help="turns that each engine takes; default: %(default)s")
+    add("--seconds", type=float, default=0.4, help="length of a turn; default: %(default)s")
+    add("--random-weights", action="store_true", help="download nothing")
+    add("--models", type=Path, default=os.environ["TRIVET_MODELS"], help="ONNX files; default: %(default)s")
+    add("--out", type=Path, default=Path(__file__).with_name("results"), help="reports; default: %(default)s")
+    options = parser.parse_args()
+    options.peers = list(dict.fromkeys(["onnxruntime", *options.peers]))
+    if "all" in options.suites:
+        options.suites = [name for name in SUITES if name != "export"]
+    return options
+
+
+def machine(options: argparse.Namespace) -> dict[str, str]:
+    processor = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    return {
+        "processor": f"{processor[1] if processor else os.uname().machine}, {CORES} cores",
+        "C compiler": subprocess.check_output(["cc", "--version"], text=True).splitlines()[0],
+        "target": options.target,
+        "weights": "random" if options.random_weights else "pretrained; random for MobileNetV2 and the detector",
+        "method": f"best run in {options.rounds} alternating turns of {options.seconds} s",
+    } | {PEERS[engine]: metadata.version({"tvm": "apache-tvm"}.get(engine, engine)) for engine in options.peers}
+
+
+def main() -> None:
+    options = parse_options()
+    facts, measured = machine(options), False
+    with tempfile.TemporaryDirectory() as scratch:
+        suites = Suites(options, Path(scratch))
+        for name in options.suites:
+            tables = []
+            for table in getattr(suites, name)():
+                if table.rows:
+                    measured = True
+                    tables.append(table)
+                    print(table.markdown(), flush=True)
+                    report.save(f"cpu-{name}", facts, tables, options.out)
+    if not measured:
+        sys.exit(f"no workload of {', '.join(options.suites)} matches {' '.join(options.only)}")
+    if suites.failures:
+        sys.exit("\n".join(["failed:", *suites.failures]))
+
+
+if __name__ == "__main__":
+    main()
