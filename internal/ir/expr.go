@@ -64,6 +64,9 @@ func (e *Expr) HasCheck() bool { return e.has&hasCheck != 0 }
 // HasSize reports whether e depends on a symbolic size.
 func (e *Expr) HasSize() bool { return e.has&hasSize != 0 }
 
+// IsIndex reports whether e is an int64 computed from sizes, axes and checked values, which cannot overflow.
+func (e *Expr) IsIndex() bool { return e.Type == ndarray.Int64 && e.has&mayWrap == 0 }
+
 // IsSize reports whether e depends on constants and symbolic sizes alone.
 func (e *Expr) IsSize() bool { return len(e.free) == 0 && e.has&(hasLoad|hasReduce) == 0 }
 

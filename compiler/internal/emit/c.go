@@ -1,0 +1,196 @@
+package emit
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/trivet/trivet/compiler/internal/loop"
+	"github.com/trivet/trivet/compiler/internal/target"
+	"github.com/trivet/trivet/internal/ir"
+	"github.com/trivet/trivet/ndarray"
+)
+
+// Task names the intrinsic that yields the number of a CPU kernel's task.
+const Task = "task"
+
+// C returns the dialect of a CPU: freestanding C with the vector extensions that gcc and clang share.
+// A vector of bools has 32-bit lanes of 0 or -1.
+func C(cpu *target.Processor) Dialect { return cDialect{cpu} }
+
+type cDialect struct{ *target.Processor }
+
+func (cDialect) prelude() string {
+	return `#define INLINE static inline __attribute__((always_inline, unused))
+#define UNROLL(n) PRAGMA(GCC unroll n)
+INLINE f32 f16_to_f32(f16 h) {
+  union { u32 bits; f32 value; } u = {(u32)(h & 0x7fff) << 13};
+  if (u.bits >= 0x0f800000) u.bits |= 0x7f800000; else u.value *= 0x1p112f;
+  u.bits |= (u32)(h & 0x8000) << 16;
+  return u.value;
+}
+INLINE f16 f32_to_f16(f32 x) {
+  union { f32 value; u32 bits; } u = {x};
+  u32 sign = u.bits >> 16 & 0x8000;
+  u.bits &= 0x7fffffff;
+  if (u.bits >= 0x47800000) return sign | (u.bits > 0x7f800000 ? 0x7e00 : 0x7c00);
+  if (u.bits >= 0x38800000) return sign | (u.bits - 0x38000000 + 0xfff + (u.bits >> 13 & 1)) >> 13;
+  u.value += 0.5f; /* rounds to a multiple of 2^-24 */
+  return sign | (u.bits - 0x3f000000);
+}`
+}
+
+func (cDialect) trueLane() string { return "-1" }
+
+func (cDialect) open(p *printer, k *loop.Kernel, symbol string) {
+	p.line("void %s(const long *args, long task, char *local) {", symbol)
+	for i, param := range k.Params {
+		if param.Memory != nil {
+			p.line("  %srestrict %s = (%[1]s)args[%[3]d];", pointerType(param.Memory), p.memory(param.Memory), i)
+		} else {
+			p.line("  const i64 %s = args[%d];", p.value(param.Value), i)
+		}
+	}
+}
+
+func laneType(t ndarray.DType) ndarray.DType {
+	if t == ndarray.Bool {
+		return ndarray.Int32
+	}
+	return t
+}
+
+func (cDialect) vectorType(name string, t ndarray.DType, lanes int) string {
+	t = laneType(t)
+	return fmt.Sprintf("typedef %[1]s %[2]s __attribute__((vector_size(%[3]d))), %[2]s_u __attribute__((vector_size(%[3]d), aligned(1)));",
+		scalarNames[t], name, lanes*t.Size())
+}
+
+func (d cDialect) function(p *printer, op ir.Op, t ndarray.DType, args []string) string {
+	name, suffix := scalarNames[t], map[ndarray.DType]string{ndarray.Float32: "f"}[t]
+	switch op {
+	case ir.OpMin, ir.OpMax:
+		return p.extreme(op, t, args)
+	case ir.OpAbs:
+		return fmt.Sprintf("__builtin_fabs%s(%s)", suffix, args[0])
+	case ir.OpSqrt:
+		return fmt.Sprintf("__builtin_sqrt%s(%s)", suffix, args[0])
+	}
+	if d.FMA {
+		return fmt.Sprintf("__builtin_%s%s(%s)", map[ir.Op]string{ir.OpFloor: "floor", ir.OpCeil: "ceil", ir.OpRound: "rint"}[op], suffix, args[0])
+	}
+	// SSE2 has no rounding instruction, and there is no library to call. Adding 2^23 or 2^52 drops the fraction.
+	p.define(`INLINE %[1]s %[2]v_%[1]s(%[1]s x) {
+  %[1]s size = __builtin_fabs%[3]s(x), r = size < %[4]s ? __builtin_copysign%[3]s(size + %[4]s - %[4]s, x) : x;
+  return %[5]s;
+}`, name, op, suffix, map[ndarray.DType]string{ndarray.Float32: "0x1p23f", ndarray.Float64: "0x1p52"}[t],
+		map[ir.Op]string{ir.OpFloor: "r > x ? r - 1 : r", ir.OpCeil: "r < x ? r + 1 : r", ir.OpRound: "r"}[op])
+	return fmt.Sprintf("%v_%s(%s)", op, name, args[0])
+}
+
+func (d cDialect) statement(p *printer, s *loop.Stmt) bool {
+	args := ir.Map(s.Args, p.value)
+	repeat := func(lane func(int) string) string {
+		lanes := make([]string, s.Dst.Lanes)
+		for l := range lanes {
+			lanes[l] = lane(l)
+		}
+		return strings.Join(lanes, ", ")
+	}
+	switch {
+	case s.Op == loop.Intrinsic && s.Name == Task:
+		p.let(s.Dst, "task")
+	case s.Op == loop.Prefetch:
+		p.line("__builtin_prefetch(%s + %s, 0, %d);", p.memory(s.Memory), args[0], 4-s.N)
+	case s.Op == loop.Load || s.Op == loop.Store:
+		return d.access(p, s)
+	case s.Dst == nil || s.Dst.Lanes == 1:
+		return false
+	case s.Op == loop.Apply:
+		return d.apply(p, s, args)
+	case s.Op == loop.Splat:
+		if s.Dst.Type == ndarray.Bool {
+			args[0] = "-(i32)" + args[0]
+		}
+		p.define("INLINE %[1]s splat_%[1]s(%s x) { return (%[1]s){%[3]s}; }",
+			p.typeOf(s.Dst), scalarNames[laneType(s.Dst.Type)], repeat(func(int) string { return "x" }))
+		p.let(s.Dst, "splat_%s(%s)", p.typeOf(s.Dst), args[0])
+		p.splats[s.Dst] = s.Args[0]
+	case s.Op == loop.Iota:
+		p.let(s.Dst, "{%s}", repeat(strconv.Itoa))
+	case s.Op == loop.Extract && s.Dst.Lanes < s.Args[0].Lanes:
+		p.line("%s %s = ((union { %s whole; %[1]s parts[%[4]d]; }){%[5]s}).parts[%[6]d];",
+			p.typeOf(s.Dst), p.value(s.Dst), p.typeOf(s.Args[0]), s.Args[0].Lanes/s.Dst.Lanes, args[0], s.N/s.Dst.Lanes)
+	case s.Op == loop.Shuffle:
+		p.define("#ifdef __clang__\n#define SHUFFLE(a, b, type, ...) __builtin_shufflevector(a, b, __VA_ARGS__)\n#else\n" +
+			"#define SHUFFLE(a, b, type, ...) __builtin_shuffle(a, b, (type){__VA_ARGS__})\n#endif")
+		p.let(s.Dst, "SHUFFLE(%s, %s, %s, %s)", args[0], args[1], p.vector(signedOfSize[s.Dst.Type.Size()], s.Dst.Lanes),
+			repeat(func(l int) string { return strconv.Itoa(s.Pattern[l]) }))
+	default:
+		return false
+	}
+	return true
+}
+
+func (d cDialect) access(p *printer, s *loop.Stmt) bool {
+	v := s.Dst
+	if s.Op == loop.Store {
+		v = s.Args[1]
+	}
+	if v.Lanes == 1 || s.Args[0].Lanes > 1 || v.Type == ndarray.Bool {
+		return false
+	}
+	address := fmt.Sprintf("(%s_u *)(%s + %s)", p.typeOf(v), p.memory(s.Memory), p.value(s.Args[0]))
+	switch mask := s.Mask(); {
+	case mask == nil && s.Op == loop.Load:
+		p.let(v, "*%s", address)
+	case mask == nil:
+		p.line("*%s = %s;", address, p.value(v))
+	case mask.Lanes == 1 && s.Op == loop.Load:
+		p.let(v, "%s ? *%s : (%s){0}", p.value(mask), address, p.typeOf(v))
+	default:
+		return mask.Lanes > 1 && d.maskedAccess(p, s, v, address)
+	}
+	return true
+}
+
+// apply prints an operation on whole vectors, where the language or the machine has one.
+func (d cDialect) apply(p *printer, s *loop.Stmt, args []string) bool {
+	op, t, result := s.Code, s.Args[len(args)-1].Type, p.typeOf(s.Dst)
+	bits := p.vector(signedOfSize[laneType(t).Size()], s.Dst.Lanes)
+	switch {
+	case d.instruction(p, s, args):
+	case op == ir.OpSelect && s.Args[0].Lanes == 1:
+		p.let(s.Dst, "%s ? %s : %s", args[0], args[1], args[2])
+	case op == ir.OpSelect:
+		p.let(s.Dst, "%s", blend(result, bits, fmt.Sprintf("__builtin_convertvector(%s, %s)", args[0], bits), args[1], args[2]))
+	case op == ir.OpMin || op == ir.OpMax:
+		first := fmt.Sprintf("((%s %s %s) | (%[1]s != %[1]s))", args[0], map[ir.Op]string{ir.OpMin: "<", ir.OpMax: ">"}[op], args[1])
+		p.let(s.Dst, "%s", blend(result, bits, first, args[0], args[1]))
+	case op == ir.OpBitcast:
+		p.let(s.Dst, "(%s)%s", result, args[0])
+	case op == ir.OpCast && t == ndarray.Bool:
+		p.let(s.Dst, "__builtin_convertvector(-%s, %s)", args[0], result)
+	case op == ir.OpCast && t == ir.Arithmetic(t) && s.Dst.Type == ir.Arithmetic(s.Dst.Type) && (t.IsInt() || s.Dst.Type.IsFloat()):
+		p.let(s.Dst, "__builtin_convertvector(%s, %s)", args[0], result)
+	case op.IsComparison():
+		p.let(s.Dst, "__builtin_convertvector(%s %s %s, %s)", args[0], operators[op], args[1], result)
+	case op == ir.OpShl || op == ir.OpShr:
+		p.let(s.Dst, "%s %s (%s & %d)", args[0], operators[op], args[1], 8*t.Size()-1)
+	case op == ir.OpNeg:
+		p.let(s.Dst, "-%s", args[0])
+	case op == ir.OpNot:
+		p.let(s.Dst, "~%s", args[0])
+	case op == ir.OpAbs:
+		p.let(s.Dst, "(%s)((%s)%s & %s)", result, bits, args[0], p.literal(ir.Minimum.Identity(signedOfSize[t.Size()])))
+	case operators[op] != "" && (op != ir.OpDiv || t.IsFloat()):
+		p.let(s.Dst, "%s %s %s", args[0], operators[op], args[1])
+	default:
+		return false
+	}
+	return true
+}
+
+func blend(result, bits, mask, a, b string) string {
+	return fmt.Sprintf("(%s)(((%s)%[3]s & (%[2]s)%[4]s) | (~(%[2]s)%[3]s & (%[2]s)%[5]s))", result, bits, mask, a, b)
+}

@@ -1,0 +1,118 @@
+package emit
+
+import (
+	"fmt"
+	"math"
+
+	"github.com/trivet/trivet/compiler/internal/loop"
+	"github.com/trivet/trivet/internal/ir"
+	"github.com/trivet/trivet/ndarray"
+)
+
+// The instructions here have no spelling in vector C that gcc and clang share, so they are inline assembly.
+
+// inRegister reports whether v fills one AVX or NEON register.
+func (d cDialect) inRegister(v *loop.Value) bool {
+	bytes := v.Lanes * laneType(v.Type).Size()
+	return d.FMA && bytes >= 16 && bytes <= 4*d.Lanes
+}
+
+func (d cDialect) avx512() bool { return d.Lanes == 16 }
+
+// instruction prints a floating-point operation that the machine has an instruction for.
+func (d cDialect) instruction(p *printer, s *loop.Stmt, args []string) bool {
+	x := s.Args[0]
+	if s.Code == ir.OpCast {
+		return d.halfConversion(p, s)
+	}
+	if !x.Type.IsFloat() || !d.inRegister(x) {
+		return false
+	}
+	template, register := d.armTemplate(s.Code, x), "w"
+	if d.Arch == "amd64" {
+		template, register = d.x86Template(s.Code, x), "v"
+	}
+	if template == "" {
+		return false
+	}
+	t := p.typeOf(x)
+	p.define(`INLINE %[1]s %[2]v_%[1]s(%[1]s a, %[1]s b) { %[1]s r; __asm__("%[3]s" : "=%[4]s"(r) : "%[4]s"(a), "%[4]s"(b)); return r; }`,
+		t, s.Code, template, register)
+	a, b := args[0], args[len(args)-1]
+	call := fmt.Sprintf("%v_%s(%s, %s)", s.Code, t, a, b)
+	if len(args) == 2 && d.Arch == "amd64" && !p.isNumber(s.Args[1]) {
+		// x86 yields a if either is NaN, so only a NaN in b needs putting back.
+		call = blend(t, p.vector(signedOfSize[x.Type.Size()], x.Lanes), fmt.Sprintf("(%s != %[1]s)", b), b, call)
+	}
+	p.let(s.Dst, "%s", call)
+	return true
+}
+
+// isNumber reports whether the vector v is a constant other than NaN.
+func (p *printer) isNumber(v *loop.Value) bool {
+	scalar := p.splats[v]
+	return scalar != nil && scalar.Const != nil && !math.IsNaN(math.Float64frombits(scalar.Const.Bits))
+}
+
+func (d cDialect) x86Template(op ir.Op, x *loop.Value) string {
+	suffix, round := map[int]string{4: "ps", 8: "pd"}[x.Type.Size()], "vround"
+	if d.avx512() {
+		round = "vrndscale"
+	}
+	switch op {
+	case ir.OpMin, ir.OpMax:
+		return fmt.Sprintf("v%v%s %%1, %%2, %%0", op, suffix)
+	case ir.OpSqrt:
+		return "vsqrt" + suffix + " %1, %0"
+	case ir.OpRound, ir.OpFloor, ir.OpCeil:
+		return fmt.Sprintf("%s%s $%d, %%1, %%0", round, suffix, map[ir.Op]int{ir.OpRound: 8, ir.OpFloor: 9, ir.OpCeil: 10}[op])
+	}
+	return ""
+}
+
+func (cDialect) armTemplate(op ir.Op, x *loop.Value) string {
+	lanes := map[int]string{4: "4s", 8: "2d"}[x.Type.Size()]
+	switch op {
+	case ir.OpMin, ir.OpMax:
+		return fmt.Sprintf("f%v %%0.%s, %%1.%[2]s, %%2.%[2]s", op, lanes)
+	case ir.OpSqrt, ir.OpRound, ir.OpFloor, ir.OpCeil:
+		name := map[ir.Op]string{ir.OpSqrt: "fsqrt", ir.OpRound: "frintn", ir.OpFloor: "frintm", ir.OpCeil: "frintp"}[op]
+		return fmt.Sprintf("%s %%0.%s, %%1.%[2]s", name, lanes)
+	}
+	return ""
+}
+
+func (d cDialect) halfConversion(p *printer, s *loop.Stmt) bool {
+	from, to := s.Args[0], s.Dst
+	if d.Arch != "amd64" || !d.inRegister(from) || !d.inRegister(to) || from.Type != ndarray.Float16 && to.Type != ndarray.Float16 {
+		return false
+	}
+	template := "vcvtph2ps %1, %0"
+	if to.Type == ndarray.Float16 {
+		template = "vcvtps2ph $8, %1, %0"
+	}
+	p.line(`%s %s; __asm__("%s" : "=v"(%[2]s) : "v"(%[4]s));`, p.typeOf(to), p.value(to), template, p.value(from))
+	return true
+}
+
+// maskedAccess prints a load or a store of the 32-bit lanes that a mask selects; the others cannot fault.
+func (d cDialect) maskedAccess(p *printer, s *loop.Stmt, v *loop.Value, address string) bool {
+	if d.Arch != "amd64" || !d.inRegister(v) || v.Type.Size() != 4 {
+		return false
+	}
+	t, bools, mask := p.typeOf(v), p.typeOf(s.Mask()), `"x"(mask)`
+	load, store := "vmaskmovps %1, %2, %0", "vmaskmovps %1, %2, %0"
+	if d.avx512() {
+		p.define(`INLINE u16 bits_%[1]s(%[1]s mask) { u16 k; __asm__("vpmovd2m %%1, %%0" : "=k"(k) : "v"(mask)); return k; }`, bools)
+		load, store, mask = "vmovups %1, %0%{%2%}%{z%}", "vmovups %1, %0%{%2%}", `"Yk"(bits_`+bools+`(mask))`
+	}
+	if s.Op == loop.Load {
+		p.define(`INLINE %[1]s load_%[1]s(const %[1]s_u *from, %[2]s mask) { %[1]s r; __asm__("%[3]s" : "=v"(r) : "m"(*from), %[4]s); return r; }`,
+			t, bools, load, mask)
+		p.let(v, "load_%s(%s, %s)", t, address, p.value(s.Mask()))
+		return true
+	}
+	p.define(`INLINE void store_%[1]s(%[1]s_u *to, %[1]s x, %[2]s mask) { __asm__("%[3]s" : "+m"(*to) : "v"(x), %[4]s); }`, t, bools, store, mask)
+	p.line("store_%s(%s, %s, %s);", t, address, p.value(v), p.value(s.Mask()))
+	return true
+}

@@ -1,0 +1,204 @@
+// Package family recognises what kind of kernel a tensor is, from its structure alone.
+package family
+
+import (
+	"slices"
+
+	"github.com/trivet/trivet/internal/ir"
+)
+
+// Contraction is a tensor that sums products of two loads and then applies an epilogue: a matrix product or a dense
+// convolution, however it was written.
+type Contraction struct {
+	Tensor *ir.Tensor
+	// Index is the tensor's index in terms of Batch, M and N, which may be its axes split into parts.
+	Index []*ir.Expr
+	// Both operands vary along Batch, only A along M, and only B along N. K is summed over. Each list is ordered
+	// outermost first: K by A's strides, the others by the result's. N and K are never empty.
+	Batch, M, N, K []*ir.Expr
+	// B is the constant operand if there is one, and otherwise the one that varies along the result's last axis.
+	A, B Operand
+	// Body is the stored value. Sum is a variable in it that stands for the sum.
+	Body, Sum *ir.Expr
+}
+
+// Operand is Load where Guard holds, and zero elsewhere. The load's type may be narrower than the sum's.
+type Operand struct{ Load, Guard *ir.Expr }
+
+// Address returns the offset that the operand reads.
+func (o Operand) Address() *ir.Expr { return ir.Flatten(o.Load.Args, o.Load.Tensor.Shape) }
+
+// Value returns the operand as an expression.
+func (o Operand) Value() *ir.Expr { return ir.Select(o.Guard, o.Load, ir.Number(o.Load.Type, 0)) }
+
+// Uses reports whether the operand depends on any of the axes.
+func (o Operand) Uses(axes ...*ir.Expr) bool { return o.Load.Uses(axes...) || o.Guard.Uses(axes...) }
+
+// IsConstant reports whether the operand's values are known at compile time.
+func (o Operand) IsConstant() bool {
+	return o.Load.Tensor.IsConstant() && !o.Value().HasSize()
+}
+
+// Address returns the offset at which Body is stored.
+func (c *Contraction) Address() *ir.Expr { return ir.Flatten(c.Index, c.Tensor.Shape) }
+
+// Size returns the number of points along the axes.
+func Size(axes []*ir.Expr) *ir.Expr { return ir.Product(ir.Extents(axes)) }
+
+// Merged returns the bindings that make the axes one axis, at the given position.
+func Merged(axes []*ir.Expr, position *ir.Expr) ir.Bindings {
+	return ir.Bind(axes, ir.Unflatten(position, ir.Extents(axes)))
+}
+
+// AsOperand matches a load, perhaps padded with zeros or widened.
+func AsOperand(e *ir.Expr) (Operand, bool) {
+	guard := ir.Bool(true)
+	for {
+		switch {
+		case e.Op == ir.OpCast && e.Args[0].Type.IsFloat() && ir.Arithmetic(e.Args[0].Type) == e.Type:
+			e = e.Args[0]
+		case e.Op == ir.OpSelect && e.Args[2].Is(0):
+			guard, e = ir.And(guard, e.Args[0]), e.Args[1]
+		case e.Op == ir.OpSelect && e.Args[1].Is(0):
+			guard, e = ir.And(guard, ir.Not(e.Args[0])), e.Args[2]
+		default:
+			indirect := slices.ContainsFunc(append([]*ir.Expr{guard}, e.Args...), func(i *ir.Expr) bool {
+				return i.HasLoad() || i.HasCheck() || i.HasReduce()
+			})
+			return Operand{e, guard}, e.Op == ir.OpLoad && !indirect
+		}
+	}
+}
+
+// Factors returns the two factors of a sum of floating-point products.
+func Factors(reduce *ir.Expr) (a, b *ir.Expr, ok bool) {
+	if reduce.Op != ir.OpReduce || reduce.Reducer() != ir.Sum || !reduce.Type.IsFloat() || reduce.Args[0].Op != ir.OpMul {
+		return nil, nil, false
+	}
+	return reduce.Args[0].Args[0], reduce.Args[0].Args[1], true
+}
+
+// OnlyReduction returns the one reduction in a computed tensor, unless it has none, several, or a select guards it.
+func OnlyReduction(t *ir.Tensor) *ir.Expr {
+	if t.Kind != ir.Compute {
+		return nil
+	}
+	reductions := ir.Find(ir.OpReduce, t.Body)
+	if len(reductions) != 1 || !slices.Contains(Unguarded(t.Body), reductions[0]) {
+		return nil
+	}
+	return reductions[0]
+}
+
+// Unguarded returns the loads and reductions of e that are evaluated whichever way its selects go, outermost first.
+func Unguarded(e *ir.Expr) (found []*ir.Expr) {
+	seen := map[*ir.Expr]bool{}
+	var walk func(*ir.Expr)
+	walk = func(e *ir.Expr) {
+		if seen[e] || !e.HasLoad() && !e.HasReduce() {
+			return
+		}
+		if seen[e] = true; e.Op == ir.OpLoad || e.Op == ir.OpReduce {
+			found = append(found, e)
+		}
+		for i, a := range e.Args {
+			if e.Op != ir.OpSelect || i == 0 {
+				walk(a)
+			}
+		}
+	}
+	walk(e)
+	return found
+}
+
+// AsContraction returns t as a contraction, or nil.
+func AsContraction(t *ir.Tensor) *Contraction {
+	reduce := OnlyReduction(t)
+	if reduce == nil {
+		return nil
+	}
+	left, right, ok := Factors(reduce)
+	if !ok {
+		return nil
+	}
+	a, okA := AsOperand(left)
+	b, okB := AsOperand(right)
+	if !okA || !okB {
+		return nil
+	}
+	c := &Contraction{Tensor: t, Index: t.Axes, A: a, B: b, K: reduce.Args[1:], Sum: ir.NewVar("sum", reduce.Type)}
+	c.Body = ir.Substitute(t.Body, ir.Bindings{reduce: c.Sum})
+	axes := slices.DeleteFunc(slices.Clone(t.Axes), func(v *ir.Expr) bool { return v.Extent.Is(1) })
+	for c.splitAxis(&axes) || c.splitAxis(&c.K) {
+	}
+
+	last := len(axes) - 1
+	for last >= 0 && c.A.Uses(axes[last]) == c.B.Uses(axes[last]) {
+		last--
+	}
+	if last < 0 {
+		return nil
+	}
+	if constant := c.A.IsConstant(); constant != c.B.IsConstant() && constant || constant == c.B.IsConstant() && c.A.Uses(axes[last]) {
+		c.A, c.B = c.B, c.A
+	}
+	for _, v := range axes {
+		switch {
+		case !c.B.Uses(v):
+			c.M = append(c.M, v)
+		case c.A.Uses(v):
+			c.Batch = append(c.Batch, v)
+		default:
+			c.N = append(c.N, v)
+		}
+	}
+	// With no axis for A alone, a B that is not packed is better read as rows.
+	if len(c.N) == 0 || len(c.M) == 0 && !c.B.IsConstant() && !Stride(c.B.Address(), c.N[len(c.N)-1]).Is(1) {
+		return nil
+	}
+	c.K = ByStride(c.K, c.A.Address())
+	return c
+}
+
+// splitAxis replaces one axis v that the operands divide by a constant with its two parts, v/d and v%d. That makes
+// groups and attention heads axes of their own.
+func (c *Contraction) splitAxis(axes *[]*ir.Expr) bool {
+	addresses := []*ir.Expr{c.A.Address(), c.B.Address()}
+	for _, division := range append(ir.Find(ir.OpFloorDiv, addresses...), ir.Find(ir.OpMod, addresses...)...) {
+		v, d := division.Args[0], division.Args[1]
+		at := slices.Index(*axes, v)
+		if at < 0 || !d.IsSize() || !ir.Mod(v.Extent, d).Is(0) {
+			continue
+		}
+		parts := ir.NewAxes(v.Name, []*ir.Expr{ir.FloorDiv(v.Extent, d), d})
+		split := ir.Bindings{v: ir.Flatten(parts, ir.Extents(parts))}.Rewriter()
+		a, b := Operand{split(c.A.Load), split(c.A.Guard)}, Operand{split(c.B.Load), split(c.B.Guard)}
+		if a.Load.Op != ir.OpLoad || b.Load.Op != ir.OpLoad {
+			continue
+		}
+		*axes = slices.Replace(slices.Clone(*axes), at, at+1, parts...)
+		c.Index, c.Body, c.A, c.B = ir.Map(c.Index, split), split(c.Body), a, b
+		return true
+	}
+	return false
+}
+
+// irregular is the stride of an address that is not linear in the axis.
+var irregular = ir.Int(ir.MaxSize)
+
+// Stride returns how far an address moves with each step along an axis; a huge number if that varies.
+func Stride(address, axis *ir.Expr) *ir.Expr {
+	if stride, _, ok := ir.Linear(address, axis); ok && stride.IsSize() {
+		return stride
+	}
+	return irregular
+}
+
+// ByStride returns the axes with those that move an address furthest first.
+func ByStride(axes []*ir.Expr, address *ir.Expr) []*ir.Expr {
+	var typical ir.Func
+	distance := func(v *ir.Expr) int64 { n := typical.Estimate(Stride(address, v)); return max(n, -n) }
+	sorted := slices.Clone(axes)
+	slices.SortStableFunc(sorted, func(a, b *ir.Expr) int { return int(distance(b) - distance(a)) })
+	return sorted
+}

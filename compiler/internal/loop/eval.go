@@ -1,0 +1,277 @@
+package loop
+
+import (
+	"math"
+	"slices"
+
+	"github.com/trivet/trivet/internal/ir"
+	"github.com/trivet/trivet/ndarray"
+)
+
+// Eval emits the statements that compute e. Half types come back as float32, and an int64 may come back as an int32.
+func (b *Builder) Eval(e *ir.Expr) *Value {
+	if e = e.Settled(); e.Op == ir.OpConst {
+		return literal(ir.Arithmetic(e.Type), e)
+	}
+	if v := b.bound[e]; v != nil {
+		if v.Mutable {
+			b.volatile++
+		}
+		return v
+	}
+	key := memoKey{expr: e}
+	if e.HasLoad() || e.HasCheck() {
+		key.mask = b.vector.mask
+	}
+	if v := b.scope.unstable[key]; v != nil {
+		b.volatile++
+		return v
+	}
+	for s := b.scope; s != nil; s = s.parent {
+		if v := s.values[key]; v != nil {
+			return v
+		}
+	}
+	before := b.volatile
+	v := b.compute(e)
+	memo := &b.scope.values
+	if b.volatile != before {
+		memo = &b.scope.unstable
+	}
+	if *memo == nil {
+		*memo = map[memoKey]*Value{}
+	}
+	(*memo)[key] = v
+	return v
+}
+
+// EvalAs is Eval, converted to a type and spread over lanes.
+func (b *Builder) EvalAs(e *ir.Expr, t ndarray.DType, lanes int) *Value {
+	return b.fit(b.Eval(e), t, lanes)
+}
+
+func literal(t ndarray.DType, e *ir.Expr) *Value {
+	return &Value{Type: t, Lanes: 1, Const: ir.Cast(t, e)}
+}
+
+func (b *Builder) compute(e *ir.Expr) *Value {
+	if e.IsIndex() && e.IsSize() {
+		b.bound[e] = &Value{Type: ndarray.Int64, Lanes: 1}
+		b.kernel.Params = append(b.kernel.Params, Param{Size: e, Value: b.bound[e]})
+		return b.bound[e]
+	}
+	switch e.Op {
+	case ir.OpVar:
+		if e != b.vector.lane {
+			panic("loop: the variable " + e.String() + " is not bound")
+		}
+		return b.Emit(&Stmt{Op: Iota, Dst: &Value{Type: ndarray.Int32, Lanes: b.Lanes()}})
+	case ir.OpLoad:
+		return b.load(e, ir.Bool(true))
+	case ir.OpReduce:
+		return b.reduce(e)
+	case ir.OpCheck:
+		return b.check(e)
+	case ir.OpSelect:
+		return b.choose(e)
+	case ir.OpCast:
+		v := b.Eval(e.Args[0])
+		if e.Type == ndarray.Int64 && v.Type == ndarray.Int32 && b.indexType(e, v.Lanes > 1) == v.Type {
+			return v
+		}
+		return b.fit(b.fit(v, e.Type, v.Lanes), ir.Arithmetic(e.Type), v.Lanes)
+	case ir.OpBitcast:
+		v := b.Eval(e.Args[0])
+		return b.apply(e.Op, e.Type, b.fit(v, e.Args[0].Type, v.Lanes))
+	}
+	return b.arithmetic(e)
+}
+
+func (b *Builder) load(e, cond *ir.Expr) *Value {
+	v := b.Read(e.Tensor, Address(e), cond)
+	return b.fit(v, ir.Arithmetic(e.Type), v.Lanes)
+}
+
+func (b *Builder) arithmetic(e *ir.Expr) *Value {
+	if simpler := b.laneComparison(e); simpler != nil {
+		return b.Eval(simpler)
+	}
+	t := ir.Arithmetic(e.Args[0].Type)
+	if t.IsFloat() {
+		if expanded := b.options.Math(e.Op, ir.Map(e.Args, func(a *ir.Expr) *ir.Expr { return ir.Cast(t, a) })...); expanded != nil {
+			return b.Eval(expanded)
+		}
+	}
+	args := ir.Map(e.Args, b.Eval)
+	lanes := max(args[0].Lanes, args[len(args)-1].Lanes)
+	if t == ndarray.Int64 && e.Op != ir.OpShl && e.Op != ir.OpShr {
+		t = ndarray.Int32
+		for _, part := range append([]*ir.Expr{e}, e.Args...) {
+			if part.Type == ndarray.Int64 && b.indexType(part, lanes > 1) == ndarray.Int64 {
+				t = ndarray.Int64
+			}
+		}
+	}
+	s := &Stmt{Op: Apply, Code: e.Op, Dst: &Value{Type: t, Lanes: lanes}}
+	if e.Op.IsComparison() {
+		s.Dst.Type = ndarray.Bool
+	}
+	if (e.Op == ir.OpFloorDiv || e.Op == ir.OpMod) && e.Args[0].Min >= 0 && e.Args[1].Min >= 0 && t.IsInt() {
+		s.Name = Natural
+	}
+	s.Args = ir.Map(args, func(v *Value) *Value { return b.fit(v, t, lanes) })
+	return b.Emit(s)
+}
+
+// Natural is the Name of a division whose operands are not negative.
+const Natural = "natural"
+
+// laneComparison moves the wide part of "base + lane < n" to one side and clamps it, so that the vectors are 32 bits.
+func (b *Builder) laneComparison(e *ir.Expr) *ir.Expr {
+	if !e.Op.IsComparison() || b.vector.lane == nil || !e.Args[0].IsIndex() || !e.Args[1].IsIndex() ||
+		fits32(e.Args[0]) && fits32(e.Args[1]) {
+		return nil
+	}
+	const reach = 1 << 30
+	lanes, rest := ir.Separate(ir.Sub(e.Args[0], e.Args[1]), b.vector.lane)
+	if lanes.Is(0) || b.varies(rest) || lanes.Min <= -reach || lanes.Max >= reach {
+		return nil
+	}
+	return ir.Binary(e.Op, lanes, ir.Min(ir.Max(ir.Sub(ir.Int(0), rest), ir.Int(-reach)), ir.Int(reach)))
+}
+
+func fits32(e *ir.Expr) bool { return e.Min >= math.MinInt32 && e.Max <= math.MaxInt32 }
+
+// indexType returns the type that holds the int64 e.
+func (b *Builder) indexType(e *ir.Expr, vector bool) ndarray.DType {
+	if fits32(e) && (vector || b.options.Indices != Wide) || b.options.Indices == NarrowAll && e.IsIndex() && e.Op != ir.OpConst {
+		return ndarray.Int32
+	}
+	return ndarray.Int64
+}
+
+func (b *Builder) apply(op ir.Op, t ndarray.DType, args ...*Value) *Value {
+	return b.Emit(&Stmt{Op: Apply, Code: op, Dst: &Value{Type: t, Lanes: args[len(args)-1].Lanes}, Args: args})
+}
+
+// fit converts v to a type, and spreads a scalar over lanes.
+func (b *Builder) fit(v *Value, t ndarray.DType, lanes int) *Value {
+	switch {
+	case v.Type == t:
+	case v.Type != ndarray.Float32 && t != ndarray.Float32 && (t != ir.Arithmetic(t) || v.Type != ir.Arithmetic(v.Type)):
+		v = b.fit(b.fit(v, ndarray.Float32, v.Lanes), t, v.Lanes)
+	case v.Const != nil:
+		v = literal(t, v.Const)
+	default:
+		v = b.apply(ir.OpCast, t, v)
+	}
+	if v.Lanes == lanes {
+		return v
+	}
+	return b.Emit(&Stmt{Op: Splat, Dst: &Value{Type: t, Lanes: lanes}, Args: []*Value{v}})
+}
+
+// choose evaluates a select without touching what the side not taken would read.
+func (b *Builder) choose(e *ir.Expr) *Value {
+	cond, sides := e.Args[0], e.Args[1:]
+	t, lanes := ir.Arithmetic(e.Type), 1
+	if b.varies(e) || b.vector.sparse {
+		lanes = b.Lanes()
+	}
+	if t == ndarray.Int64 {
+		t = b.indexType(e, lanes > 1)
+	}
+	guards := func(side *ir.Expr) bool { return side.HasLoad() || side.HasCheck() || side.HasReduce() }
+	values := make([]*Value, 2)
+	switch {
+	case !slices.ContainsFunc(sides, guards):
+		values = ir.Map(sides, b.Eval)
+	case sides[0].Op == ir.OpLoad && sides[1].Op == ir.OpConst && !cond.HasLoad() && !slices.ContainsFunc(sides[0].Args, guards):
+		if values[0], values[1] = b.load(sides[0], cond), b.Eval(sides[1]); sides[1].Bits == 0 {
+			return values[0]
+		}
+	case b.varies(cond):
+		outer, holds := b.vector, b.Let(cond)
+		for i, taken := range []*ir.Expr{holds, ir.Not(holds)} {
+			b.vector.mask, b.vector.sparse = ir.And(b.Active(), taken), true
+			values[i] = b.Eval(sides[i])
+			b.vector = outer
+		}
+		cond = holds
+	default:
+		result := b.Emit(&Stmt{Op: Declare, Dst: &Value{Type: t, Lanes: lanes}})
+		take := func(side *ir.Expr) func() {
+			return func() { b.Emit(&Stmt{Op: Assign, Dst: result, Args: []*Value{b.EvalAs(side, t, lanes)}}) }
+		}
+		if holds := b.Eval(cond); holds.Lanes > 1 { // a guarded load made it a vector
+			return b.choose(ir.Select(b.Name(holds), sides[0], sides[1]))
+		}
+		b.IfElse(cond, take(sides[0]), take(sides[1]))
+		return result
+	}
+	holds := b.Eval(cond)
+	lanes = max(holds.Lanes, values[0].Lanes, values[1].Lanes)
+	return b.apply(ir.OpSelect, t, holds, b.fit(values[0], t, lanes), b.fit(values[1], t, lanes))
+}
+
+// reduce emits a reduction as serial loops, in each lane on its own.
+func (b *Builder) reduce(e *ir.Expr) *Value {
+	body, axes := b.Hoist(e.Args[0], e.Args[1:]...), e.Args[1:]
+	lanes := 1
+	if b.varies(e) || b.vector.sparse {
+		lanes = b.Lanes()
+	}
+	total := b.NewAccumulator(e.Reducer(), body.Type, lanes)
+	b.Nest(ir.Extents(axes), func(index []*ir.Expr) { total.Add(ir.Substitute(body, ir.Bind(axes, index)), index[0]) })
+	return b.Eval(b.Let(total.Result()))
+}
+
+// Hoist evaluates the reductions in e that use none of the axes, and returns e with their results in their place.
+// It leaves those that a select guards.
+func (b *Builder) Hoist(e *ir.Expr, axes ...*ir.Expr) *ir.Expr {
+	hoisted := ir.Bindings{}
+	ir.Visit(func(n *ir.Expr) bool {
+		ready := !n.Uses(axes...) && !slices.ContainsFunc(n.Free(), func(v *ir.Expr) bool { return b.bound[v] == nil && v != b.vector.lane })
+		if n.Op == ir.OpReduce && ready {
+			hoisted[n] = b.Let(n)
+		}
+		return n.HasReduce() && hoisted[n] == nil && n.Op != ir.OpSelect
+	}, e)
+	return ir.Substitute(e, hoisted)
+}
+
+// Accumulator is the running state of a reduction.
+type Accumulator struct {
+	b       *Builder
+	reducer ir.Reducer
+	// Value is the result so far, and Position is where it was found, if the reducer carries an index.
+	Value, Position *ir.Expr
+}
+
+// NewAccumulator declares the state of a reduction over values of type t.
+func (b *Builder) NewAccumulator(r ir.Reducer, t ndarray.DType, lanes int) *Accumulator {
+	a := &Accumulator{b: b, reducer: r, Value: b.Variable(lanes, r.Identity(t))}
+	if r.CarriesIndex() {
+		a.Position = b.Variable(lanes, ir.Int(0))
+	}
+	return a
+}
+
+// Add folds in the value found at a position. Positions must come in order.
+func (a *Accumulator) Add(value, position *ir.Expr) {
+	next := ir.Binary(a.reducer.Op(), a.Value, value)
+	if a.reducer.CarriesIndex() {
+		next = a.b.Let(next)
+		improved := ir.And(ir.Eq(a.Value, a.Value), ir.Not(ir.Eq(next, a.Value)))
+		a.b.Set(a.Position, ir.Select(improved, position, a.Position))
+	}
+	a.b.Set(a.Value, next)
+}
+
+// Result returns what the reduction yields so far.
+func (a *Accumulator) Result() *ir.Expr {
+	if a.reducer.CarriesIndex() {
+		return a.Position
+	}
+	return a.Value
+}
