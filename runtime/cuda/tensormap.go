@@ -60,7 +60,21 @@ func (c *primaryContext) EncodeTensorMap(m *gpu.TensorMap) (encodedMap, error) {
 	if err != nil {
 		return encodedMap{}, fmt.Errorf("tensor map %+v: %w", *m, err)
 	}
+	// Drivers up to CUDA 13.1 can set bit 85 for a tensor under 128 KiB, and copies from it may then
+	// fault. NVIDIA's CUTLASS clears it in the same way.
+	if c.version <= 13010 && span(m) < 128<<10 {
+		encoded[85/8] &^= 1 << (85 % 8)
+	}
 	return *encoded, nil
+}
+
+// span returns the bytes from the tensor's start to the end of its last element.
+func span(m *gpu.TensorMap) int64 {
+	bytes := m.Dims[0] * int64(m.DType.Size())
+	for axis, stride := range m.Strides {
+		bytes += (m.Dims[axis+1] - 1) * stride
+	}
+	return bytes
 }
 
 func wellFormed(m *gpu.TensorMap) bool {

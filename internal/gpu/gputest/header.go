@@ -3,7 +3,9 @@ package gputest
 import (
 	"fmt"
 	"maps"
+	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -25,4 +27,19 @@ func CheckHeader(t *testing.T, header string, flags []string, values map[string]
 	command.Stdin = strings.NewReader(source.String())
 	output, err := command.CombinedOutput()
 	require.NoError(t, err, string(output))
+}
+
+// HIPHeader is AMD's header.
+const HIPHeader = "hip/hip_runtime_api.h"
+
+// HIPFlags returns the C compiler's flags for HIPHeader: that of $ROCM_PATH, of /opt/rocm, or of Debian's package.
+func HIPFlags(t testing.TB) []string {
+	t.Helper()
+	for _, root := range []string{os.Getenv("ROCM_PATH"), "/opt/rocm", "/usr"} {
+		if _, err := os.Stat(filepath.Join(root, "include", HIPHeader)); err == nil {
+			return []string{"-D__HIP_PLATFORM_AMD__", "-I" + filepath.Join(root, "include")}
+		}
+	}
+	testenv.Missing(t, "needs %s: install libamdhip64-dev", HIPHeader)
+	return nil
 }

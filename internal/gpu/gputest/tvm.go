@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -12,6 +13,7 @@ import (
 	"github.com/trivet/trivet/internal/testenv"
 	"github.com/trivet/trivet/ndarray"
 	"github.com/trivet/trivet/runtime"
+	"github.com/trivet/trivet/serialize"
 )
 
 // Releases are the TVM releases that testdata has files from.
@@ -57,5 +59,30 @@ func runTVMKernels(t *testing.T, device ndarray.Device, module *runtime.Module, 
 		Call(t, module, "reverse", y, 96, 96, 384)
 		slices.Reverse(values)
 		require.Equal(t, values, Download[int32](t, y))
+	}
+}
+
+// SavesBack checks that each release's module, loaded from its file or from its stream, saves the bytes that TVM wrote.
+func SavesBack(t *testing.T, kind, codeFile string) {
+	read := func(folder, name string) []byte {
+		data, err := os.ReadFile(filepath.Join(folder, name))
+		require.NoError(t, err)
+		return data
+	}
+	streamFile := strings.TrimSuffix(codeFile, filepath.Ext(codeFile)) + ".bin"
+	for _, release := range Releases {
+		theirs := testenv.Testdata(t, "tvm", release)
+		streamed, err := runtime.LoadBinary(kind, bytes.NewReader(read(theirs, streamFile)))
+		require.NoError(t, err)
+		for _, module := range []*runtime.Module{LoadFile(t, filepath.Join(theirs, codeFile), ""), streamed} {
+			var stream bytes.Buffer
+			require.NoError(t, module.SaveToBinary(&stream))
+			require.Equal(t, read(theirs, streamFile), stream.Bytes(), release)
+			ours := t.TempDir()
+			require.NoError(t, module.SaveToFile(filepath.Join(ours, codeFile), ""))
+			for _, name := range []string{codeFile, serialize.SidecarPath(codeFile)} {
+				require.Equal(t, read(theirs, name), read(ours, name), "%s of %s", name, release)
+			}
+		}
 	}
 }
