@@ -1,0 +1,159 @@
+package onnx
+
+import (
+	"cmp"
+	"math"
+	"slices"
+
+	"github.com/trivet/trivet/ops"
+	"github.com/trivet/trivet/te"
+)
+
+// imageOperators read between the elements of an image.
+var imageOperators = map[string]operator{
+	"AffineGrid": {20, 2, convertAffineGrid},
+	"GridSample": {16, 2, convertGridSample},
+	"Resize":     {10, 4, convertResize},
+	"RoiAlign":   {10, 3, convertRoiAlign},
+	"Upsample":   {9, 2, convertUpsample},
+}
+
+func (n *node) interpolation(fallback string) ops.Interpolation {
+	return choice(n, "mode", fallback, map[string]ops.Interpolation{
+		"nearest": ops.Nearest, "linear": ops.Linear, "bilinear": ops.Linear, "cubic": ops.Cubic, "bicubic": ops.Cubic,
+	})
+}
+
+func convertAffineGrid(n *node) {
+	size := n.sizes(1, "the size")
+	if len(size) < 3 {
+		n.failf("the size %v has no spatial axes", size)
+	}
+	n.yield(ops.AffineGrid(n.input(0), size[2:], ops.GridSampleOptions{AlignCorners: n.flag("align_corners")}))
+}
+
+func convertGridSample(n *node) {
+	n.yield(ops.GridSample(n.input(0), n.input(1), ops.GridSampleOptions{
+		Interpolation: n.interpolation("linear"), AlignCorners: n.flag("align_corners"),
+		Border: choice(n, "padding_mode", "zeros", map[string]ops.Border{
+			"zeros": ops.BorderConstant, "border": ops.BorderEdge, "reflection": ops.BorderReflect,
+		}),
+	}))
+}
+
+func convertRoiAlign(n *node) {
+	fallback := "half_pixel"
+	if n.opset < 16 {
+		fallback = "output_half_pixel"
+	}
+	n.yield(ops.RoiAlign(n.input(0), n.input(1), n.input(2), n.integer("output_height", 1), n.integer("output_width", 1),
+		ops.RoiAlignOptions{
+			Scale: n.float("spatial_scale", 1), Samples: n.integer("sampling_ratio", 0),
+			Max:       choice(n, "mode", "avg", map[string]bool{"avg": false, "max": true}),
+			Unaligned: choice(n, "coordinate_transformation_mode", fallback, map[string]bool{"half_pixel": false, "output_half_pixel": true}),
+		}))
+}
+
+func convertUpsample(n *node) {
+	o := ops.ResizeOptions{Interpolation: n.interpolation("nearest"), Alignment: ops.AlignAsymmetric, Rounding: ops.RoundDown}
+	shape := n.resizeByScales(1, &o)
+	n.yield(ops.Resize(n.input(0), shape, o))
+}
+
+// cropAndResize stands for the one coordinate transformation that is not an ops.Alignment.
+const cropAndResize ops.Alignment = -1
+
+func convertResize(n *node) {
+	if n.opset < 11 {
+		convertUpsample(n)
+		return
+	}
+	const roi, scales, sizes = 1, 2, 3
+	x := n.input(0)
+	o := ops.ResizeOptions{
+		Interpolation: n.interpolation("nearest"), Antialias: n.flag("antialias"), ExcludeOutside: n.flag("exclude_outside"),
+		CubicA: n.float("cubic_coeff_a", -0.75), Outside: n.float("extrapolation_value", 0),
+		Alignment: choice(n, "coordinate_transformation_mode", "half_pixel", map[string]ops.Alignment{
+			"half_pixel": ops.AlignHalfPixel, "half_pixel_symmetric": ops.AlignHalfPixelSymmetric,
+			"pytorch_half_pixel": ops.AlignPyTorch, "align_corners": ops.AlignCorners, "asymmetric": ops.AlignAsymmetric,
+			"tf_half_pixel_for_nn": ops.AlignCentres, "tf_crop_and_resize": cropAndResize,
+		}),
+		Rounding: choice(n, "nearest_mode", "round_prefer_floor", map[string]ops.Rounding{
+			"round_prefer_floor": ops.RoundHalfDown, "round_prefer_ceil": ops.RoundHalfUp, "floor": ops.RoundDown, "ceil": ops.RoundUp,
+		}),
+	}
+	o.CubicA = cmp.Or(o.CubicA, math.SmallestNonzeroFloat64) // to ops, 0 means the default
+	if o.Alignment == cropAndResize {
+		o.Alignment, o.Region = ops.AlignHalfPixel, n.region(roi)
+	}
+	var shape te.Shape
+	if n.has(sizes) && !is(product(n.input(sizes).Shape()), 0) {
+		shape = n.resizeToSizes(sizes, &o)
+	} else {
+		n.ignore("keep_aspect_ratio_policy")
+		shape = n.resizeByScales(scales, &o)
+	}
+	n.yield(ops.Resize(x, shape, o))
+}
+
+// resizedAxes returns the axes that count values are for.
+func (n *node) resizedAxes(count int) []int {
+	rank, listed := n.input(0).Rank(), n.integers("axes")
+	if listed == nil && count != rank {
+		n.failf("there are %d values for %d axes", count, rank)
+	}
+	return n.axesFor(listed, count, rank)
+}
+
+func unitScales(rank int) []ops.Ratio {
+	return slices.Repeat([]ops.Ratio{{Numerator: one, Denominator: one}}, rank)
+}
+
+func (n *node) resizeByScales(input int, o *ops.ResizeOptions) te.Shape {
+	shape, scales := n.input(0).Shape(), n.numbers(input, "the list of scales")
+	o.Scales = unitScales(len(shape))
+	for i, axis := range n.resizedAxes(len(scales)) {
+		scale := ops.NearestRatio(float32(scales[i]))
+		o.Scales[axis], shape[axis] = scale, shape[axis].Mul(scale.Numerator).FloorDiv(scale.Denominator)
+		n.fail(shape[axis].Err())
+	}
+	return shape
+}
+
+func (n *node) resizeToSizes(input int, o *ops.ResizeOptions) te.Shape {
+	x, sizes := n.input(0), n.sizes(input, "the list of sizes")
+	axes := n.resizedAxes(len(sizes))
+	prefer := choice(n, "keep_aspect_ratio_policy", "stretch", map[string]binaryFunc{
+		"stretch": nil, "not_larger": te.Expr.Lt, "not_smaller": te.Expr.Gt,
+	})
+	if prefer == nil {
+		return spread(x.Shape(), sizes, axes)
+	}
+	up, down := sizes[0], x.Dim(axes[0])
+	for i, axis := range axes {
+		better := prefer(sizes[i].Mul(down), up.Mul(x.Dim(axis)))
+		up, down = te.Select(better, sizes[i], up), te.Select(better, x.Dim(axis), down)
+	}
+	shape := x.Shape()
+	o.Scales = unitScales(len(shape))
+	for _, axis := range axes {
+		o.Scales[axis] = ops.Ratio{Numerator: up, Denominator: down}
+		shape[axis] = shape[axis].Mul(up).Mul(two).Add(down).FloorDiv(down.Mul(two))
+	}
+	return shape
+}
+
+// region spreads the region of interest over every axis.
+func (n *node) region(input int) *te.Tensor {
+	roi, rank := n.valid(ops.Reshape(n.input(input), te.Dims(2, -1))), n.input(0).Rank()
+	count, _ := roi.Dim(1).Int()
+	var ends []te.Expr
+	for _, end := range []te.Expr{zero, one} {
+		list := slices.Repeat([]te.Expr{end.Cast(roi.DType())}, rank)
+		for i, axis := range n.resizedAxes(count) {
+			list[axis] = roi.At(end, te.Const(i))
+		}
+		ends = append(ends, list...)
+	}
+	return ops.Reshape(ops.Vector(ends...), te.Dims(2, rank))
+}

@@ -1,0 +1,168 @@
+package onnx
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/trivet/trivet/internal/suggest"
+	"github.com/trivet/trivet/ndarray"
+	"github.com/trivet/trivet/onnx/internal/proto"
+	"github.com/trivet/trivet/te"
+)
+
+// declareInputs binds the graph's inputs, and returns those that remain the function's.
+func (s *scope) declareInputs(inputs []*proto.ValueInfo, given settings) ([]*te.Tensor, error) {
+	for _, in := range inputs {
+		nameSymbols(in)
+	}
+	fixed, err := given.fixedSizes(inputs)
+	if err != nil {
+		return nil, err
+	}
+	var placeholders []*te.Tensor
+	for _, in := range inputs {
+		if array, ok := given.constants[in.Name]; ok {
+			s.values[in.Name] = &value{tensor: te.Constant(in.Name, array)}
+			continue
+		}
+		if _, hasDefault := s.initializers[in.Name]; hasDefault {
+			continue
+		}
+		x, err := placeholder(in, fixed)
+		if err != nil {
+			s.values[in.Name] = s.report(fmt.Sprintf("input %q", in.Name), err)
+			continue
+		}
+		s.values[in.Name] = &value{tensor: x, input: in.Name}
+		placeholders = append(placeholders, x)
+	}
+	return placeholders, nil
+}
+
+// nameSymbols gives each extent that the model leaves open a symbol of its own.
+func nameSymbols(in *proto.ValueInfo) {
+	for axis, dim := range in.Dims {
+		if dim.Value >= 0 {
+			in.Dims[axis].Symbol = ""
+		} else if dim.Symbol == "" || dim.Symbol == "?" {
+			in.Dims[axis].Symbol = fmt.Sprintf("%s[%d]", in.Name, axis)
+		}
+	}
+}
+
+// fixedSize is a symbol's value, and the input that gave it.
+type fixedSize struct {
+	extent int
+	input  string
+}
+
+// fixedSizes checks the options against the inputs, and returns the symbols that they settle.
+func (s settings) fixedSizes(inputs []*proto.ValueInfo) (map[string]fixedSize, error) {
+	byName := map[string]*proto.ValueInfo{}
+	for _, in := range inputs {
+		byName[in.Name] = in
+	}
+	fixed := map[string]fixedSize{}
+	named := slices.Concat(slices.Sorted(maps.Keys(s.shapes)), slices.Sorted(maps.Keys(s.constants)))
+	for _, name := range named {
+		in, ok := byName[name]
+		if !ok {
+			names := slices.Sorted(maps.Keys(byName))
+			return nil, fmt.Errorf("there is no input %q among %q%s", name, names, suggest.Hint(name, names))
+		}
+		shape := s.shapes[name]
+		if array, ok := s.constants[name]; ok {
+			if err := checkConstant(in, array); err != nil {
+				return nil, err
+			}
+			shape = array.Shape()
+		}
+		if err := fixShape(in, shape, fixed); err != nil {
+			return nil, err
+		}
+	}
+	return fixed, nil
+}
+
+func checkConstant(in *proto.ValueInfo, array *ndarray.NDArray) error {
+	dtype, err := in.Type.DType()
+	switch {
+	case err != nil:
+		return fmt.Errorf("input %q: %w", in.Name, err)
+	case array == nil:
+		return fmt.Errorf("the constant for input %q is nil", in.Name)
+	case array.DType() != dtype:
+		return fmt.Errorf("input %q is %v, but its constant is %v", in.Name, dtype, array.DType())
+	}
+	return nil
+}
+
+func fixShape(in *proto.ValueInfo, shape []int, fixed map[string]fixedSize) error {
+	if !in.HasShape {
+		in.HasShape, in.Dims = true, slices.Repeat([]proto.Dim{{Value: -1}}, len(shape))
+		nameSymbols(in)
+	}
+	if len(shape) != len(in.Dims) {
+		return fmt.Errorf("input %q has %d axes, but the shape given is %v", in.Name, len(in.Dims), shape)
+	}
+	for axis, dim := range in.Dims {
+		earlier, settled := fixed[dim.Symbol]
+		switch extent := shape[axis]; {
+		case extent == -1:
+		case extent < 0:
+			return fmt.Errorf("the shape %v given for input %q has a negative extent", shape, in.Name)
+		case dim.Symbol == "" && int64(extent) != dim.Value:
+			return fmt.Errorf("the model fixes axis %d of input %q at %d, not %d: export it with that axis dynamic",
+				axis, in.Name, dim.Value, extent)
+		case settled && earlier.extent != extent:
+			return fmt.Errorf("size %q is %d in input %q, but %d in input %q", dim.Symbol, earlier.extent, earlier.input, extent, in.Name)
+		case dim.Symbol != "":
+			fixed[dim.Symbol] = fixedSize{extent, in.Name}
+		}
+	}
+	return nil
+}
+
+func placeholder(in *proto.ValueInfo, fixed map[string]fixedSize) (*te.Tensor, error) {
+	if in.Container != "" {
+		return nil, fmt.Errorf("%w %s", proto.ErrType, in.Container)
+	}
+	dtype, err := in.Type.DType()
+	if err != nil {
+		return nil, err
+	}
+	if !in.HasShape {
+		return nil, errNoShape
+	}
+	shape := make(te.Shape, len(in.Dims))
+	for axis, dim := range in.Dims {
+		if size, ok := fixed[dim.Symbol]; ok {
+			shape[axis] = te.Const(size.extent)
+		} else if dim.Symbol != "" {
+			shape[axis] = te.Size(dim.Symbol)
+		} else {
+			shape[axis] = te.Const(dim.Value)
+		}
+	}
+	x := te.Placeholder(in.Name, dtype, shape...)
+	return x, x.Err()
+}
+
+// typicalSizes guesses what to schedule for: a batch of one, and images of the usual size.
+func typicalSizes(inputs []*te.Tensor) map[string]int {
+	typical := map[string]int{}
+	for _, x := range inputs {
+		for axis, extent := range x.Shape() {
+			if _, constant := extent.Int(); constant {
+				continue
+			}
+			if axis == 0 && x.Rank() > 1 {
+				typical[extent.String()] = 1
+			} else if x.Rank() == 4 {
+				typical[extent.String()] = 224
+			}
+		}
+	}
+	return typical
+}

@@ -1,0 +1,96 @@
+// Package onnx imports ONNX models as tensor expressions, ready to be compiled or wrapped in more Go code.
+//
+// It reads opsets 11 to 29, and older ones wherever it knows an operator's older meaning. Symbolic input sizes
+// stay symbolic, and the shape arithmetic in a graph becomes arithmetic on them. Everything that keeps a model
+// from being imported is reported in one error, by node name.
+//
+// A model is untrusted data: a damaged or hostile file gives an error.
+package onnx
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/trivet/trivet/ndarray"
+	"github.com/trivet/trivet/onnx/internal/proto"
+	"github.com/trivet/trivet/te"
+)
+
+// Option changes how a model is imported.
+type Option func(*settings)
+
+type settings struct {
+	shapes    map[string][]int
+	constants map[string]*ndarray.NDArray
+}
+
+// WithShape fixes the shape of an input. The symbolic sizes that it settles are fixed in the other inputs too.
+// An extent of −1 stays as the model declares it.
+func WithShape(input string, shape ...int) Option {
+	return func(s *settings) { s.shapes[input] = slices.Clone(shape) }
+}
+
+// WithConstant replaces an input with a constant, which an input whose values decide a shape has to be.
+// The array is not copied, and must not change afterwards.
+func WithConstant(input string, value *ndarray.NDArray) Option {
+	return func(s *settings) { s.constants[input] = value }
+}
+
+// ReadFile imports the model at path as a function named "main", with the model's own names for its inputs and
+// outputs. Weights in external data files are read from the model's folder, and from nowhere outside it.
+func ReadFile(path string, options ...Option) (*te.Func, error) {
+	if info, err := os.Stat(path); err == nil && info.Size() > proto.MaxFileSize {
+		return nil, fmt.Errorf("import %s: it is over 2 GiB, which no ONNX file is: save the weights as external data", path)
+	}
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return nil, fmt.Errorf("import ONNX model: %w", err)
+	}
+	fn, err := importModel(data, proto.NewFolder(filepath.Dir(path)), options)
+	if err != nil {
+		return nil, fmt.Errorf("import %s: %w", path, err)
+	}
+	return fn, nil
+}
+
+// Read is [ReadFile] for a model that holds all its weights.
+func Read(r io.Reader, options ...Option) (*te.Func, error) {
+	data, err := io.ReadAll(io.LimitReader(r, proto.MaxFileSize))
+	if err != nil {
+		return nil, fmt.Errorf("import ONNX model: %w", err)
+	}
+	fn, err := importModel(data, nil, options)
+	if err != nil {
+		return nil, fmt.Errorf("import ONNX model: %w", err)
+	}
+	return fn, nil
+}
+
+func importModel(data []byte, folder *proto.Folder, options []Option) (*te.Func, error) {
+	model, err := proto.DecodeModel(data)
+	if err != nil {
+		return nil, err
+	}
+	s := settings{shapes: map[string][]int{}, constants: map[string]*ndarray.NDArray{}}
+	for _, option := range options {
+		option(&s)
+	}
+	im, err := newImporter(model, folder)
+	if err != nil {
+		return nil, err
+	}
+	main := im.newScope(nil, model.Opsets, model.Graph.Nodes, model.Graph.Initializers)
+	inputs, err := main.declareInputs(model.Graph.Inputs, s)
+	if err != nil {
+		return nil, err
+	}
+	outputs := main.outputs(model.Graph.Outputs)
+	if len(im.problems) > 0 {
+		return nil, im.problems
+	}
+	fn := te.NewFunc("main", inputs, outputs...).Typical(typicalSizes(inputs))
+	return fn, fn.Err()
+}

@@ -1,0 +1,68 @@
+package onnx
+
+import (
+	"fmt"
+	"maps"
+	"math"
+
+	"github.com/trivet/trivet/onnx/internal/proto"
+)
+
+// newestOpset is the last version of the standard whose changes have been taken in.
+const newestOpset = 29
+
+// variadic is the maxInputs of an operator that takes any number.
+const variadic = math.MaxInt
+
+// operator is how nodes of one type become tensors.
+type operator struct {
+	since     int // the oldest opset whose meaning convert has
+	maxInputs int
+	convert   func(*node)
+}
+
+// operators holds the standard domain. It is filled by init because If, which it lists, converts nodes in turn.
+var operators = map[string]operator{}
+
+func init() {
+	for _, family := range []map[string]operator{
+		elementwiseOperators, valueOperators, shapeOperators, indexOperators, reductionOperators, windowOperators,
+		normOperators, attentionOperators, imageOperators, signalOperators, sequenceOperators,
+		{"If": {1, 1, convertIf}},
+	} {
+		maps.Copy(operators, family)
+	}
+}
+
+const (
+	dataDependent = "the shape of its result depends on data"
+	loops         = "loops are not compiled"
+	quantised     = "export the model without quantisation"
+)
+
+// whyNot explains the operators that models most often stumble on.
+var whyNot = map[string]string{
+	"NonMaxSuppression": dataDependent + "; export the model without it, and add ops.NonMaxSuppression in Go",
+	"NonZero":           dataDependent, "Compress": dataDependent, "Unique": dataDependent,
+	"Loop": loops, "Scan": loops, "SequenceMap": loops, "LSTM": loops, "GRU": loops, "RNN": loops,
+	"QuantizeLinear": quantised, "DequantizeLinear": quantised, "DynamicQuantizeLinear": quantised,
+	"QLinearConv": quantised, "QLinearMatMul": quantised, "ConvInteger": quantised, "MatMulInteger": quantised,
+}
+
+func findOperator(id proto.OperatorID, opset int) (operator, error) {
+	op, ok := operators[id.Name]
+	switch {
+	case id.Domain == "com.microsoft":
+		return op, fmt.Errorf("%w %q: export the model without ONNX Runtime's optimiser", errOperator, id)
+	case id.Domain == "" && whyNot[id.Name] != "":
+		return op, fmt.Errorf("%w %q: %s", errOperator, id, whyNot[id.Name])
+	case id.Domain != "" || !ok:
+		return op, fmt.Errorf("%w %q", errOperator, id)
+	case opset < op.since:
+		return op, fmt.Errorf("%w %q in opset %d: it is read from opset %d on, so export the model for a newer one",
+			errOperator, id, opset, op.since)
+	case opset > newestOpset:
+		return op, fmt.Errorf("opset %d is newer than %d, the newest supported: export the model for an older one", opset, newestOpset)
+	}
+	return op, nil
+}
