@@ -177,11 +177,17 @@ func accumulated(o Operand, bit bool) Operand {
 	return o
 }
 
+// modeRegister is the hardware register that holds the rounding and denormal modes.
+const modeRegister = 1
+
 func (d *decoder) scalar() {
 	d.Dst = d.scalarRegister(d.field(22, 16), d.op.dst)
 	switch {
 	case d.Encoding == SOPK || d.Encoding == SOPP:
 		d.Imm = int32(d.signedField(15, 0))
+		if containsAny(d.Name, "getreg", "setreg") && d.field(5, 0) != modeRegister {
+			d.refuse("hardware register %d is not supported", d.field(5, 0))
+		}
 		if d.op.literal == 0 {
 			d.Src[0] = d.operand(codeLiteral, b32)
 		}

@@ -85,6 +85,8 @@ func (d *decoder) bufferMemory() {
 	m := d.Memory
 	m.cache = [3]bool{d.flag(14), d.flag(17), d.flag(15)}
 	if m.Action == Fence {
+		hasScope := d.Processor == GFX942 && !strings.Contains(d.Name, "wbinvl1")
+		m.cache = [3]bool{hasScope && m.cache[0], false, hasScope && m.cache[2]}
 		return
 	}
 	d.refuseModifier(d.flag(16), "lds")

@@ -161,7 +161,7 @@ func (d *decoder) packed() {
 			present |= 1 << i
 			d.Src[i] = d.operandOf(d.field(40+9*i, 32+9*i), t, words)
 		}
-		d.Src[i].Neg = d.flag(61 + i)
+		d.Src[i].Neg, d.Src[i].isPacked = d.flag(61+i), isPacked
 		d.refuseModifier((d.Src[i].Neg || d.NegHi>>i&1 != 0) && (t.Class != Float || !isPacked && !isMixed), "neg_lo or neg_hi")
 		if isMixed { // The bits for the high result are free, so they give each source an abs and a type.
 			d.Src[i].Abs = d.NegHi>>i&1 != 0
@@ -182,6 +182,7 @@ func (d *decoder) packed() {
 		}
 	default:
 		d.refuseModifier(d.OpSel != 0 || d.OpSelHi != present, "op_sel")
+		d.refuseModifier(d.Clamp && strings.HasPrefix(d.Name, "v_accvgpr"), "clamp")
 	}
 	d.vectorResult(d.field(7, 0))
 }

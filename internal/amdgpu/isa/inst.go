@@ -123,6 +123,8 @@ type Operand struct {
 	Literal uint32 // the word after the instruction, for a constant that is not inline
 	// Abs applies before Neg. Both act on the sign bit.
 	Abs, Neg bool
+
+	isPacked bool
 }
 
 // Inst is one decoded instruction.
@@ -157,6 +159,9 @@ type Inst struct {
 
 	hasTwoForms bool // the opcode exists in 32 and 64 bits, so the mnemonic says which
 }
+
+// ModeBits returns the bits of the mode register that s_getreg or s_setreg touches.
+func (in *Inst) ModeBits() (shift, width int) { return int(in.Imm >> 6 & 31), int(in.Imm>>11&31) + 1 }
 
 // Part is a part of a register: bytes 0 to 3, then the two halves, then all of it.
 type Part uint8

@@ -133,8 +133,8 @@ var listings = map[Encoding]listing{
 		0xde: `ds_write_b96 ds_write_b128`,
 		0xfe: `ds_read_b96 ds_read_b128`,
 	},
-	Flat:    {0x10: prefixed("flat_", transfers), 0x40: prefixed("flat_atomic_", atomics)},
-	Global:  {0x10: prefixed("global_", transfers), 0x40: prefixed("global_atomic_", atomics)},
+	Flat:    {0x10: prefixed("flat_", transfers), 0x40: prefixed("flat_atomic_", atomics), 0x4d: `flat_atomic_add_f32|- flat_atomic_pk_add_f16|-`},
+	Global:  {0x10: prefixed("global_", transfers), 0x40: prefixed("global_atomic_", atomics), 0x4d: `global_atomic_add_f32 global_atomic_pk_add_f16`},
 	Scratch: {0x10: prefixed("scratch_", transfers)},
 	MUBUF: {
 		0x10: prefixed("buffer_", transfers),
@@ -148,5 +148,5 @@ const transfers = `load_ubyte load_sbyte load_ushort load_sshort load_dword load
 	load_ubyte_d16 load_ubyte_d16_hi load_sbyte_d16 load_sbyte_d16_hi load_short_d16 load_short_d16_hi`
 
 const atomics = `swap cmpswap add sub smin umin smax umax and or xor inc dec
-	add_f32 pk_add_f16 add_f64 min_f64 max_f64 pk_add_bf16|- - - - - - - - - - - - - -
+	- - add_f64 min_f64 max_f64 pk_add_bf16|- - - - - - - - - - - - - -
 	swap_x2 cmpswap_x2 add_x2 sub_x2 smin_x2 umin_x2 smax_x2 umax_x2 and_x2 or_x2 xor_x2 inc_x2 dec_x2`

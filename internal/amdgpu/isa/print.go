@@ -97,6 +97,8 @@ func (o Operand) constantText() string {
 	for i, x := range inlineFloats {
 		switch {
 		case value != floatBits(x, o.Type):
+		case o.Type.Bits == 16 && o.Type.Class != Float && !o.isPacked:
+			return fmt.Sprintf("%#x", floatBits(x, F16))
 		case codeFirstFloat+i != codeInverse2Pi:
 			return strconv.FormatFloat(x, 'f', 1, 64)
 		default:
@@ -131,24 +133,12 @@ func (a *assembly) modifier(present bool, format string, args ...any) {
 	}
 }
 
-// Register returns the hardware register of s_getreg and s_setreg, and the bits of it that they touch.
-func (in *Inst) Register() (id, shift, width int) {
-	return int(in.Imm & 63), int(in.Imm >> 6 & 31), int(in.Imm>>11&31) + 1
-}
-
-// ModeRegister is the hardware register that holds the rounding and denormal modes.
-const ModeRegister = 1
-
 func (in *Inst) registerText() string {
-	id, shift, width := in.Register()
-	name := strconv.Itoa(id)
-	if id == ModeRegister {
-		name = "HW_REG_MODE"
-	}
+	shift, width := in.ModeBits()
 	if shift == 0 && width == 32 {
-		return fmt.Sprintf("hwreg(%s)", name)
+		return "hwreg(HW_REG_MODE)"
 	}
-	return fmt.Sprintf("hwreg(%s, %d, %d)", name, shift, width)
+	return fmt.Sprintf("hwreg(HW_REG_MODE, %d, %d)", shift, width)
 }
 
 func (a *assembly) scalar(in *Inst) {
@@ -172,8 +162,10 @@ func (a *assembly) scalar(in *Inst) {
 		a.operand("gpr_idx(%s)", strings.Join(indexed, ","))
 	case in.Encoding == SOPK && !strings.HasPrefix(in.Name, "s_setreg"):
 		a.operand("%#x", imm)
-	case containsAny(in.Name, "branch", "s_nop", "s_sleep", "s_setprio", "s_trap"):
+	case strings.Contains(in.Name, "branch") || in.Name == "s_endpgm" && imm != 0:
 		a.operand("%d", imm)
+	case containsAny(in.Name, "s_nop", "s_sleep", "s_setprio", "s_trap"):
+		a.present(Operand{Place: Constant, Index: codeLiteral, Literal: uint32(imm)})
 	}
 }
 
@@ -197,6 +189,10 @@ func (a *assembly) vector(in *Inst) {
 		sources++
 		if isPacked && src.Neg {
 			src.Neg, negated = false, negated|1<<i
+		}
+		if src.Index == codeLiteral && src.Place == Constant && containsAny(in.Name, "mk_", "ak_") {
+			a.operand("%#x", src.Literal)
+			continue
 		}
 		a.source(src, in.SDWA != nil && i < 2 && in.SDWA.SignExtend[i])
 	}

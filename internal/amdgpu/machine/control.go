@@ -99,12 +99,9 @@ func supportsMode(mode uint32) bool {
 }
 
 func modeStep(in *isa.Inst, initial uint32) step {
-	id, shift, width := in.Register()
+	shift, width := in.ModeBits()
 	mask := uint32((uint64(1)<<width - 1) << shift)
-	switch {
-	case id != isa.ModeRegister:
-		return func(w *wave) { w.fail("hardware register %d is not supported", id) }
-	case in.Name == "s_getreg_b32":
+	if in.Name == "s_getreg_b32" {
 		return func(w *wave) { w.sgpr[in.Dst.Index] = w.mode & mask >> shift }
 	}
 	read := scalarReader(in.Dst)

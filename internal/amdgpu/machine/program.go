@@ -101,3 +101,12 @@ func (k *Kernel) describe(address uint64) string {
 	}
 	return text
 }
+
+// Supports returns nil if the machine can run an instruction.
+func Supports(in *isa.Inst) error {
+	if isIdle(in) || jumpStep(in, 0) != nil {
+		return nil
+	}
+	_, err := translator{processor: in.Processor}.step(in, 0)
+	return err
+}
