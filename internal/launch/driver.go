@@ -32,6 +32,12 @@ type Stream interface {
 	// Time returns how long the device took over what work queued on the stream. A device whose times mean
 	// nothing, such as an emulator, returns an error.
 	Time(work func() error) (time.Duration, error)
+	// Status returns the stream's status word, and its address for kernels.
+	Status() (word *int32, address uintptr, err error)
+	// Upload queues a copy to the device.
+	Upload(dst uintptr, src []byte) error
+	// Download queues a copy from the device, which the next Synchronize completes.
+	Download(dst []byte, src uintptr) error
 	Close() error
 }
 
@@ -57,33 +63,11 @@ func DriverFor(kind ndarray.DeviceKind) (Driver, error) {
 // NewStream returns a new stream on device.
 func NewStream(device ndarray.Device) (Stream, error) {
 	if device.Kind == ndarray.CPU {
-		return HostStream{}, nil
+		return new(hostStream), nil
 	}
 	driver, err := DriverFor(device.Kind)
 	if err != nil {
 		return nil, err
 	}
 	return driver.NewStream(device.ID)
-}
-
-// HostStream is the CPU's stream, on which work is complete as soon as it is queued.
-type HostStream struct{}
-
-// Device returns the CPU.
-func (HostStream) Device() ndarray.Device { return ndarray.Device{} }
-
-// Handle returns 0.
-func (HostStream) Handle() uintptr { return 0 }
-
-// Synchronize has nothing to wait for.
-func (HostStream) Synchronize() error { return nil }
-
-// Close has nothing to free.
-func (HostStream) Close() error { return nil }
-
-// Time uses the wall clock.
-func (HostStream) Time(work func() error) (time.Duration, error) {
-	start := time.Now()
-	err := work()
-	return time.Since(start), err
 }

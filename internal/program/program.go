@@ -60,7 +60,8 @@ type Step struct {
 	Args   []Arg
 	// When skips the step for sizes that make it zero. So does a kernel's empty grid.
 	When Size
-	// Grid counts blocks on a GPU. On the CPU, Grid[0] counts tasks, which threads claim in order.
+	// Grid counts blocks on a GPU. On the CPU, Grid[0] counts independent tasks: each thread starts on a
+	// contiguous share of them, in order, and then takes from the others' shares.
 	Grid  [3]Size
 	Block [3]int
 	// Local is the bytes of dynamic shared memory for each block, or of local memory for each CPU thread.

@@ -10,8 +10,12 @@ import (
 	"github.com/vmihailenco/msgpack/v5"
 )
 
-// MaxDepth is the deepest nesting of arrays and maps that Unmarshal accepts.
-const MaxDepth = 32
+// Limits on what Unmarshal accepts.
+const (
+	MaxDepth = 32 // of arrays and maps inside one another
+	// MaxElements counts the elements of all arrays together: one byte of input can stand for a large struct.
+	MaxElements = 1 << 21
+)
 
 // Marshal encodes v compactly: structs as maps, without their zero fields. Maps have no fixed order, so
 // anything whose bytes must repeat uses structs and slices.
@@ -26,8 +30,8 @@ func Marshal(v any) ([]byte, error) {
 
 // Unmarshal decodes the first value in data into v, which is a pointer. Unknown fields are skipped.
 func Unmarshal(data []byte, v any) (err error) {
-	if _, err := skip(data, 0); err != nil {
-		return fmt.Errorf("malformed MessagePack: %w", err)
+	if err := Check(data); err != nil {
+		return err
 	}
 	defer func() { // the library panics on some well-formed values, such as an array used as a map's key
 		if cause := recover(); cause != nil {
@@ -37,10 +41,20 @@ func Unmarshal(data []byte, v any) (err error) {
 	return msgpack.Unmarshal(data, v)
 }
 
+// Check returns an error unless the first value in data is whole and within the limits.
+func Check(data []byte) error {
+	if _, err := new(walker).skip(data, 0); err != nil {
+		return fmt.Errorf("malformed MessagePack: %w", err)
+	}
+	return nil
+}
+
 var errCut = errors.New("a value is longer than the bytes left")
 
+type walker struct{ elements uint64 }
+
 // skip returns what follows the first value in data.
-func skip(data []byte, depth int) ([]byte, error) {
+func (w *walker) skip(data []byte, depth int) ([]byte, error) {
 	if depth > MaxDepth {
 		return nil, fmt.Errorf("nested more than %d deep", MaxDepth)
 	}
@@ -56,6 +70,7 @@ func skip(data []byte, depth int) ([]byte, error) {
 		children = 2 * uint64(code&0x0f)
 	case code <= 0x9f: // short array
 		children = uint64(code & 0x0f)
+		w.elements += children
 	case code <= 0xbf: // short string
 		payload = uint64(code & 0x1f)
 	case code >= 0xc4 && code <= 0xc6: // bytes
@@ -68,6 +83,7 @@ func skip(data []byte, depth int) ([]byte, error) {
 		payload, data, err = length(data, 1<<(code-0xd9))
 	case code == 0xdc, code == 0xdd: // arrays
 		children, data, err = length(data, 2<<(code-0xdc))
+		w.elements += children
 	case code == 0xde, code == 0xdf: // maps
 		children, data, err = length(data, 2<<(code-0xde))
 		children *= 2
@@ -77,9 +93,12 @@ func skip(data []byte, depth int) ([]byte, error) {
 	if err != nil || payload+children > uint64(len(data)) {
 		return nil, errCut
 	}
+	if w.elements > MaxElements {
+		return nil, fmt.Errorf("more than %d array elements", MaxElements)
+	}
 	data = data[payload:]
 	for range children {
-		if data, err = skip(data, depth+1); err != nil {
+		if data, err = w.skip(data, depth+1); err != nil {
 			return nil, err
 		}
 	}

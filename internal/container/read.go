@@ -1,0 +1,237 @@
+package container
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"math"
+	"os"
+	"runtime"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/trivet/trivet/internal/hostmem"
+	"github.com/trivet/trivet/internal/safepack"
+)
+
+// ErrNotModule is the error of a file that does not start with Magic.
+var ErrNotModule = errors.New("not a Trivet module")
+
+// Reader gives access to the sections of a file.
+type Reader struct {
+	source   io.ReaderAt
+	sections []section
+	offsets  []int64
+	taken    []bool
+}
+
+// Open checks the preamble and header of a file of the given kind, and returns what the header holds.
+func Open[T any](source *io.SectionReader, kind string) (*Reader, T, error) {
+	var h header[T]
+	encoded, err := readHeader(source)
+	if err != nil {
+		return nil, h.Contents, err
+	}
+	if err := safepack.Unmarshal(encoded, &h); err != nil {
+		return nil, h.Contents, damaged("its header: %w", err)
+	}
+	if h.Kind != kind {
+		return nil, h.Contents, fmt.Errorf("it holds a %.20q module, not a %q one", h.Kind, kind)
+	}
+	r := &Reader{source: source, sections: h.Sections, taken: make([]bool, len(h.Sections))}
+	offset := Padded(preambleSize + int64(len(encoded)))
+	for i, entry := range h.Sections {
+		if entry.Size < 0 || entry.Size > source.Size()-offset {
+			return nil, h.Contents, damaged("section %d runs past its end", i)
+		}
+		r.offsets = append(r.offsets, offset)
+		offset += Padded(entry.Size)
+	}
+	if offset != source.Size() {
+		return nil, h.Contents, damaged("its sections end at byte %d of %d", offset, source.Size())
+	}
+	return r, h.Contents, nil
+}
+
+func readHeader(source *io.SectionReader) ([]byte, error) {
+	preamble := make([]byte, min(source.Size(), preambleSize))
+	if err := readAt(source, preamble, 0); err != nil {
+		return nil, err
+	}
+	total, err := checkPreamble(preamble)
+	switch {
+	case err != nil:
+		return nil, err
+	case total > source.Size():
+		return nil, cut(source.Size(), total)
+	case total < source.Size():
+		return nil, damaged("it has %d bytes, and should have %d", source.Size(), total)
+	}
+	size := binary.LittleEndian.Uint64(preamble[24:])
+	if size > maxHeaderSize || Padded(preambleSize+int64(size)) > total {
+		return nil, damaged("its header claims %d bytes, and the limit is %d", size, min(total, maxHeaderSize))
+	}
+	padded := make([]byte, Padded(preambleSize+int64(size))-preambleSize)
+	if err := readAt(source, padded, preambleSize); err != nil {
+		return nil, err
+	}
+	if checksum(0, preamble[16:], padded) != binary.LittleEndian.Uint32(preamble[12:]) {
+		return nil, damaged("the checksum of its header is wrong")
+	}
+	return padded[:size], nil
+}
+
+// checkPreamble returns the size that the file claims.
+func checkPreamble(preamble []byte) (int64, error) {
+	switch known := min(len(preamble), len(Magic)); {
+	case len(preamble) == 0:
+		return 0, fmt.Errorf("%w: it is empty", ErrNotModule)
+	case bytes.HasPrefix(preamble, []byte("version https://git-lfs")):
+		return 0, fmt.Errorf("%w: it is a Git LFS pointer; fetch the file with git lfs pull", ErrNotModule)
+	case string(preamble[:known]) != Magic[:known]:
+		return 0, fmt.Errorf("%w: it starts with %q; trivet compile makes a module from a model", ErrNotModule, preamble[:known])
+	case len(preamble) < preambleSize:
+		return 0, fmt.Errorf("the module is cut short: it has only %d bytes", len(preamble))
+	}
+	if version := binary.LittleEndian.Uint32(preamble[8:]); version != Version {
+		return 0, fmt.Errorf("the module has format version %d, and this release reads %d: upgrade Trivet, or compile it again", version, Version)
+	}
+	return int64(min(binary.LittleEndian.Uint64(preamble[16:]), math.MaxInt64)), nil
+}
+
+// Size returns the bytes in a section.
+func (r *Reader) Size(number int) (int64, error) {
+	if number < 0 || number >= len(r.sections) {
+		return 0, damaged("it refers to section %d of %d", number, len(r.sections))
+	}
+	return r.sections[number].Size, nil
+}
+
+// Read returns a section. It refuses to do so twice, so that a small file cannot stand for much memory.
+func (r *Reader) Read(number int) ([]byte, error) {
+	size, err := r.Size(number)
+	if err != nil {
+		return nil, err
+	}
+	if r.taken[number] {
+		return nil, damaged("it uses section %d twice", number)
+	}
+	r.taken[number] = true
+	if err := hostmem.Check(int(Padded(size))); err != nil {
+		return nil, err
+	}
+	data := make([]byte, Padded(size))
+	return data[:size:size], r.fill(number, data)
+}
+
+// ReadInto reads sections one after another into dst, each with its padding. Size has accepted their numbers.
+func (r *Reader) ReadInto(dst []byte, numbers []int) error {
+	const leastForAThread, mostThreads = 4 << 20, 8
+	share := max(len(dst)/min(runtime.GOMAXPROCS(0), mostThreads), leastForAThread)
+	var group errgroup.Group
+	for len(numbers) > 0 {
+		count, size := 0, 0
+		for ; count < len(numbers) && size < share; count++ {
+			size += int(Padded(r.sections[numbers[count]].Size))
+		}
+		batch, part := numbers[:count], dst[:size]
+		numbers, dst = numbers[count:], dst[size:]
+		group.Go(func() error {
+			for _, number := range batch {
+				padded := Padded(r.sections[number].Size)
+				if err := r.fill(number, part[:padded]); err != nil {
+					return err
+				}
+				part = part[padded:]
+			}
+			return nil
+		})
+	}
+	return group.Wait()
+}
+
+// fill sums each piece as it arrives, while it is still in the cache.
+func (r *Reader) fill(number int, dst []byte) error {
+	const pieceSize = 256 << 10
+	var crc uint32
+	for start := 0; start < len(dst); start += pieceSize {
+		piece := dst[start:min(start+pieceSize, len(dst))]
+		if err := readAt(r.source, piece, r.offsets[number]+int64(start)); err != nil {
+			return err
+		}
+		crc = checksum(crc, piece)
+	}
+	if crc != r.sections[number].CRC {
+		return damaged("the checksum of section %d, at byte %d, is wrong", number, r.offsets[number])
+	}
+	return nil
+}
+
+func readAt(source io.ReaderAt, dst []byte, offset int64) error {
+	n, err := source.ReadAt(dst, offset)
+	switch {
+	case n == len(dst):
+		return nil
+	case errors.Is(err, io.EOF):
+		return fmt.Errorf("the module was cut short at byte %d while it was being read", offset+int64(n))
+	}
+	return err
+}
+
+// FromBytes returns the source for a file that is in memory.
+func FromBytes(data []byte) *io.SectionReader {
+	return io.NewSectionReader(bytes.NewReader(data), 0, int64(len(data)))
+}
+
+// FromStream reads exactly one file from a stream. Memory grows only as bytes arrive.
+func FromStream(stream io.Reader) (*io.SectionReader, error) {
+	var data bytes.Buffer
+	if _, err := data.ReadFrom(io.LimitReader(stream, preambleSize)); err != nil {
+		return nil, err
+	}
+	total, err := checkPreamble(data.Bytes())
+	if err != nil {
+		return nil, err
+	}
+	if _, err := data.ReadFrom(io.LimitReader(stream, total-preambleSize)); err != nil {
+		return nil, err
+	}
+	return FromBytes(data.Bytes()), nil
+}
+
+// FromFile returns the source for an open file, which may be a pipe.
+func FromFile(file fs.File) (*io.SectionReader, error) {
+	info, err := file.Stat()
+	if err != nil {
+		return nil, err
+	}
+	if seekable, ok := file.(io.ReaderAt); ok && info.Mode().IsRegular() {
+		return io.NewSectionReader(seekable, 0, info.Size()), nil
+	}
+	return FromStream(file)
+}
+
+// ReadFile calls read with the source for the file at path.
+func ReadFile[T any](path string, read func(*io.SectionReader) (T, error)) (result T, err error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return result, errors.Unwrap(err) // callers name the path
+	}
+	defer file.Close()
+	source, err := FromFile(file)
+	if err != nil {
+		return result, err
+	}
+	return read(source)
+}
+
+func cut(size, total int64) error {
+	return fmt.Errorf("the module is cut short or damaged: it has %d of %d bytes", size, total)
+}
+
+func damaged(format string, args ...any) error {
+	return fmt.Errorf("the module is damaged: "+format, args...)
+}

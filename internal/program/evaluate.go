@@ -1,0 +1,108 @@
+package program
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"strconv"
+)
+
+// ErrOverflow is the error of symbols so large that a size leaves 64 bits.
+var ErrOverflow = errors.New("a size overflows 64 bits")
+
+// Evaluate returns the value of each of Sizes. The function is valid, and there is a value for each symbol.
+func (f *Function) Evaluate(symbols []int64) ([]int64, error) {
+	values := make([]int64, len(f.Sizes))
+	for i, op := range f.Sizes {
+		switch op.Code {
+		case SizeConst:
+			values[i] = op.A
+		case SizeSymbol:
+			values[i] = symbols[op.A]
+		default:
+			var fits bool
+			if values[i], fits = op.Code.apply(values[op.A], values[op.B]); !fits {
+				return nil, ErrOverflow
+			}
+		}
+	}
+	return values, nil
+}
+
+func (code SizeCode) apply(a, b int64) (result int64, fits bool) {
+	switch code {
+	case SizeAdd:
+		return a + b, (a+b > a) == (b > 0)
+	case SizeMul:
+		return a * b, b == 0 || a*b/b == a && (a != math.MinInt64 || b != -1)
+	case SizeDiv, SizeMod:
+		if b == 0 {
+			return 0, true
+		}
+		quotient, remainder := a/b, a%b
+		if remainder != 0 && (remainder < 0) != (b < 0) {
+			quotient, remainder = quotient-1, remainder+b
+		}
+		if code == SizeMod {
+			return remainder, true
+		}
+		return quotient, a != math.MinInt64 || b != -1
+	case SizeMin:
+		return min(a, b), true
+	case SizeMax:
+		return max(a, b), true
+	}
+	if code == SizeLess && a < b || code == SizeEqual && a == b {
+		return 1, true
+	}
+	return 0, true
+}
+
+var sizeFormats = [...]string{
+	SizeAdd: "(%s + %s)", SizeMul: "(%s * %s)", SizeDiv: "(%s / %s)", SizeMod: "(%s %% %s)",
+	SizeMin: "min(%s, %s)", SizeMax: "max(%s, %s)", SizeLess: "(%s < %s)", SizeEqual: "(%s == %s)",
+}
+
+// Formula spells a size for people, such as "batch" or "(height + 1) / 2". A long one is cut short.
+func (f *Function) Formula(size Size) string {
+	const longest = 24 // operations; sizes share their parts, so the full text could be exponential
+	budget := longest
+	var spell func(position int64) string
+	spell = func(position int64) string {
+		switch op := f.Sizes[position]; {
+		case op.Code == SizeConst:
+			return strconv.FormatInt(op.A, 10)
+		case op.Code == SizeSymbol:
+			return f.Symbols[op.A].Name
+		case budget == 0:
+			return "..."
+		default:
+			budget--
+			return fmt.Sprintf(sizeFormats[op.Code], spell(op.A), spell(op.B))
+		}
+	}
+	text := spell(int64(size))
+	if budget < longest && text[0] == '(' {
+		return text[1 : len(text)-1]
+	}
+	return text
+}
+
+// Place is an axis of an input.
+type Place struct{ Input, Axis int }
+
+// Places returns the first axis that gives each symbol its value. Input is -1 for a symbol that has none.
+func (f *Function) Places() []Place {
+	places := make([]Place, len(f.Symbols))
+	for i := range places {
+		places[i].Input = -1
+	}
+	for input, param := range f.Inputs {
+		for axis, size := range param.Shape {
+			if op := f.Sizes[size]; op.Code == SizeSymbol && places[op.A].Input < 0 {
+				places[op.A] = Place{input, axis}
+			}
+		}
+	}
+	return places
+}

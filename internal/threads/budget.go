@@ -1,0 +1,110 @@
+// Package threads holds the process's one budget of threads for native code on the CPU. Callers wait for
+// it in Go, where waiting takes no OS thread, and what they leave free is lent to runs as helpers.
+package threads
+
+import (
+	"container/list"
+	"context"
+	"runtime"
+	"sync"
+	"sync/atomic"
+)
+
+var (
+	mutex   sync.Mutex
+	busy    int       // threads taken
+	waiters list.List // of chan struct{}, oldest first
+	limit   atomic.Int64
+	spare   atomic.Bool // whether a thread was free when the budget last changed
+	wanted  struct {
+		_     [128]byte // helpers read it between tasks, so it has a cache line to itself
+		count atomic.Int32
+		_     [128]byte
+	}
+)
+
+// Limit returns the size of the budget.
+func Limit() int {
+	if n := limit.Load(); n > 0 {
+		return int(n)
+	}
+	return runtime.GOMAXPROCS(0)
+}
+
+// SetLimit sets the size of the budget. Zero or less means GOMAXPROCS.
+func SetLimit(n int) {
+	limit.Store(int64(n))
+	mutex.Lock()
+	defer mutex.Unlock()
+	settle()
+}
+
+// Wanted is how many callers wait for a helper to give its thread up. A helper that does so subtracts one.
+func Wanted() *atomic.Int32 { return &wanted.count }
+
+// TryAcquire takes a thread if one is free.
+func TryAcquire() bool {
+	mutex.Lock()
+	defer mutex.Unlock()
+	return take()
+}
+
+// Acquire takes a thread, waiting its turn if none is free.
+func Acquire(ctx context.Context) error {
+	mutex.Lock()
+	if take() {
+		mutex.Unlock()
+		return nil
+	}
+	granted := make(chan struct{})
+	place := waiters.PushBack(granted)
+	settle()
+	mutex.Unlock()
+
+	select {
+	case <-granted:
+		return nil
+	case <-ctx.Done():
+	}
+	mutex.Lock()
+	defer mutex.Unlock()
+	select {
+	case <-granted:
+		busy--
+	default:
+		waiters.Remove(place)
+	}
+	settle()
+	return ctx.Err()
+}
+
+// Release gives back a thread.
+func Release() {
+	mutex.Lock()
+	defer mutex.Unlock()
+	busy--
+	settle()
+}
+
+func take() bool {
+	if waiters.Len() > 0 || busy >= Limit() {
+		return false
+	}
+	busy++
+	return true
+}
+
+// settle hands free threads to waiters, and publishes what helpers need to know.
+func settle() {
+	n := Limit()
+	for ; waiters.Len() > 0 && busy < n; busy++ {
+		granted, _ := waiters.Remove(waiters.Front()).(chan struct{})
+		close(granted)
+	}
+	if count := int32(waiters.Len()); wanted.count.Load() != count {
+		wanted.count.Store(count)
+	}
+	if free := busy < n; spare.Load() != free {
+		spare.Store(free)
+	}
+}

@@ -1,0 +1,61 @@
+// Package cpu runs compiled kernels on this machine's processors. Importing it registers the CPU device and the
+// loaders of its modules, module.loadfile_cpu and module.loadbinary_cpu.
+//
+// All models and callers share one budget of threads. A run takes one, waiting its turn if it must, and borrows
+// those that are free until another caller needs them.
+package cpu
+
+import (
+	"fmt"
+	"runtime"
+	"slices"
+
+	features "golang.org/x/sys/cpu"
+
+	"github.com/trivet/trivet/internal/launch"
+	"github.com/trivet/trivet/internal/threads"
+	"github.com/trivet/trivet/ndarray"
+)
+
+func init() { launch.Register(ndarray.CPU, driver{}) }
+
+// SetThreads sets the process's budget of threads. Zero, the default, means GOMAXPROCS.
+// Call it before opening models.
+func SetThreads(n int) { threads.SetLimit(n) }
+
+// Targets returns the variants that this machine runs, best first. The last is always "cpu:portable".
+func Targets() []string {
+	var targets []string
+	x86 := &features.X86
+	v3 := x86.HasAVX2 && x86.HasFMA && x86.HasBMI1 && x86.HasBMI2
+	if v3 && x86.HasAVX512F && x86.HasAVX512BW && x86.HasAVX512CD && x86.HasAVX512DQ && x86.HasAVX512VL {
+		targets = append(targets, "cpu:avx512")
+	}
+	if v3 {
+		targets = append(targets, "cpu:avx2")
+	}
+	if runtime.GOARCH == "arm64" {
+		targets = append(targets, "cpu:neon")
+	}
+	return append(targets, "cpu:portable")
+}
+
+type driver struct{}
+
+func (driver) Devices() ([]launch.DeviceInfo, error) {
+	name := fmt.Sprintf("%s, %d threads", runtime.GOARCH, threads.Limit())
+	return []launch.DeviceInfo{{Name: name, Target: Targets()[0]}}, nil
+}
+
+func (driver) Pick(_ int, held []string) (int, error) {
+	runs := Targets()
+	for _, target := range runs {
+		if i := slices.Index(held, target); i >= 0 {
+			return i, nil
+		}
+	}
+	return 0, fmt.Errorf("the module holds code for %v, and this %s processor runs only %v: compile it with --target %s",
+		held, runtime.GOARCH, runs, runs[0])
+}
+
+func (driver) NewStream(int) (launch.Stream, error) { return launch.NewStream(ndarray.Device{}) }

@@ -1,0 +1,210 @@
+package plan
+
+import (
+	"errors"
+	"fmt"
+	"runtime"
+	"slices"
+
+	"github.com/trivet/trivet/internal/launch"
+	"github.com/trivet/trivet/ndarray"
+)
+
+// maxSchedules bounds the sets of sizes that a lane remembers.
+const maxSchedules = 64
+
+// lane is what one run at a time needs: a stream, scratch memory, and the schedules of recent sizes.
+type lane struct {
+	*Function
+	stream    launch.Stream
+	status    *int32
+	scratch   *ndarray.NDArray
+	staging   *ndarray.NDArray // on a GPU, the device's copies of arguments that are on the CPU
+	schedules []*schedule      // the most recent first
+
+	// The rest belongs to the current run.
+	schedule  *schedule
+	symbols   []int64
+	args      []*ndarray.NDArray // those acquired so far
+	bases     []uintptr
+	pinner    runtime.Pinner
+	cancelled chan struct{}
+	cancel    func()
+}
+
+func newLane(f *Function) (*lane, error) {
+	stream, err := launch.NewStream(f.device)
+	if err != nil {
+		return nil, err
+	}
+	l := &lane{
+		Function: f, stream: stream, symbols: make([]int64, len(f.places)),
+		bases: make([]uintptr, launch.BaseParams+len(f.params)), cancelled: make(chan struct{}, 1),
+	}
+	l.cancel = l.interrupt
+	if l.status, l.bases[launch.BaseStatus], err = stream.Status(); err != nil {
+		return nil, errors.Join(err, stream.Close())
+	}
+	return l, nil
+}
+
+// bind checks a run's arguments, makes the outputs that are missing, and finds every address.
+func (l *lane) bind(inputs, outputs []*ndarray.NDArray) error {
+	for i, input := range inputs {
+		if err := l.acquire(i, input); err != nil {
+			return err
+		}
+	}
+	for i, place := range l.places {
+		l.symbols[i] = int64(inputs[place.Input].Dim(place.Axis))
+	}
+	if err := l.findSchedule(); err != nil {
+		return err
+	}
+	for _, output := range outputs {
+		if err := l.bindOutput(len(l.args), output); err != nil {
+			return err
+		}
+	}
+	if err := l.reserve(&l.scratch, l.schedule.scratch); err != nil {
+		return fmt.Errorf("scratch memory%s: %w", l.given(l.symbols), err)
+	}
+	l.bases[launch.BaseScratch] = l.scratch.Address()
+	return l.locateArgs()
+}
+
+func (l *lane) acquire(position int, a *ndarray.NDArray) error {
+	if err := l.checkType(position, a); err != nil {
+		return err
+	}
+	if err := a.Acquire(); err != nil {
+		return fmt.Errorf("%s: %w", l.label(position), err)
+	}
+	l.args = append(l.args, a)
+	return nil
+}
+
+func (l *lane) bindOutput(position int, output *ndarray.NDArray) (err error) {
+	if param := l.params[position]; output == nil {
+		if output, err = ndarray.New(param.DType, extents(param.Shape, l.schedule.sizes)...); err != nil {
+			return fmt.Errorf("%s%s: %w", l.label(position), l.given(l.symbols), err)
+		}
+		return l.acquire(position, output)
+	}
+	if err := l.acquire(position, output); err != nil {
+		return err
+	}
+	if other := slices.IndexFunc(l.args[:position], output.Overlaps); other >= 0 {
+		return fmt.Errorf("%s shares memory with %s: give it an array of its own", l.label(position), l.label(other))
+	}
+	return l.checkExtents(position, output, l.schedule.sizes)
+}
+
+// findSchedule checks the inputs' extents, and sets the schedule for the symbols' values.
+func (l *lane) findSchedule() (err error) {
+	known := slices.IndexFunc(l.schedules, func(s *schedule) bool { return slices.Equal(s.symbols, l.symbols) })
+	var sizes []int64
+	if known >= 0 {
+		sizes = l.schedules[known].sizes
+	} else if sizes, err = l.code.Evaluate(l.symbols); err != nil {
+		return fmt.Errorf("%w%s", err, l.given(l.symbols))
+	}
+	for i, input := range l.args {
+		if err := l.checkExtents(i, input, sizes); err != nil {
+			return err
+		}
+	}
+	if known < 0 {
+		if err := l.checkGuards(l.symbols, sizes); err != nil {
+			return err
+		}
+		fresh, err := l.newSchedule(slices.Clone(l.symbols), sizes)
+		if err != nil {
+			return err
+		}
+		known = min(len(l.schedules), maxSchedules-1)
+		evicted := slices.Clone(l.schedules[known:])
+		l.schedules = append(l.schedules[:known], fresh)
+		if err := closeSchedules(evicted); err != nil {
+			return err
+		}
+	}
+	l.schedule = l.schedules[known]
+	copy(l.schedules[1:], l.schedules[:known])
+	l.schedules[0] = l.schedule
+	return nil
+}
+
+// reserve makes memory hold at least size bytes. It grows by more than it must, so that a series of
+// ever longer inputs does not allocate at each run.
+func (l *lane) reserve(memory **ndarray.NDArray, size int) error {
+	old, roomy := *memory, size
+	if old != nil {
+		if old.ByteSize() > size {
+			return nil
+		}
+		*memory, roomy = nil, max(size, old.ByteSize()/4*5)
+		if err := old.Close(); err != nil {
+			return err
+		}
+	}
+	grown, err := allocate(l.device, roomy)
+	if err != nil { // perhaps there is room without the spare, or what idle lanes hold
+		if err := l.lanes.close(); err != nil {
+			return err
+		}
+		grown, err = allocate(l.device, size)
+	}
+	*memory = grown
+	return err
+}
+
+func (l *lane) isStaged(a *ndarray.NDArray) bool { return a.Device() != l.device }
+
+func (l *lane) locateArgs() error {
+	staged := 0
+	for _, a := range l.args {
+		if l.isStaged(a) {
+			staged += align(a.ByteSize())
+		}
+	}
+	if staged > 0 {
+		if err := l.reserve(&l.staging, staged); err != nil {
+			return fmt.Errorf("device memory for the arguments: %w", err)
+		}
+	}
+	offset := 0
+	for i, a := range l.args {
+		base := &l.bases[launch.BaseParams+i]
+		switch {
+		case a.Len() == 0:
+			*base = l.scratch.Address()
+		case l.isStaged(a):
+			*base = l.staging.Address() + uintptr(offset)
+			offset += align(a.ByteSize())
+		default:
+			*base = a.Address()
+		}
+		if a.Device().Kind == ndarray.CPU && a.Len() > 0 {
+			data, err := a.Bytes()
+			if err != nil {
+				return fmt.Errorf("%s: %w", l.label(i), err)
+			}
+			l.pinner.Pin(&data[0])
+		}
+	}
+	return nil
+}
+
+func (l *lane) unbind() {
+	l.pinner.Unpin()
+	for _, a := range l.args {
+		a.Release()
+	}
+	clear(l.args)
+	l.args, l.schedule = l.args[:0], nil
+}
+
+func (l *lane) close() error {
+	return errors.Join(l.stream.Close(), closeSchedules(l.schedules), l.scratch.Close(), l.staging.Close())
+}

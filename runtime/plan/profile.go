@@ -1,0 +1,92 @@
+package plan
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/trivet/trivet/ndarray"
+)
+
+// Time runs the function calls times back to back, and returns the mean time of one by the device's own clock.
+// It warms up first, and leaves out copies between the CPU and the device. The arguments are as for Run.
+func (f *Function) Time(ctx context.Context, inputs, outputs []*ndarray.NDArray, calls int) (mean time.Duration, err error) {
+	if calls < 1 {
+		return 0, fmt.Errorf("cannot time %d calls", calls)
+	}
+	err = f.with(ctx, inputs, outputs, func(l *lane, ctx context.Context) error {
+		repeat := func(count int) (err error) {
+			for i := 0; i < count && err == nil; i++ {
+				err = l.run(ctx)
+			}
+			return err
+		}
+		if err := repeat(warmUps); err != nil {
+			return err
+		}
+		elapsed, err := l.stream.Time(func() error { return repeat(calls) })
+		mean = elapsed / time.Duration(calls)
+		return err
+	})
+	return mean, err
+}
+
+// warmUps is two because a GPU records its graph the second time that it meets the same work.
+const warmUps = 2
+
+// StepProfile is one step's part in a run.
+type StepProfile struct {
+	Name    string   // of the kernel or the extern function
+	Sources []string // the tensors that it computes
+	Time    time.Duration
+	Flops   int64
+	Bytes   int64 // read and written
+}
+
+// Profile runs the function one step at a time, rounds times over, and returns the best time of each step.
+func (f *Function) Profile(ctx context.Context, inputs []*ndarray.NDArray, rounds int) (profile []StepProfile, err error) {
+	if rounds < 1 {
+		return nil, fmt.Errorf("cannot profile %d rounds", rounds)
+	}
+	outputs := make([]*ndarray.NDArray, len(f.code.Outputs))
+	err = f.with(ctx, inputs, outputs, func(l *lane, ctx context.Context) (err error) {
+		profile, err = l.profile(ctx, rounds)
+		return err
+	})
+	return profile, err
+}
+
+func (l *lane) profile(ctx context.Context, rounds int) (profile []StepProfile, err error) {
+	// The CPU times each step once in its place, with the caches as a run leaves them. On a GPU, one launch
+	// would measure mostly its own latency.
+	copies := 1
+	if l.device.Kind != ndarray.CPU {
+		copies = 16
+	}
+	var stages [][]stage
+	defer func() { err = errors.Join(err, closeStages(slices.Concat(stages...))) }()
+	sizes := l.schedule.sizes
+	for _, number := range l.activeSteps(sizes) {
+		alone, err := l.newStages(l.schedule, slices.Repeat([]int{number}, copies))
+		if err != nil {
+			return nil, err
+		}
+		step := &l.code.Steps[number]
+		stages = append(stages, alone)
+		profile = append(profile, StepProfile{Name: step.Name, Sources: slices.Clone(step.Sources), Flops: sizes[step.Flops], Bytes: sizes[step.Bytes]})
+	}
+	for round := -warmUps; round < rounds; round++ {
+		for i := range profile {
+			elapsed, err := l.stream.Time(func() error { return l.runStages(ctx, stages[i]) })
+			if err != nil {
+				return nil, err
+			}
+			if elapsed /= time.Duration(copies); round <= 0 || elapsed < profile[i].Time {
+				profile[i].Time = elapsed
+			}
+		}
+	}
+	return profile, nil
+}

@@ -1,0 +1,117 @@
+package plan
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync/atomic"
+
+	"github.com/trivet/trivet/internal/launch"
+	"github.com/trivet/trivet/ndarray"
+)
+
+// statusCancelled makes the CPU's task loop skip what is left. Kernels write only positive numbers.
+const statusCancelled = -1
+
+func (l *lane) interrupt() {
+	atomic.CompareAndSwapInt32(l.status, 0, statusCancelled)
+	l.cancelled <- struct{}{}
+}
+
+// session gives action what a run needs around it: the inputs on the device before, and the outputs back after.
+func (l *lane) session(ctx context.Context, action func(*lane, context.Context) error) error {
+	atomic.StoreInt32(l.status, 0)
+	if l.device.Kind != ndarray.CPU {
+		return l.gpuSession(ctx, action)
+	}
+	if ctx.Done() != nil {
+		stop := context.AfterFunc(ctx, l.cancel)
+		defer func() {
+			if !stop() {
+				<-l.cancelled // or it might strike the lane's next run
+			}
+		}()
+	}
+	if err := action(l, ctx); err != nil {
+		return err
+	}
+	return l.fault(ctx)
+}
+
+func (l *lane) gpuSession(ctx context.Context, action func(*lane, context.Context) error) error {
+	if theirs := ndarray.StreamFrom(ctx, l.device); theirs != nil { // it may still be producing the inputs
+		if err := theirs.Synchronize(); err != nil {
+			return err
+		}
+	}
+	inputs := len(l.code.Inputs)
+	err := l.transfer(0, inputs, l.stream.Upload)
+	if err == nil {
+		err = action(l, ndarray.WithStream(ctx, l.stream))
+	}
+	if err == nil {
+		err = l.transfer(inputs, len(l.args), func(address uintptr, data []byte) error { return l.stream.Download(data, address) })
+	}
+	// Even after a failure, nothing may still be using the arguments.
+	if waited := l.stream.Synchronize(); err == nil {
+		err = waited
+	}
+	if err != nil {
+		return err
+	}
+	return l.fault(ctx)
+}
+
+// transfer moves each of the arguments in [start, end) that is staged.
+func (l *lane) transfer(start, end int, move func(address uintptr, data []byte) error) error {
+	for i := start; i < end; i++ {
+		if !l.isStaged(l.args[i]) {
+			continue
+		}
+		data, err := l.args[i].Bytes()
+		if err == nil {
+			err = move(l.bases[launch.BaseParams+i], data)
+		}
+		if err != nil {
+			return fmt.Errorf("copy %s: %w", l.label(i), err)
+		}
+	}
+	return nil
+}
+
+// fault returns the error that the status word stands for.
+func (l *lane) fault(ctx context.Context) error {
+	switch status := int(atomic.LoadInt32(l.status)); {
+	case status == 0:
+		return nil
+	case status == statusCancelled && ctx.Err() != nil:
+		return ctx.Err()
+	case status > 0 && status <= len(l.code.Faults):
+		return errors.New(l.code.Faults[status-1])
+	default:
+		return fmt.Errorf("a kernel failed with status %d", status)
+	}
+}
+
+func (l *lane) run(ctx context.Context) error { return l.runStages(ctx, l.schedule.stages) }
+
+func (l *lane) runStages(ctx context.Context, stages []stage) error {
+	for i := range stages {
+		err := l.fault(ctx)
+		if err == nil {
+			err = ctx.Err()
+		}
+		if err != nil {
+			return err
+		}
+		if s := &stages[i]; s.table != nil {
+			err = s.table.Run(ctx, l.bases)
+		} else {
+			err = l.callExtern(ctx, s.extern)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
