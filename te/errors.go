@@ -40,7 +40,7 @@ func mistakef(format string, args ...any) error {
 		switch pkg, _, _ := strings.Cut(local, "."); {
 		case pkg == "onnx" || pkg == "opspec":
 			return err
-		case pkg != "te" && pkg != "ops" && !strings.HasPrefix(pkg, "internal/") || strings.HasSuffix(frame.File, "_test.go"):
+		case pkg != "te" && pkg != "ops" && !strings.HasPrefix(pkg, "internal/") && !strings.HasPrefix(pkg, "contrib/") || strings.HasSuffix(frame.File, "_test.go"):
 			return fmt.Errorf("%s:%d: %w", filepath.Base(frame.File), frame.Line, err)
 		}
 	}

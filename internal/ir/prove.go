@@ -158,3 +158,36 @@ func All(conds ...*Expr) *Expr {
 	}
 	return all
 }
+
+// Extremes returns the least and greatest values of an index that is linear in its axes, none being empty.
+func Extremes(index *Expr) (least, most *Expr, ok bool) {
+	if !index.IsIndex() || index.HasLoad() {
+		return nil, nil, false
+	}
+	low, high := Bindings{}, Bindings{}
+	for _, v := range index.Free() {
+		stride, _, linear := Linear(index, v)
+		if !linear || v.Extent == nil || !stride.IsSize() || stride.Min < 0 && stride.Max > 0 {
+			return nil, nil, false
+		}
+		if low[v], high[v] = Int(0), Sub(v.Extent, Int(1)); stride.Min < 0 {
+			low[v], high[v] = high[v], low[v]
+		}
+	}
+	return Substitute(index, low), Substitute(index, high), true
+}
+
+// Implies proves a comparison of indices.
+func (f Facts) Implies(cond *Expr) bool {
+	negated := cond.Op == OpNot
+	if negated {
+		cond = cond.Args[0]
+	}
+	switch {
+	case cond.Op != OpLt && cond.Op != OpLe || cond.Args[0].Type != ndarray.Int64:
+		return false
+	case negated:
+		return f.ordered(OpLt+OpLe-cond.Op, cond.Args[1], cond.Args[0])
+	}
+	return f.ordered(cond.Op, cond.Args[0], cond.Args[1])
+}

@@ -41,6 +41,7 @@ type Tensor struct {
 
 	Guards      []Guard
 	Materialize bool // keeps the tensor in a kernel of its own
+	Fused []string // the names of the tensors inlined into this one
 
 	order    uint64
 	reads    []*Tensor

@@ -1,0 +1,157 @@
+package passes
+
+import (
+	"slices"
+
+	"github.com/trivet/trivet/compiler/internal/family"
+	"github.com/trivet/trivet/internal/ir"
+)
+
+// Limits on one kernel, which keep fusing linear in the size of the graph and kernels quick to compile.
+const (
+	maxKernelNodes = 600
+	maxKernelReads = 48
+	maxFused       = 128
+)
+
+// Fuse inlines tensors into their readers until each one left is worth a kernel. It works back from the outputs,
+// so that when a tensor's turn comes, the kernels that read it and the indices they use are final.
+func Fuse(fn *ir.Func) *ir.Func {
+	order := ir.Sorted(fn.Outputs...)
+	f := fuser{roles: rolesOf(order), readers: map[*ir.Tensor][]*kernel{}, stored: map[*ir.Tensor]bool{}}
+	for _, out := range fn.Outputs {
+		f.stored[out] = true
+	}
+	kernels := map[*ir.Tensor]*kernel{}
+	for _, t := range slices.Backward(order) {
+		if !f.inline(t) {
+			kernels[t] = &kernel{t}
+			f.noteReads(kernels[t], t)
+		}
+	}
+
+	rebuilt := map[*ir.Tensor]*ir.Tensor{}
+	lookup := func(t *ir.Tensor) *ir.Tensor { return rebuilt[t] }
+	for _, t := range order {
+		if k := kernels[t]; k != nil {
+			rebuilt[t] = k.Rewritten(replaceLoads(func(load *ir.Expr, index []*ir.Expr) *ir.Expr {
+				return ir.Load(rebuilt[load.Tensor], index...)
+			}), lookup)
+		}
+	}
+	fused := *fn
+	fused.Outputs = ir.Map(fn.Outputs, lookup)
+	return &fused
+}
+
+// replaceLoads returns a rewriter that puts with(load, its rewritten index) in the place of each load.
+func replaceLoads(with func(load *ir.Expr, index []*ir.Expr) *ir.Expr) func(*ir.Expr) *ir.Expr {
+	return ir.Rewriter(func(e *ir.Expr, rewrite func(*ir.Expr) *ir.Expr) *ir.Expr {
+		switch {
+		case !e.HasLoad():
+			return e
+		case e.Op == ir.OpLoad:
+			return with(e, ir.Map(e.Args, rewrite))
+		}
+		return nil
+	})
+}
+
+// kernel is a stored tensor with what has been inlined into it so far.
+type kernel struct{ *ir.Tensor }
+
+type fuser struct {
+	roles   map[*ir.Tensor]role
+	readers map[*ir.Tensor][]*kernel
+	stored  map[*ir.Tensor]bool // outputs, and the operands of sorts, scatters and externs
+}
+
+func (f *fuser) noteReads(k *kernel, t *ir.Tensor) {
+	for _, operand := range t.Operands {
+		f.stored[operand] = true
+	}
+	for _, read := range t.Reads() {
+		if !slices.Contains(f.readers[read], k) {
+			f.readers[read] = append(f.readers[read], k)
+		}
+	}
+}
+
+// inline puts t's body in those of its readers that gain by it, and reports whether nothing needs t any more.
+func (f *fuser) inline(t *ir.Tensor) bool {
+	readers := slices.DeleteFunc(f.readers[t], func(k *kernel) bool { return !slices.Contains(k.Reads(), t) })
+	needed := f.stored[t] || t.Materialize && len(readers) > 0
+	if t.Kind != ir.Compute || t.Materialize || f.roles[t] != view && (needed || len(readers) > 1 || t.IsConstant()) {
+		return !needed && len(readers) == 0
+	}
+	for _, k := range readers {
+		merged := *k.Rewritten(replaceLoads(func(load *ir.Expr, index []*ir.Expr) *ir.Expr {
+			if load.Tensor == t {
+				return t.At(index)
+			}
+			return load.With(index)
+		}), func(operand *ir.Tensor) *ir.Tensor { return operand })
+		if !f.gains(t, k.Tensor, &merged) {
+			needed = true
+			continue
+		}
+		if !t.IsConstant() && !slices.Contains(merged.Fused, t.Name) && t.Name != merged.Name {
+			merged.Fused = append([]string{t.Name}, merged.Fused...)
+		}
+		k.Tensor = &merged
+		f.noteReads(k, t)
+	}
+	return !needed
+}
+
+// gains reports whether reader is better off as merged, which has t inlined.
+func (f *fuser) gains(t, reader, merged *ir.Tensor) bool {
+	role := f.roles[t]
+	if t.Aliased() != nil {
+		return true
+	}
+	if countNodes(merged.Exprs()...) > maxKernelNodes || len(merged.Reads()) > maxKernelReads || len(merged.Fused) > maxFused {
+		return false
+	}
+	loads := slices.DeleteFunc(ir.Find(ir.OpLoad, reader.Exprs()...), func(load *ir.Expr) bool { return load.Tensor != t })
+	summed := slices.ContainsFunc(loads, func(load *ir.Expr) bool {
+		return slices.ContainsFunc(load.Free(), func(v *ir.Expr) bool { return !slices.Contains(reader.Axes, v) })
+	})
+	anchored := isAnchor(reader)
+	once := len(loads) == 1 && !summed && sameLen(t, reader)
+	switch {
+	case role == view:
+		return !summed || family.AsContraction(reader) == nil || family.AsContraction(merged) != nil
+	case t.Body.HasReduce() && reader.Kind != ir.Compute:
+		return false
+	case t.Body.HasReduce():
+		if once && !reader.Body.HasReduce() && !slices.ContainsFunc(loads[0].Args, (*ir.Expr).HasLoad) {
+			return slices.Contains(family.Unguarded(reader.Body), loads[0])
+		}
+		return role == statistic && !anchored && len(loads) == 1 && joinsRows(t, merged)
+	case role == epilogue && reader.Body.HasReduce(), summed && anchored:
+		return false
+	case role == statistic && len(loads) == 1 && !anchored:
+		return true
+	case summed: // the passes over a row share what they compute
+		rows := family.AsRows(merged)
+		return rows != nil && len(loads) <= len(rows.Passes)+1 &&
+			ir.Product(append(ir.Extents(rows.Outer), rows.Along.Extent)) == t.Len()
+	}
+	return once || len(loads) == 1 && role != epilogue && (countOperations(t.Body) <= 3 || isLarger(t, reader))
+}
+
+// joinsRows reports whether merged is still one pass of reductions for each element of the statistic.
+func joinsRows(statistic, merged *ir.Tensor) bool {
+	rows := family.AsRows(merged)
+	return rows != nil && family.Size(rows.Outer) == statistic.Len()
+}
+
+func sameLen(a, b *ir.Tensor) bool { return a.Len() == b.Len() }
+
+func isLarger(a, b *ir.Tensor) bool { return ir.Facts{}.LessEq(b.Len(), a.Len()) }
+
+func countNodes(roots ...*ir.Expr) (n int) {
+	ir.Visit(func(*ir.Expr) bool { n++; return true }, roots...)
+	return n
+}

@@ -1,0 +1,163 @@
+package passes
+
+import (
+	"cmp"
+	"math"
+	"slices"
+
+	"github.com/trivet/trivet/compiler/internal/family"
+	"github.com/trivet/trivet/internal/ir"
+)
+
+// Readers returns the tensors that read each tensor. An output also has nil among them.
+func Readers(fn *ir.Func) map[*ir.Tensor][]*ir.Tensor {
+	readers := map[*ir.Tensor][]*ir.Tensor{}
+	for _, t := range ir.Sorted(fn.Outputs...) {
+		for _, read := range t.Reads() {
+			readers[read] = append(readers[read], t)
+		}
+	}
+	for _, out := range fn.Outputs {
+		readers[out] = append(readers[out], nil)
+	}
+	return readers
+}
+
+// isInternal reports whether only generated loads see how t is stored.
+func isInternal(t *ir.Tensor, readers []*ir.Tensor) bool {
+	return t.Kind == ir.Compute && !t.IsConstant() &&
+		!slices.ContainsFunc(readers, func(r *ir.Tensor) bool { return r == nil || slices.Contains(r.Operands, t) })
+}
+
+// restore rebuilds fn with each internal tensor stored as change says. change receives the tensor as it was and
+// with its reads already redirected, and returns the new one and how to read the old one's elements from it.
+func restore(fn *ir.Func, change func(original, current *ir.Tensor, readers []*ir.Tensor) (*ir.Tensor, func([]*ir.Expr) *ir.Expr)) *ir.Func {
+	readers := Readers(fn)
+	rebuilt, read := map[*ir.Tensor]*ir.Tensor{}, map[*ir.Tensor]func([]*ir.Expr) *ir.Expr{}
+	lookup := func(t *ir.Tensor) *ir.Tensor { return rebuilt[t] }
+	for _, t := range ir.Sorted(fn.Outputs...) {
+		rebuilt[t] = t.Rewritten(replaceLoads(func(load *ir.Expr, index []*ir.Expr) *ir.Expr {
+			if at := read[load.Tensor]; at != nil {
+				return at(index)
+			}
+			return ir.Load(rebuilt[load.Tensor], index...)
+		}), lookup)
+		if isInternal(t, readers[t]) {
+			rebuilt[t], read[t] = change(t, rebuilt[t], readers[t])
+		}
+	}
+	result := *fn
+	result.Outputs = ir.Map(fn.Outputs, lookup)
+	return &result
+}
+
+// Layout permutes the axes of intermediate tensors so that kernels move along consecutive elements. A contraction
+// writes its N axes last and wants its K axes last; other kernels keep the order of what they read. For a
+// convolutional network, that comes to channels last from the first layer on.
+func Layout(fn *ir.Func) *ir.Func {
+	return restore(fn, func(original, t *ir.Tensor, readers []*ir.Tensor) (*ir.Tensor, func([]*ir.Expr) *ir.Expr) {
+		order := axisOrder(original, t, readers)
+		if slices.IsSorted(order) {
+			return t, nil
+		}
+		permuted := *t
+		permuted.Shape, permuted.Axes = Permute(t.Shape, order), Permute(t.Axes, order)
+		stored := ir.Seal(permuted)
+		return stored, func(index []*ir.Expr) *ir.Expr { return ir.Load(stored, Permute(index, order)...) }
+	})
+}
+
+// Permute returns the elements at the given positions.
+func Permute(elements []*ir.Expr, order []int) []*ir.Expr {
+	return ir.Map(order, func(i int) *ir.Expr { return elements[i] })
+}
+
+// unranked is the rank of an axis that may stay where it is.
+const unranked = -1
+
+// orderBy returns the axes sorted by rank; unranked ones keep their places.
+func orderBy(ranks []int) []int {
+	order := make([]int, len(ranks))
+	var movable []int
+	for axis, rank := range ranks {
+		if order[axis] = axis; rank != unranked {
+			movable = append(movable, axis)
+		}
+	}
+	sorted := slices.SortedStableFunc(slices.Values(movable), func(a, b int) int { return cmp.Compare(ranks[a], ranks[b]) })
+	for i, place := range movable {
+		order[place] = sorted[i]
+	}
+	return order
+}
+
+func axisOrder(original, t *ir.Tensor, readers []*ir.Tensor) []int {
+	var wanted []int
+	for _, reader := range readers {
+		if c := family.AsContraction(reader); wanted == nil && c != nil && c.A.Load.Tensor == original {
+			wanted = operandRanks(c)
+		}
+	}
+	if c := family.AsContraction(t); c != nil {
+		ranks := make([]int, len(t.Axes))
+		for axis, index := range c.Index {
+			if index.Uses(c.N...) {
+				ranks[axis] = math.MaxInt
+			} else if wanted != nil {
+				ranks[axis] = wanted[axis]
+			}
+		}
+		return orderBy(ranks)
+	}
+	if rows := family.AsRows(t); wanted != nil && (rows == nil || !rows.Spreads) {
+		return orderBy(wanted)
+	}
+	return orderBy(sourceRanks(t))
+}
+
+// OperandOrder returns the order of A's axes in which the contraction reads it best.
+func OperandOrder(c *family.Contraction) []int { return orderBy(operandRanks(c)) }
+
+// operandRanks ranks the axes of A in the order of the result's, with those that only K moves along last.
+func operandRanks(c *family.Contraction) []int {
+	return ir.Map(c.A.Load.Args, func(index *ir.Expr) int {
+		outer := slices.IndexFunc(c.Index, func(i *ir.Expr) bool { return index.Uses(i.Free()...) })
+		switch {
+		case index.Op == ir.OpConst:
+			return unranked
+		case outer < 0:
+			return len(c.Index) + 1
+		case index.Uses(c.K...) && !index.Uses(c.M...): // channels in groups
+			return len(c.Index)
+		}
+		return outer
+	})
+}
+
+// sourceRanks ranks t's axes in the order of the largest tensor that it reads, preferring a computed one.
+func sourceRanks(t *ir.Tensor) []int {
+	var source *ir.Expr
+	var typical ir.Func
+	weight := func(load *ir.Expr) int64 {
+		n := typical.Estimate(load.Tensor.Len())
+		if load.Tensor.Kind != ir.Compute {
+			n--
+		}
+		return n
+	}
+	for _, load := range ir.Find(ir.OpLoad, t.Body) {
+		if !load.Tensor.IsStatic() && !slices.ContainsFunc(load.Args, (*ir.Expr).HasLoad) && (source == nil || weight(load) > weight(source)) {
+			source = load
+		}
+	}
+	return ir.Map(t.Axes, func(v *ir.Expr) int {
+		if source != nil {
+			for axis, index := range slices.Backward(source.Args) {
+				if index.Uses(v) {
+					return axis
+				}
+			}
+		}
+		return unranked
+	})
+}
