@@ -1,0 +1,5 @@
+package tvmlib
+
+import "golang.org/x/sys/unix"
+
+func threadID() int { return unix.Gettid() }
