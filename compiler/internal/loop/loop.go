@@ -16,6 +16,11 @@ type Kernel struct {
 	Block  [3]int
 	Local  *ir.Expr // bytes of Shared memory; nil means none
 	When   *ir.Expr // a condition on sizes, without which the launch is skipped; nil means always
+
+	// The rest is for GPUs.
+	Overlap  bool // as in program.Step
+	Cluster  int  // blocks that share their shared memory, if more than one
+	Resident int  // blocks that must fit on a compute unit at once, if more than one
 }
 
 // Param is a kernel's parameter. Exactly one of Tensor, Size, Fault and Status says what is passed.
@@ -25,8 +30,18 @@ type Param struct {
 	Fault  string // the code of the fault with this message
 	Status bool   // the address of the status word
 
+	Map *TensorMap // if set, a tensor map over Tensor is passed in place of its address
+
 	Memory *Memory // for an address
 	Value  *Value  // for a number
+}
+
+// TensorMap is a program.TensorMap from a tensor's start, with its sizes still expressions.
+type TensorMap struct {
+	Dims, Strides []*ir.Expr
+	Box, Steps    []int
+	Swizzle       int
+	Lower, Upper  []int
 }
 
 // Value is a scalar or a vector in registers. A float16 or bfloat16 value is its raw bits, and can only be loaded,

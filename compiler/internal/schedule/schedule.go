@@ -12,4 +12,17 @@ type Schedule struct {
 	// TaskM and TaskN are the tiles in one task of a CPU thread.
 	TaskM int `json:"task_m,omitempty"`
 	TaskN int `json:"task_n,omitempty"`
+
+	// The rest is for GPUs, where TileM and TileN are also the neighbouring results of a window that one thread computes.
+
+	// Threads is the size of a block.
+	Threads int `json:"threads,omitempty"`
+	// Lanes is how many threads share one row of a reduction.
+	Lanes int `json:"lanes,omitempty"`
+	// Stages is how many steps of a contraction have their operands in shared memory at once.
+	Stages int `json:"stages,omitempty"`
+	// Split is how many blocks share the terms of each sum.
+	Split int `json:"split,omitempty"`
+	// Engine says that Hopper's copy engine fetches the operands, so that no thread computes an address.
+	Engine bool `json:"engine,omitempty"`
 }
