@@ -51,7 +51,7 @@ func simplifyDivision(op Op, x, d *Expr) *Expr {
 		// (y/a + c) / d == (y + a*c) / (a*d)
 		y, a := inner.Args[0], inner.Args[1]
 		return FloorDiv(Add(y, Mul(a, offset)), Mul(a, d))
-	case x.Op == OpMod && x.Args[1].Min >= 0:
+	case x.Op == OpMod && isPositiveDivisor(x.Args[1]):
 		// (y % (d*e)) % d == y % d, and (y % (d*e)) / d == (y/d) % e
 		if e, r := polyOf(x.Args[1]).divide(divisor); len(r.terms) == 0 && r.constant == 0 {
 			y := x.Args[0]
@@ -60,6 +60,10 @@ func simplifyDivision(op Op, x, d *Expr) *Expr {
 	}
 	return nil
 }
+
+// isPositiveDivisor reports whether rules may take d to be above zero. A size that is zero divides the indices of
+// empty tensors only, but an index is zero in every loop.
+func isPositiveDivisor(d *Expr) bool { return d.Min > 0 || d.Min == 0 && d.IsSize() }
 
 // divide returns q and r with p == q*d + r, moving into q each term that d's leading term divides.
 func (p poly) divide(d poly) (q, r poly) {

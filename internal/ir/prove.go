@@ -114,7 +114,7 @@ func (f Facts) prove(p poly, effort *int) bool {
 	switch args := atom.Args; {
 	case upper && atom.Op == OpVar && atom.Extent != nil:
 		return with(atom.Extent, -1)
-	case upper && (atom.Op == OpCheck || atom.Op == OpMod && args[1].Min >= 0):
+	case upper && (atom.Op == OpCheck || atom.Op == OpMod && isPositiveDivisor(args[1])):
 		if with(args[1], -1) {
 			return true
 		}
