@@ -15,10 +15,12 @@ import (
 
 // TimeOptions says how [Time] measures. Its zero value suits most functions on the CPU.
 type TimeOptions struct {
-	// Device is where the function runs. On a GPU it is timed with events, on a stream of its own.
+	// Device is where the function runs. On a GPU it is timed with events, on the context's stream or a new one.
 	Device ndarray.Device
-	// Repeat is the number of samples: 10 if zero.
+	// Repeat is the least number of samples: 10 if zero.
 	Repeat int
+	// Span keeps sampling going until this much time has passed.
+	Span time.Duration
 	// Number is the calls in each sample: if zero, enough to take MinSample.
 	Number int
 	// MinSample is 10 ms if zero.
@@ -44,15 +46,17 @@ func (t Timing) Median() time.Duration {
 
 // Time is the time evaluator: it calls f once to warm it up, then measures repeated calls.
 func Time(ctx context.Context, f packed.Func, args []packed.Value, options TimeOptions) (_ Timing, err error) {
-	if options.Repeat < 0 || options.Number < 0 || options.MinSample < 0 {
+	if options.Repeat < 0 || options.Number < 0 || options.MinSample < 0 || options.Span < 0 {
 		return Timing{}, fmt.Errorf("time options %+v: none may be negative", options)
 	}
-	stream, err := launch.NewStream(options.Device)
-	if err != nil {
-		return Timing{}, err
+	stream, given := ndarray.StreamFrom(ctx, options.Device).(launch.Stream)
+	if !given {
+		if stream, err = launch.NewStream(options.Device); err != nil {
+			return Timing{}, err
+		}
+		defer func() { err = errors.Join(err, stream.Close()) }()
+		ctx = ndarray.WithStream(ctx, stream)
 	}
-	defer func() { err = errors.Join(err, stream.Close()) }()
-	ctx = ndarray.WithStream(ctx, stream)
 	sample := func(calls int) (time.Duration, error) {
 		if err := ctx.Err(); err != nil {
 			return 0, err
@@ -76,7 +80,7 @@ func Time(ctx context.Context, f packed.Func, args []packed.Value, options TimeO
 			return Timing{}, err
 		}
 	}
-	for range cmp.Or(options.Repeat, 10) {
+	for start := time.Now(); len(timing.Samples) < cmp.Or(options.Repeat, 10) || time.Since(start) < options.Span; {
 		elapsed, err := sample(timing.Number)
 		if err != nil {
 			return Timing{}, err

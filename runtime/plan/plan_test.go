@@ -278,9 +278,10 @@ func TestProfileAndTime(t *testing.T) {
 	assert.Equal(t, plan.StepProfile{Name: "reverse", Sources: []string{"reversed"}, Flops: 1000, Bytes: 4000}, profile[1])
 
 	outputs := make([]*ndarray.NDArray, 1)
-	mean, err := f.Time(t.Context(), inputs, outputs, 5)
+	timing, err := f.Time(t.Context(), inputs, outputs, runtime.TimeOptions{Repeat: 3, Number: 5})
 	require.NoError(t, err)
-	assert.Positive(t, mean)
+	assert.Len(t, timing.Samples, 3)
+	assert.Positive(t, timing.Min())
 	assert.Equal(t, float32(1000), plantest.Floats(t, outputs[0])[0])
 }
 

@@ -8,29 +8,23 @@ import (
 	"time"
 
 	"github.com/trivet/trivet/ndarray"
+	"github.com/trivet/trivet/runtime"
+	"github.com/trivet/trivet/runtime/packed"
 )
 
-// Time runs the function calls times back to back, and returns the mean time of one by the device's own clock.
-// It warms up first, and leaves out copies between the CPU and the device. The arguments are as for Run.
-func (f *Function) Time(ctx context.Context, inputs, outputs []*ndarray.NDArray, calls int) (mean time.Duration, err error) {
-	if calls < 1 {
-		return 0, fmt.Errorf("cannot time %d calls", calls)
-	}
+// Time is [runtime.Time] for the function on its own device, leaving out copies to and from the CPU.
+// The arguments are as for Run.
+func (f *Function) Time(ctx context.Context, inputs, outputs []*ndarray.NDArray, options runtime.TimeOptions) (timing runtime.Timing, err error) {
+	options.Device = f.device
 	err = f.with(ctx, inputs, outputs, func(l *lane, ctx context.Context) error {
-		repeat := func(count int) (err error) {
-			for i := 0; i < count && err == nil; i++ {
-				err = l.run(ctx)
-			}
+		if err := l.run(ctx); err != nil { // runtime.Time does the other warm-up
 			return err
 		}
-		if err := repeat(warmUps); err != nil {
-			return err
-		}
-		elapsed, err := l.stream.Time(func() error { return repeat(calls) })
-		mean = elapsed / time.Duration(calls)
+		run := func(ctx context.Context, _ []packed.Value) (packed.Value, error) { return packed.Value{}, l.run(ctx) }
+		timing, err = runtime.Time(ctx, run, nil, options)
 		return err
 	})
-	return mean, err
+	return timing, err
 }
 
 // warmUps is two because a GPU records its graph the second time that it meets the same work.
