@@ -146,7 +146,10 @@ func (n *node) resizeToSizes(input int, o *ops.ResizeOptions) te.Shape {
 // region spreads the region of interest over every axis.
 func (n *node) region(input int) *te.Tensor {
 	roi, rank := n.valid(ops.Reshape(n.input(input), te.Dims(2, -1))), n.input(0).Rank()
-	count, _ := roi.Dim(1).Int()
+	count, ok := roi.Dim(1).Int()
+	if !ok {
+		n.failf("%w", &unboundError{what: "the length of the region"})
+	}
 	var ends []te.Expr
 	for _, end := range []te.Expr{zero, one} {
 		list := slices.Repeat([]te.Expr{end.Cast(roi.DType())}, rank)

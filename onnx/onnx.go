@@ -74,6 +74,10 @@ func importModel(data []byte, folder *proto.Folder, options []Option) (*te.Func,
 	if err != nil {
 		return nil, err
 	}
+	return convertModel(model, folder, options)
+}
+
+func convertModel(model *proto.Model, folder *proto.Folder, options []Option) (*te.Func, error) {
 	s := settings{shapes: map[string][]int{}, constants: map[string]*ndarray.NDArray{}}
 	for _, option := range options {
 		option(&s)

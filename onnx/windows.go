@@ -41,6 +41,9 @@ func (n *node) convOptions(bias int) ops.ConvOptions {
 
 func convertAveragePool(n *node) {
 	o := ops.AveragePoolOptions{Window: n.window(), CountPadding: n.flag("count_include_pad")}
+	// With no pads, the overhang of ceil_mode is the only padding that count_include_pad can mean, and ONNX's tests
+	// count it. PyTorch, which does not, always lists its pads.
+	o.CountOverhang = o.CountPadding && o.Ceil && !n.given("pads")
 	n.yield(ops.AveragePool(n.input(0), n.kernel(), o))
 }
 

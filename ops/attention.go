@@ -47,7 +47,7 @@ func AttentionWeights(q, k *te.Tensor, o AttentionOptions) *te.Tensor {
 		return Cast(Softmax(scores, 3), q.DType())
 	}
 	// In a row that is all −∞, a finite peak makes every term 0. Any other row sums to at least 1.
-	exp, _, sum := r.exponentials(b.name, scores, func(peak te.Expr) te.Expr { return peak.Max(te.Const(-math.MaxFloat32)) })
+	exp, sum := r.exponentials(b.name, scores, func(peak te.Expr) te.Expr { return peak.Max(te.Const(-math.MaxFloat32)) })
 	return b.compute(r.shape, func(index []te.Expr) te.Expr {
 		return exp.At(index...).Div(r.of(sum, index).Max(one)).Cast(q.DType())
 	})

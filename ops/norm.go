@@ -6,13 +6,13 @@ import (
 	"github.com/trivet/trivet/te"
 )
 
-// exponentials returns e^(x − peak), each row's peak, and each row's sum, all in wide precision.
-func (r rows) exponentials(name string, x *te.Tensor, adjustPeak func(te.Expr) te.Expr) (exp, peak, sum *te.Tensor) {
-	peak = r.reduce(name+".max", foldMax, wideAt(x))
+// exponentials returns e^(x − peak) and each row's sum, both in wide precision.
+func (r rows) exponentials(name string, x *te.Tensor, adjustPeak func(te.Expr) te.Expr) (exp, sum *te.Tensor) {
+	peak := r.reduce(name+".max", foldMax, wideAt(x))
 	exp = te.Compute(name+".exp", r.shape, func(index []te.Expr) te.Expr {
 		return wideAt(x)(index).Sub(adjustPeak(r.of(peak, index))).Exp()
 	})
-	return exp, peak, r.reduce(name+".sum", foldSum, wideAt(exp))
+	return exp, r.reduce(name+".sum", foldSum, wideAt(exp))
 }
 
 func unchanged(e te.Expr) te.Expr { return e }
@@ -24,7 +24,7 @@ func Softmax(x *te.Tensor, axes ...int) *te.Tensor {
 	if !b.float(x) {
 		return b.failed()
 	}
-	exp, _, sum := r.exponentials(b.name, x, unchanged)
+	exp, sum := r.exponentials(b.name, x, unchanged)
 	return b.compute(r.shape, func(index []te.Expr) te.Expr { return exp.At(index...).Div(r.of(sum, index)).Cast(x.DType()) })
 }
 
@@ -35,10 +35,15 @@ func LogSoftmax(x *te.Tensor, axes ...int) *te.Tensor {
 	if !b.float(x) {
 		return b.failed()
 	}
-	_, peak, sum := r.exponentials(b.name, x, unchanged)
-	return b.compute(r.shape, func(index []te.Expr) te.Expr {
-		return wideAt(x)(index).Sub(r.of(peak, index)).Sub(r.of(sum, index).Log()).Cast(x.DType())
+	peak := r.reduce(b.name+".max", foldMax, wideAt(x))
+	gap := func(index []te.Expr) te.Expr { return wideAt(x)(index).Sub(r.of(peak, index)) }
+	// The peaks' terms of 1 are summed apart, or they would absorb the small ones that a confident row's result is.
+	peaks := r.reduce(b.name+".peaks", foldSum, func(index []te.Expr) te.Expr { return gap(index).Eq(zero).Cast(peak.DType()) })
+	rest := r.reduce(b.name+".sum", foldSum, func(index []te.Expr) te.Expr {
+		return te.Select(gap(index).Eq(zero), zero, gap(index).Exp())
 	})
+	logSum := Map(func(peaks, rest te.Expr) te.Expr { return peaks.Sub(one).Add(rest).Log1p() }, peaks, rest)
+	return b.compute(r.shape, func(index []te.Expr) te.Expr { return gap(index).Sub(r.of(logSum, index)).Cast(x.DType()) })
 }
 
 // Moments returns the mean and the population variance along the listed axes. For half precision they are float32.

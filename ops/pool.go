@@ -69,6 +69,8 @@ func MaxUnpool(x, positions *te.Tensor, shape te.Shape) *te.Tensor {
 type AveragePoolOptions struct {
 	Window
 	CountPadding bool // average over the padding's zeros too
+	// CountOverhang also averages over what a Ceil window covers beyond the padding, so every divisor is the same.
+	CountOverhang bool
 }
 
 // AveragePool averages the elements under a kernel of the given size.
@@ -86,7 +88,7 @@ func AveragePool(x *te.Tensor, kernel []int, o AveragePoolOptions) *te.Tensor {
 }
 
 func (s slide) countedTaps(position te.Expr, o AveragePoolOptions) te.Expr {
-	if !o.Ceil && (o.CountPadding || is(s.before, 0) && is(s.after, 0)) {
+	if o.CountOverhang || !o.Ceil && (o.CountPadding || is(s.before, 0) && is(s.after, 0)) {
 		return s.kernel
 	}
 	low, high := zero, s.extent

@@ -1,0 +1,21 @@
+package onnx
+
+import (
+	"flag"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+)
+
+var exports = flag.Bool("exports", false, "export networks from PyTorch and check them, which takes minutes")
+
+func TestExportedNetworks(t *testing.T) {
+	if !*exports {
+		t.Skip("needs -exports, onnxscript, and the packages of bench/requirements.txt")
+	}
+	cases := generatedCases(t, "exports.py", "torch", "torchvision", "transformers", "onnxscript")
+	for _, c := range cases {
+		assert.NoError(t, c.refusal, c.name)
+	}
+	t.Run("interpreted", func(t *testing.T) { interpret(t, cases) })
+}
