@@ -28,7 +28,7 @@ func openGPU(t testing.TB) *gpu.Device {
 
 func TestHeader(t *testing.T) {
 	fields := []string{"algo", "status", "time", "memory", "determinism", "mathType", "reserved"}
-	convtest.Header(t, "cudnn.h", slices.Concat(
+	convtest.Header(t, "#include <cudnn.h>\n", slices.Concat(
 		[]string{
 			"CUDNN_STATUS_SUCCESS", "CUDNN_DATA_FLOAT", "CUDNN_DATA_HALF", "CUDNN_TENSOR_NCHW", "CUDNN_CROSS_CORRELATION",
 			"CUDNN_TENSOR_OP_MATH", "CUDNN_FMA_MATH", "CUDNN_CONVOLUTION_FWD_ALGO_COUNT", "CUDNN_CONVOLUTION_BWD_DATA_ALGO_COUNT",

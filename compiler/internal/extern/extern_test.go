@@ -152,7 +152,9 @@ func TestLookalikesAreGenerated(t *testing.T) {
 		"masked": func(_, c, i, j, r, s te.Expr) te.Expr {
 			return te.Select(i.Add(r).Ge(te.Const(2)), x.At(te.Const(0), c, i.Add(r), j.Add(s)), te.Const(0))
 		},
-		"flipped":  func(_, c, i, j, r, s te.Expr) te.Expr { return x.At(te.Const(0), c, i.Sub(r).Add(te.Const(2)), j.Add(s)) },
+		"flipped": func(_, c, i, j, r, s te.Expr) te.Expr {
+			return x.At(te.Const(0), c, i.Sub(r).Add(te.Const(2)), j.Add(s))
+		},
 		"diagonal": func(_, c, i, _, r, s te.Expr) te.Expr { return x.At(te.Const(0), c, i.Add(r), i.Add(s)) },
 		"rotated": func(k, c, i, j, r, s te.Expr) te.Expr {
 			return x.At(te.Const(0), c.Add(k).Mod(te.Const(4)), i.Add(r), j.Add(s))

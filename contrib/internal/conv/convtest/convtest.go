@@ -50,8 +50,18 @@ var cases = []Case{
 //go:embed oracle.py
 var oracle string
 
-// Cases returns every kind of convolution, with no option left out.
+// evaluated spares later tests the start of Python.
+var evaluated []Case
+
+// Cases returns every kind of convolution, with no option left out. It is not for parallel tests.
 func Cases(t testing.TB) []Case {
+	if evaluated == nil {
+		evaluated = evaluate(t)
+	}
+	return evaluated
+}
+
+func evaluate(t testing.TB) []Case {
 	all := slices.Clone(cases)
 	for i := range all {
 		o := &all[i].Options

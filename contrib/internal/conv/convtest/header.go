@@ -13,17 +13,16 @@ import (
 	"github.com/trivet/trivet/internal/testenv"
 )
 
-// Header checks the working directory's api.h against a vendor's header, which the C compiler must find,
+// Header checks the working directory's api.h against the vendor's header that the lines of include bring in,
 // as through $CPATH. The compiler compares the prototypes. Each of facts, an integer expression in C, must have
 // the same value with and without the vendor's header.
-func Header(t *testing.T, vendor string, facts ...string) {
+func Header(t *testing.T, include string, facts ...string) {
 	cc, program := testenv.Program(t, "cc"), filepath.Join(t.TempDir(), "facts")
 	compile := func(source string) ([]byte, error) {
 		command := exec.CommandContext(t.Context(), cc, "-D__HIP_PLATFORM_AMD__", "-I.", "-o", program, "-xc", "-")
 		command.Stdin = strings.NewReader(source)
 		return command.CombinedOutput()
 	}
-	include := fmt.Sprintf("#include <%s>\n", vendor)
 	if output, err := compile(include + "int main(void) {}"); err != nil {
 		t.Skipf("needs the vendor's headers in $CPATH; CI does not have them: %s", output)
 	}
