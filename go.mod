@@ -18,7 +18,10 @@ require (
 	pgregory.net/rapid v1.3.0
 )
 
-require github.com/dustin/go-humanize v1.1.0 // indirect
+require (
+	github.com/dustin/go-humanize v1.1.0 // indirect
+	golang.org/x/image v0.49.0 // indirect
+)
 
 require (
 	github.com/gofrs/flock v0.13.0 // indirect

@@ -4,6 +4,7 @@ import argparse
 import fnmatch
 import os
 import re
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -136,16 +137,20 @@ class Suites:
         yield Table("Accuracy", "", self._rows(PRETRAINED, measure))
 
     def export(self) -> Iterator[Table]:
-        """only write the ONNX files, and ImageNet's labels"""
+        """only write the ONNX files, ImageNet's labels and a photograph"""
 
         def write(name: str) -> Row:
             return Row(name, notes={"file": str(self._network(name)[0])})
+
+        from matplotlib import cbook
 
         import networks
 
         rows = self._rows(networks.NETWORKS, write)
         self.options.models.mkdir(parents=True, exist_ok=True)
         (self.options.models / "imagenet-labels.txt").write_text("\n".join(networks.imagenet_labels()) + "\n")
+        # The US Navy's portrait of Grace Hopper, which is in the public domain.
+        shutil.copyfile(cbook.get_sample_data("grace_hopper.jpg", asfileobj=False), self.options.models / "photograph.jpg")
         yield Table("Exported", "", rows)
 
     def _rows(self, names: Iterable[str], measure: Callable[[str], Row]) -> list[Row]:

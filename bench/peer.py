@@ -14,8 +14,9 @@ from pathlib import Path
 
 import numpy as np
 
-# Both libraries report their use to their makers unless this is set before they are imported.
-os.environ.update(ORT_DISABLE_TELEMETRY="1", OPENVINO_TELEMETRY_OPTOUT="1")
+# Both libraries would report their use to their makers. OpenVINO does without when this import fails.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+sys.modules["openvino_telemetry"] = None
 
 Arrays = dict[str, np.ndarray]
 # Each engine's function loads a model and returns one of these, which runs it once. That gives the outputs,
