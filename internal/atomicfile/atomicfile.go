@@ -90,17 +90,18 @@ func stage(file File) (staged, error) {
 		err = fill(out, file)
 	}
 	if err == nil {
-		err = out.Sync()
+		err = withoutPath(out.Sync())
 	}
-	return s, errors.Join(err, out.Close())
+	return s, errors.Join(err, withoutPath(out.Close()))
 }
 
 func fill(out *os.File, file File) error {
 	buffered := bufio.NewWriterSize(out, 1<<16)
-	if err := file.Write(buffered); err != nil {
-		return err
+	err := file.Write(buffered)
+	if failed := buffered.Flush(); failed != nil { // the buffer keeps the file's first error
+		return withoutPath(failed)
 	}
-	return withoutPath(buffered.Flush())
+	return err
 }
 
 // withoutPath keeps the temporary name, which means nothing to the user, out of a message.

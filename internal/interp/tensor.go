@@ -34,7 +34,9 @@ func newArray(t *ir.Tensor, shape []int, data []byte) *array {
 	return a
 }
 
-func (a *array) ndarray() (*ndarray.NDArray, error) { return ndarray.FromBytes(a.dtype, a.data, a.shape...) }
+func (a *array) ndarray() (*ndarray.NDArray, error) {
+	return ndarray.FromBytes(a.dtype, a.data, a.shape...)
+}
 
 func count(shape []int) int {
 	n := 1

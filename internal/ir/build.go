@@ -187,7 +187,9 @@ func Binary(op Op, a, b *Expr) *Expr {
 	return node(op, t, a, b)
 }
 
-func commutes(op Op) bool { return op == OpAdd || op == OpMul || op >= OpMin && op <= OpXor || op == OpEq }
+func commutes(op Op) bool {
+	return op == OpAdd || op == OpMul || op >= OpMin && op <= OpXor || op == OpEq
+}
 
 func simplifyFloat(op Op, a, b *Expr) *Expr {
 	exponent, _ := b.Float()

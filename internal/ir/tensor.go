@@ -40,8 +40,8 @@ type Tensor struct {
 	Args        []ExternArg
 
 	Guards      []Guard
-	Materialize bool // keeps the tensor in a kernel of its own
-	Fused []string // the names of the tensors inlined into this one
+	Materialize bool     // keeps the tensor in a kernel of its own
+	Fused       []string // the names of the tensors inlined into this one
 
 	order    uint64
 	reads    []*Tensor
