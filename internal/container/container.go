@@ -23,6 +23,7 @@ const Alignment = 256
 const (
 	preambleSize  = 32
 	maxHeaderSize = 64 << 20
+	blockSize     = 1 << 20 // bytes under one checksum, so that threads can share a large section
 )
 
 var zeros [Alignment]byte
@@ -35,11 +36,13 @@ type header[T any] struct {
 
 type section struct {
 	Size int64
-	CRC  uint32 // of the section and its padding
+	CRCs []uint32 // of each block of the section and its padding
 }
 
 // Padded rounds a size up to a multiple of Alignment.
 func Padded(size int64) int64 { return (size + Alignment - 1) &^ (Alignment - 1) }
+
+func blockCount(size int64) int { return int((size + blockSize - 1) / blockSize) }
 
 func padding(size int64) []byte { return zeros[:Padded(size)-size] }
 

@@ -2,6 +2,7 @@ package container
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 	"math"
 	"os"
 	"runtime"
+	"slices"
 
 	"golang.org/x/sync/errgroup"
 
@@ -46,6 +48,9 @@ func Open[T any](source *io.SectionReader, kind string) (*Reader, T, error) {
 	for i, entry := range h.Sections {
 		if entry.Size < 0 || entry.Size > source.Size()-offset {
 			return nil, h.Contents, damaged("section %d runs past its end", i)
+		}
+		if len(entry.CRCs) != blockCount(entry.Size) {
+			return nil, h.Contents, damaged("section %d has %d checksums for %d bytes", i, len(entry.CRCs), entry.Size)
 		}
 		r.offsets = append(r.offsets, offset)
 		offset += Padded(entry.Size)
@@ -124,48 +129,52 @@ func (r *Reader) Read(number int) ([]byte, error) {
 		return nil, err
 	}
 	data := make([]byte, Padded(size))
-	return data[:size:size], r.fill(number, data)
+	return data[:size:size], r.ReadInto(data, []int{number})
+}
+
+// block is the part of a file under one checksum, and where to put it.
+type block struct {
+	dst    []byte
+	offset int64
+	crc    uint32
 }
 
 // ReadInto reads sections one after another into dst, each with its padding. Size has accepted their numbers.
 func (r *Reader) ReadInto(dst []byte, numbers []int) error {
-	const leastForAThread, mostThreads = 4 << 20, 8
-	share := max(len(dst)/min(runtime.GOMAXPROCS(0), mostThreads), leastForAThread)
-	var group errgroup.Group
-	for len(numbers) > 0 {
-		count, size := 0, 0
-		for ; count < len(numbers) && size < share; count++ {
-			size += int(Padded(r.sections[numbers[count]].Size))
+	const leastForAThread, mostThreads = 2 << 20, 8
+	// Each thread has a contiguous share: two that touch one huge page would both clear it.
+	shares := make([][]block, max(1, min(runtime.GOMAXPROCS(0), mostThreads, len(dst)/leastForAThread)))
+	filled := 0
+	for _, number := range numbers {
+		entry := r.sections[number]
+		for i, crc := range entry.CRCs {
+			start := int64(i) * blockSize
+			size, share := int(min(blockSize, Padded(entry.Size)-start)), &shares[filled*len(shares)/len(dst)]
+			*share = append(*share, block{dst[filled:][:size], r.offsets[number] + start, crc})
+			filled += size
 		}
-		batch, part := numbers[:count], dst[:size]
-		numbers, dst = numbers[count:], dst[size:]
-		group.Go(func() error {
-			for _, number := range batch {
-				padded := Padded(r.sections[number].Size)
-				if err := r.fill(number, part[:padded]); err != nil {
-					return err
-				}
-				part = part[padded:]
-			}
-			return nil
-		})
 	}
-	return group.Wait()
+	var group errgroup.Group
+	for _, share := range shares[1:] {
+		group.Go(func() error { return r.fill(share) })
+	}
+	return cmp.Or(r.fill(shares[0]), group.Wait())
 }
 
 // fill sums each piece as it arrives, while it is still in the cache.
-func (r *Reader) fill(number int, dst []byte) error {
+func (r *Reader) fill(blocks []block) error {
 	const pieceSize = 256 << 10
-	var crc uint32
-	for start := 0; start < len(dst); start += pieceSize {
-		piece := dst[start:min(start+pieceSize, len(dst))]
-		if err := readAt(r.source, piece, r.offsets[number]+int64(start)); err != nil {
-			return err
+	for _, b := range blocks {
+		crc, offset := uint32(0), b.offset
+		for piece := range slices.Chunk(b.dst, pieceSize) {
+			if err := readAt(r.source, piece, offset); err != nil {
+				return err
+			}
+			crc, offset = checksum(crc, piece), offset+int64(len(piece))
 		}
-		crc = checksum(crc, piece)
-	}
-	if crc != r.sections[number].CRC {
-		return damaged("the checksum of section %d, at byte %d, is wrong", number, r.offsets[number])
+		if crc != b.crc {
+			return damaged("the checksum of the %d bytes from byte %d is wrong", len(b.dst), b.offset)
+		}
 	}
 	return nil
 }

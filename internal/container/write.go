@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"io"
+	"slices"
 
 	"github.com/trivet/trivet/internal/safepack"
 )
@@ -13,7 +14,12 @@ import (
 type Sections struct {
 	data   [][]byte
 	table  []section
-	shared map[section][]int
+	shared map[fingerprint][]int
+}
+
+type fingerprint struct {
+	size int64
+	sum  uint32
 }
 
 // Add appends a section and returns its number.
@@ -21,17 +27,21 @@ func (s *Sections) Add(data []byte) int { return s.add(data, describe(data)) }
 
 // AddShared is Add, but returns the number of an equal section that it added before, if there is one.
 func (s *Sections) AddShared(data []byte) int {
-	key := describe(data)
+	entry := describe(data)
+	key := fingerprint{size: entry.Size}
+	for _, crc := range entry.CRCs {
+		key.sum += crc
+	}
 	for _, number := range s.shared[key] {
 		if bytes.Equal(s.data[number], data) {
 			return number
 		}
 	}
 	if s.shared == nil {
-		s.shared = map[section][]int{}
+		s.shared = map[fingerprint][]int{}
 	}
 	s.shared[key] = append(s.shared[key], len(s.data))
-	return s.add(data, key)
+	return s.add(data, entry)
 }
 
 func (s *Sections) add(data []byte, entry section) int {
@@ -40,8 +50,11 @@ func (s *Sections) add(data []byte, entry section) int {
 }
 
 func describe(data []byte) section {
-	size := int64(len(data))
-	return section{Size: size, CRC: checksum(0, data, padding(size))}
+	entry := section{Size: int64(len(data))}
+	for block := range slices.Chunk(data, blockSize) {
+		entry.CRCs = append(entry.CRCs, checksum(0, block, padding(int64(len(block)))))
+	}
+	return entry
 }
 
 // Write writes a file of the given kind, whose header holds contents.
