@@ -10,10 +10,10 @@ import (
 
 var installed = sync.OnceValue(installedBytes)
 
-// Check refuses a size that this machine could never hold. Go's allocator would end the process instead.
+// Check refuses a size that this process could never hold. Go's allocator would end the process instead.
 func Check(size int) error {
 	if limit := installed(); size < 0 || uint64(size) > limit {
-		return fmt.Errorf("%d bytes is more than this machine's memory, %d bytes", size, limit)
+		return fmt.Errorf("%d bytes is more than this machine's memory or the process's limit, %d bytes", size, limit)
 	}
 	return nil
 }

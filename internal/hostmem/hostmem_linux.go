@@ -3,6 +3,9 @@ package hostmem
 import (
 	"fmt"
 	"math"
+	"os"
+	"strconv"
+	"strings"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -14,11 +17,25 @@ const (
 )
 
 func installedBytes() uint64 {
+	least := uint64(math.MaxInt)
 	var info unix.Sysinfo_t
-	if unix.Sysinfo(&info) != nil {
-		return math.MaxInt
+	if unix.Sysinfo(&info) == nil {
+		least = (info.Totalram + info.Totalswap) * uint64(info.Unit)
 	}
-	return (info.Totalram + info.Totalswap) * uint64(info.Unit)
+	for _, resource := range []int{unix.RLIMIT_AS, unix.RLIMIT_DATA} {
+		var limit unix.Rlimit
+		if unix.Getrlimit(resource, &limit) == nil {
+			least = min(least, limit.Cur)
+		}
+	}
+	// A container sees its own control group at the root, in version 2 or 1.
+	for _, path := range []string{"/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"} {
+		text, _ := os.ReadFile(path) // a missing file is no limit, like "max"
+		if limit, err := strconv.ParseUint(strings.TrimSpace(string(text)), 10, 64); err == nil {
+			least = min(least, limit)
+		}
+	}
+	return least
 }
 
 func alloc(size int) (Block, error) {
