@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/trivet/trivet/internal/launch"
 	"github.com/trivet/trivet/internal/program"
 	"github.com/trivet/trivet/ndarray"
 	"github.com/trivet/trivet/runtime/packed"
@@ -113,7 +112,7 @@ func (l *lane) locate(arg *program.Arg) (memory *ndarray.NDArray, offset int, ow
 	case a.Len() == 0:
 		return l.scratch, 0, true
 	case l.isStaged(a):
-		return l.staging, int(l.bases[launch.BaseParams+position] - l.staging.Address()), true
+		return l.staging, l.stagingOffset(position), true
 	default:
 		return a, 0, false
 	}

@@ -19,7 +19,7 @@ type lane struct {
 	stream    launch.Stream
 	status    *int32
 	scratch   *ndarray.NDArray
-	staging   *ndarray.NDArray // on a GPU, the device's copies of arguments that are on the CPU
+	staging   *ndarray.NDArray // on a GPU, the copies of the arguments that are staged
 	schedules []*schedule      // the most recent first
 
 	// The rest belongs to the current run.
@@ -159,7 +159,17 @@ func (l *lane) reserve(memory **ndarray.NDArray, size int) error {
 	return err
 }
 
-func (l *lane) isStaged(a *ndarray.NDArray) bool { return a.Device() != l.device }
+// isStaged reports whether kernels get a copy of an argument: it is on the CPU and they are not, or it is a view
+// that is not aligned as a GPU's wide loads need.
+func (l *lane) isStaged(a *ndarray.NDArray) bool {
+	const gpuAlignment = 16
+	return a.Device() != l.device || l.device.Kind != ndarray.CPU && a.Address()%gpuAlignment != 0
+}
+
+// stagingOffset returns where an argument's copy is in the staging memory.
+func (l *lane) stagingOffset(position int) int {
+	return int(l.bases[launch.BaseParams+position] - l.staging.Address())
+}
 
 func (l *lane) locateArgs() error {
 	staged := 0

@@ -44,13 +44,14 @@ func (l *lane) gpuSession(ctx context.Context, action func(*lane, context.Contex
 			return err
 		}
 	}
+	ctx = ndarray.WithStream(ctx, l.stream)
 	inputs := len(l.code.Inputs)
-	err := l.transfer(0, inputs, l.stream.Upload)
+	err := l.transfer(ctx, 0, inputs)
 	if err == nil {
-		err = action(l, ndarray.WithStream(ctx, l.stream))
+		err = action(l, ctx)
 	}
 	if err == nil {
-		err = l.transfer(inputs, len(l.args), func(address uintptr, data []byte) error { return l.stream.Download(data, address) })
+		err = l.transfer(ctx, inputs, len(l.args))
 	}
 	// Even after a failure, nothing may still be using the arguments.
 	if waited := l.stream.Synchronize(); err == nil {
@@ -62,21 +63,38 @@ func (l *lane) gpuSession(ctx context.Context, action func(*lane, context.Contex
 	return l.fault(ctx)
 }
 
-// transfer moves each of the arguments in [start, end) that is staged.
-func (l *lane) transfer(start, end int, move func(address uintptr, data []byte) error) error {
+// transfer moves each of the arguments in [start, end) that is staged: inputs to their copies, outputs from theirs.
+func (l *lane) transfer(ctx context.Context, start, end int) error {
 	for i := start; i < end; i++ {
-		if !l.isStaged(l.args[i]) {
-			continue
-		}
-		data, err := l.args[i].Bytes()
-		if err == nil {
-			err = move(l.bases[launch.BaseParams+i], data)
-		}
-		if err != nil {
-			return fmt.Errorf("copy %s: %w", l.label(i), err)
+		if a := l.args[i]; a.Len() > 0 && l.isStaged(a) {
+			if err := l.move(ctx, i); err != nil {
+				return fmt.Errorf("copy %s: %w", l.label(i), err)
+			}
 		}
 	}
 	return nil
+}
+
+func (l *lane) move(ctx context.Context, position int) error {
+	a, isInput := l.args[position], position < len(l.code.Inputs)
+	if a.Device() == l.device {
+		staged, err := l.staging.View(l.stagingOffset(position), a.DType(), a.Shape()...)
+		switch {
+		case err != nil:
+			return err
+		case isInput:
+			return ndarray.Copy(ctx, staged, a)
+		}
+		return ndarray.Copy(ctx, a, staged)
+	}
+	data, err := a.Bytes()
+	switch {
+	case err != nil:
+		return err
+	case isInput:
+		return l.stream.Upload(l.bases[launch.BaseParams+position], data)
+	}
+	return l.stream.Download(data, l.bases[launch.BaseParams+position])
 }
 
 // fault returns the error that the status word stands for.
