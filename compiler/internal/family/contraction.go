@@ -90,9 +90,10 @@ func OnlyReduction(t *ir.Tensor) *ir.Expr {
 	return reductions[0]
 }
 
-// Unguarded returns the loads and reductions of e that are evaluated whichever way its selects go, outermost first.
+// Unguarded returns the loads and reductions of e that may be evaluated whichever way its selects go, outermost first.
 func Unguarded(e *ir.Expr) (found []*ir.Expr) {
 	seen := map[*ir.Expr]bool{}
+	isSafe := safety()
 	var walk func(*ir.Expr)
 	walk = func(e *ir.Expr) {
 		if seen[e] || !e.HasLoad() && !e.HasReduce() {
@@ -102,13 +103,29 @@ func Unguarded(e *ir.Expr) (found []*ir.Expr) {
 			found = append(found, e)
 		}
 		for i, a := range e.Args {
-			if e.Op != ir.OpSelect || i == 0 {
+			if e.Op != ir.OpSelect || i == 0 || isSafe(a) {
 				walk(a)
 			}
 		}
 	}
 	walk(e)
 	return found
+}
+
+// safety returns a test of whether an expression reads in range with no select's help, as masked scores do.
+func safety() (isSafe func(*ir.Expr) bool) {
+	known := map[*ir.Expr]bool{}
+	return func(e *ir.Expr) bool {
+		safe, ok := known[e]
+		if !ok {
+			safe = !e.HasCheck() && e.Op != ir.OpEarlier && !slices.ContainsFunc(e.Args, func(a *ir.Expr) bool { return a.HasLoad() && !isSafe(a) })
+			for axis := 0; safe && e.Op == ir.OpLoad && axis < len(e.Args); axis++ {
+				safe = ir.Facts{}.InRange(e.Args[axis], e.Tensor.Shape[axis])
+			}
+			known[e] = safe
+		}
+		return safe
+	}
 }
 
 // AsContraction returns t as a contraction, or nil.

@@ -119,8 +119,10 @@ func (s site) indices(t *ir.Tensor, index []*ir.Expr) []*ir.Expr {
 		extent := t.Shape[axis]
 		message := fmt.Sprintf("an index is out of range for axis %d of %q, whose size is %v", axis, t.Name, extent)
 		if s.facts.InRange(i, extent) {
-			if i.Op == ir.OpMod && !s.guarded { // the proof takes the divisor to be positive
-				s.require(ir.Or(unreached, ir.Lt(ir.Int(0), extent)), message)
+			for _, remainder := range ir.Find(ir.OpMod, i) { // the proof takes a size that divides to be positive
+				if divisor := remainder.Args[1]; !s.guarded && divisor.IsSize() && divisor.Min == 0 {
+					s.require(ir.Or(unreached, ir.Lt(ir.Int(0), divisor)), message)
+				}
 			}
 			continue
 		}

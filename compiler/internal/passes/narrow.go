@@ -1,6 +1,7 @@
 package passes
 
 import (
+	"math"
 	"slices"
 
 	"github.com/trivet/trivet/compiler/internal/family"
@@ -39,7 +40,9 @@ func Narrow(fn *ir.Func, half ndarray.DType) *ir.Func {
 		narrow := *t
 		if half == ndarray.Float16 && slices.ContainsFunc(readers, rowWise) {
 			// Scores with a mask of huge numbers added would become infinite, and their softmax NaN.
-			narrow.Body = ir.Min(ir.Max(t.Body, ir.Float(t.Type, -largestHalf)), ir.Float(t.Type, largestHalf))
+			// One that is -Inf already marks a key that does not count, and stays so.
+			finite := ir.Min(ir.Max(t.Body, ir.Float(t.Type, -largestHalf)), ir.Float(t.Type, largestHalf))
+			narrow.Body = ir.Select(ir.Eq(t.Body, ir.Float(t.Type, math.Inf(-1))), t.Body, finite)
 		}
 		narrow.Type, narrow.Body = half, ir.Cast(half, narrow.Body)
 		stored := ir.Seal(narrow)
