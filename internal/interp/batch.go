@@ -225,11 +225,12 @@ func (b *batch) reduce(c *cell) {
 	fill(folded, reducer.Identity(body.Type).Bits)
 	clear(c.values)
 
-	steps := 0
+	steps, cancelled := 0, false
 	var sweep func(axes []*cell)
 	sweep = func(axes []*cell) {
 		for i := range b.run.size(axes[0].Extent) {
-			if steps++; steps%1024 == 0 && b.ctx.Err() != nil {
+			if steps++; cancelled || steps%1024 == 0 && b.ctx.Err() != nil {
+				cancelled = true
 				return
 			}
 			if b.set(axes[0], i); len(axes) > 1 {

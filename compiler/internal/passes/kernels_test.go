@@ -20,7 +20,9 @@ import (
 
 var n = te.Size("n")
 
-func input(name string, shape ...te.Expr) *te.Tensor { return te.Placeholder(name, ndarray.Float32, shape...) }
+func input(name string, shape ...te.Expr) *te.Tensor {
+	return te.Placeholder(name, ndarray.Float32, shape...)
+}
 
 func weights(shape ...int) *te.Tensor {
 	return te.Constant("w", tetest.Fill(ndarray.Float32, shape, func(i int) int32 { return int32(i % 5) }))
@@ -166,7 +168,9 @@ func TestEachIndexIsProvedGuardedOrChecked(t *testing.T) {
 			assert.Equal(t, c.checked, fn.Outputs[0].Body.HasCheck(), fn.String())
 
 			// Evaluating no tensor tries the guards alone.
-			zeros := func(dtype ndarray.DType, n int) *ndarray.NDArray { return tetest.Array(dtype, []int{n}, make([]int8, n)...) }
+			zeros := func(dtype ndarray.DType, n int) *ndarray.NDArray {
+				return tetest.Array(dtype, []int{n}, make([]int8, n)...)
+			}
 			inputs := tetest.Arrays{"x": zeros(ndarray.Float32, 2), "ids": zeros(ndarray.Int64, 2), "other": zeros(ndarray.Float32, 0)}
 			_, err = interp.Eval(t.Context(), fn, inputs, nil)
 			assert.Equal(t, c.guarded, err != nil, fn.String())
