@@ -91,8 +91,7 @@ func loadCase(t *testing.T, folder string) *testCase {
 		return found
 	}
 	c := &testCase{name: filepath.Base(folder), path: filepath.Join(folder, "model.onnx")}
-	model, err := proto.DecodeModel(read(c.path))
-	require.NoError(t, err, folder)
+	model := c.decode(t)
 	require.NoError(t, json.Unmarshal(read(folder, "tolerance.json"), &c.tolerance))
 	sets, err := filepath.Glob(filepath.Join(folder, "[0-9]"))
 	require.NoError(t, err)
@@ -105,6 +104,19 @@ func loadCase(t *testing.T, folder string) *testCase {
 	}
 	c.importBinding(func(options ...Option) (*te.Func, error) { return ReadFile(c.path, options...) })
 	return c
+}
+
+func (c *testCase) decode(t *testing.T) *proto.Model {
+	t.Helper()
+	data, err := os.ReadFile(c.path)
+	require.NoError(t, err)
+	model, err := proto.DecodeModel(data)
+	require.NoError(t, err, c.name)
+	return model
+}
+
+func (c *testCase) isBound(input string) bool {
+	return !slices.ContainsFunc(c.fn.Inputs(), func(x *te.Tensor) bool { return x.Name() == input })
 }
 
 // isExpanded reports whether the case is an operator spelled out in simpler ones.

@@ -2,7 +2,6 @@ package onnx
 
 import (
 	"fmt"
-	"os"
 	"slices"
 	"testing"
 
@@ -16,12 +15,26 @@ func TestNodeCases(t *testing.T) {
 	cases := generatedCases(t, "node_tests.py")
 	t.Run("interpreted", func(t *testing.T) { interpret(t, cases) })
 	t.Run("table", func(t *testing.T) { checkOperatorTable(t, cases) })
+	t.Run("damaged", func(t *testing.T) { checkDamagedCases(t, cases) })
 	t.Run("symbolic", func(t *testing.T) { interpret(t, withSymbolicSizes(t, cases)) })
 }
 
 func TestOlderOpsets(t *testing.T) {
 	cases := generatedCases(t, "older_opsets.py")
 	t.Run("interpreted", func(t *testing.T) { interpret(t, cases) })
+}
+
+func TestAttributeSweeps(t *testing.T) {
+	cases := generatedCases(t, "sweeps.py")
+	requireImported(t, cases)
+	t.Run("interpreted", func(t *testing.T) { interpret(t, cases) })
+}
+
+func requireImported(t *testing.T, cases []*testCase) {
+	t.Helper()
+	for _, c := range cases {
+		require.NoError(t, c.refusal, c.name)
+	}
 }
 
 // withSymbolicSizes imports the cases again with a symbol for each distinct extent above 1. Some operators need an
@@ -33,13 +46,10 @@ func withSymbolicSizes(t *testing.T, cases []*testCase) []*testCase {
 	for _, original := range cases {
 		c := *original
 		c.importBinding(func(options ...Option) (*te.Func, error) {
-			data, err := os.ReadFile(c.path)
-			require.NoError(t, err)
-			model, err := proto.DecodeModel(data)
-			require.NoError(t, err)
+			model := c.decode(t)
 			for _, in := range model.Graph.Inputs {
 				for axis, dim := range in.Dims {
-					if dim.Value > 1 && slices.ContainsFunc(original.fn.Inputs(), func(x *te.Tensor) bool { return x.Name() == in.Name }) {
+					if dim.Value > 1 && !original.isBound(in.Name) {
 						in.Dims[axis] = proto.Dim{Value: -1, Symbol: fmt.Sprint("n", dim.Value)}
 					}
 				}

@@ -3,8 +3,6 @@ package onnx
 import (
 	"flag"
 	"testing"
-
-	"github.com/stretchr/testify/assert"
 )
 
 var exports = flag.Bool("exports", false, "export networks from PyTorch and check them, which takes minutes")
@@ -14,8 +12,6 @@ func TestExportedNetworks(t *testing.T) {
 		t.Skip("needs -exports, onnxscript, and the packages of bench/requirements.txt")
 	}
 	cases := generatedCases(t, "exports.py", "torch", "torchvision", "transformers", "onnxscript")
-	for _, c := range cases {
-		assert.NoError(t, c.refusal, c.name)
-	}
+	requireImported(t, cases)
 	t.Run("interpreted", func(t *testing.T) { interpret(t, cases) })
 }

@@ -213,12 +213,11 @@ func constantInts(x *te.Tensor) ([]int, bool) {
 
 // constantElements evaluates a list. It may be computed from sizes, as long as they are constants too.
 func constantElements[T ndarray.Element](x *te.Tensor) ([]T, bool) {
-	if elements, ok := x.Elements(); ok {
-		x = ops.Cast(ops.Vector(elements...), x.DType())
-	} else if count, ok := product(x.Shape()).Int(); !ok || count > maxNodes {
+	elements, ok := x.Elements()
+	if !ok {
 		return nil, false
 	}
-	array, ok := x.Array()
+	array, ok := ops.Cast(ops.Vector(elements...), x.DType()).Array()
 	if !ok {
 		return nil, false
 	}

@@ -8,8 +8,10 @@
 package onnx
 
 import (
+	"bytes"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -42,14 +44,12 @@ func WithConstant(input string, value *ndarray.NDArray) Option {
 // ReadFile imports the model at path as a function named "main", with the model's own names for its inputs and
 // outputs. Weights in external data files are read from the model's folder, and from nowhere outside it.
 func ReadFile(path string, options ...Option) (*te.Func, error) {
-	if info, err := os.Stat(path); err == nil && info.Size() > proto.MaxFileSize {
-		return nil, fmt.Errorf("import %s: it is over 2 GiB, which no ONNX file is: save the weights as external data", path)
-	}
-	data, err := os.ReadFile(path)
+	file, err := os.Open(path)
 	if err != nil {
 		return nil, fmt.Errorf("import ONNX model: %w", err)
 	}
-	fn, err := importModel(data, proto.NewFolder(filepath.Dir(path)), options)
+	defer file.Close()
+	fn, err := importModel(file, proto.NewFolder(filepath.Dir(path)), options)
 	if err != nil {
 		return nil, fmt.Errorf("import %s: %w", path, err)
 	}
@@ -58,18 +58,40 @@ func ReadFile(path string, options ...Option) (*te.Func, error) {
 
 // Read is [ReadFile] for a model that holds all its weights.
 func Read(r io.Reader, options ...Option) (*te.Func, error) {
-	data, err := io.ReadAll(io.LimitReader(r, proto.MaxFileSize))
-	if err != nil {
-		return nil, fmt.Errorf("import ONNX model: %w", err)
-	}
-	fn, err := importModel(data, nil, options)
+	fn, err := importModel(r, nil, options)
 	if err != nil {
 		return nil, fmt.Errorf("import ONNX model: %w", err)
 	}
 	return fn, nil
 }
 
-func importModel(data []byte, folder *proto.Folder, options []Option) (*te.Func, error) {
+// readAll holds a model's bytes just once, if r can tell how many there are.
+func readAll(r io.Reader) ([]byte, error) {
+	var size int64
+	switch r := r.(type) {
+	case fs.File:
+		if info, err := r.Stat(); err == nil {
+			size = info.Size()
+		}
+	case *bytes.Reader:
+		size = int64(r.Len())
+	}
+	if size > proto.MaxFileSize {
+		return nil, errTooLarge
+	}
+	buffer := bytes.NewBuffer(make([]byte, 0, size+bytes.MinRead))
+	n, err := buffer.ReadFrom(io.LimitReader(r, proto.MaxFileSize))
+	if n == proto.MaxFileSize {
+		return nil, errTooLarge
+	}
+	return buffer.Bytes(), err
+}
+
+func importModel(r io.Reader, folder *proto.Folder, options []Option) (*te.Func, error) {
+	data, err := readAll(r)
+	if err != nil {
+		return nil, err
+	}
 	model, err := proto.DecodeModel(data)
 	if err != nil {
 		return nil, err

@@ -145,19 +145,36 @@ func (t *Tensor) Array() (*ndarray.NDArray, bool) {
 }
 
 // Elements returns t's values in row-major order, if there are at most 4096 and they depend on constants and sizes
-// alone. It turns a shape that a model computes as a tensor back into sizes.
+// alone, through no more than some millions of steps. It turns a shape that a model computes as a tensor back into sizes.
 func (t *Tensor) Elements() ([]Expr, bool) {
 	node, err := t.node()
 	if err != nil {
 		return nil, false
 	}
 	elements := node.Elements()
-	if elements == nil && node.IsConstant() && node.Len().Min <= ir.MaxElements {
+	if elements == nil && node.IsConstant() && node.Len().Min <= ir.MaxElements && isCheap(node) {
 		if values, ok := t.Array(); ok {
 			elements = Constant(node.Name, values).described().Elements()
 		}
 	}
 	return exprsOf(elements), elements != nil
+}
+
+// isCheap reports whether interpreting a constant tensor takes about a second at most.
+func isCheap(root *ir.Tensor) bool {
+	const maxSteps = 1 << 24
+	steps := 0.0
+	for _, t := range ir.Sorted(root) {
+		if t.Kind == ir.Constant || t.Aliased() != nil {
+			continue
+		}
+		points := float64(max(t.Len().Min, ir.Product(ir.Extents(t.Axes)).Min))
+		for _, reduce := range ir.Find(ir.OpReduce, t.Exprs()...) {
+			points *= float64(ir.Product(ir.Extents(reduce.Args[1:])).Min)
+		}
+		steps += points
+	}
+	return steps <= maxSteps
 }
 
 func (t *Tensor) String() string {

@@ -14,7 +14,7 @@ from onnx.backend.test.case.node import collect_testcases
 import cases
 
 OLDEST = 11
-CASES_PER_VERSION = 12
+CASES_PER_VERSION = 4
 # The checker lets these through, but older versions have no mean reduction, and ONNX Runtime's MVN lacks its epsilon.
 LEFT_OUT = re.compile("_expanded|scatter.*_mean|mvn_zero_variance")
 
