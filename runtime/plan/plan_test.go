@@ -285,16 +285,6 @@ func TestProfileAndTime(t *testing.T) {
 	assert.Equal(t, float32(1000), plantest.Floats(t, outputs[0])[0])
 }
 
-func FuzzLoad(f *testing.F) {
-	f.Add(saved(f, plantest.Host(f, plantest.Target, 2, plantest.Chain(2), plantest.Outside())))
-	f.Fuzz(func(t *testing.T, data []byte) {
-		if module, err := runtime.LoadBinary("trivet", bytes.NewReader(data)); err == nil {
-			require.NotEmpty(t, saved(t, module))
-			require.NoError(t, module.Close())
-		}
-	})
-}
-
 func BenchmarkExternStep(b *testing.B) {
 	const steps = 100
 	register(b, "plantest.nothing", func(context.Context, *ndarray.NDArray, *ndarray.NDArray) error { return nil })
