@@ -225,6 +225,19 @@ func (t *Tensor) Rewritten(expr func(*Expr) *Expr, operand func(*Tensor) *Tensor
 	return Seal(c)
 }
 
+// Redirected returns t reading other tensors, of the same shapes and types.
+func (t *Tensor) Redirected(to func(read *Tensor) *Tensor) *Tensor {
+	return t.Rewritten(Rewriter(func(e *Expr, rewrite func(*Expr) *Expr) *Expr {
+		switch {
+		case !e.HasLoad():
+			return e
+		case e.Op == OpLoad:
+			return Load(to(e.Tensor), Map(e.Args, rewrite)...)
+		}
+		return nil
+	}), to)
+}
+
 // Sizes returns expressions that hold every symbolic size that t mentions.
 func (t *Tensor) Sizes() []*Expr {
 	sizes := slices.Concat(t.Shape, Extents(t.Axes), t.Exprs(), Map(t.Guards, func(g Guard) *Expr { return g.Holds }))

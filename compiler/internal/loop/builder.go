@@ -8,6 +8,8 @@ import (
 // Options are what a target asks of a Builder.
 type Options struct {
 	Indices IndexWidth
+	// Shuffles says that masked vector loads and shuffles are cheaper than loading lane by lane.
+	Shuffles bool
 	// Math rewrites an operation in terms of others, or returns nil to leave it to the dialect.
 	// It must rewrite every transcendental operation that the dialect lacks.
 	Math func(op ir.Op, args ...*ir.Expr) *ir.Expr

@@ -55,7 +55,7 @@ func literal(t ndarray.DType, e *ir.Expr) *Value {
 }
 
 func (b *Builder) compute(e *ir.Expr) *Value {
-	if e.IsIndex() && e.IsSize() {
+	if e.IsIndex() && e.IsSize() && !isBitwise(e) {
 		b.bound[e] = &Value{Type: ndarray.Int64, Lanes: 1}
 		b.kernel.Params = append(b.kernel.Params, Param{Size: e, Value: b.bound[e]})
 		return b.bound[e]
@@ -85,6 +85,15 @@ func (b *Builder) compute(e *ir.Expr) *Value {
 		return b.apply(e.Op, e.Type, b.fit(v, e.Args[0].Type, v.Lanes))
 	}
 	return b.arithmetic(e)
+}
+
+// isBitwise reports whether a size uses operations on bits, which a plan cannot do.
+func isBitwise(size *ir.Expr) (found bool) {
+	ir.Visit(func(e *ir.Expr) bool {
+		found = found || e.Type != ndarray.Bool && (e.Op >= ir.OpAnd && e.Op <= ir.OpShr || e.Op == ir.OpNot)
+		return !found
+	}, size)
+	return found
 }
 
 func (b *Builder) load(e, cond *ir.Expr) *Value {

@@ -16,6 +16,8 @@ type Kernel struct {
 	Block  [3]int
 	Local  *ir.Expr // bytes of Shared memory; nil means none
 	When   *ir.Expr // a condition on sizes, without which the launch is skipped; nil means always
+	// Absorbed lists the tensors that the kernel computes on its way, and never stores.
+	Absorbed []*ir.Tensor
 
 	// The rest is for GPUs.
 	Overlap  bool // as in program.Step

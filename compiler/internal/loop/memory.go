@@ -1,6 +1,8 @@
 package loop
 
 import (
+	"slices"
+
 	"github.com/trivet/trivet/internal/ir"
 	"github.com/trivet/trivet/internal/program"
 	"github.com/trivet/trivet/ndarray"
@@ -63,6 +65,9 @@ func (b *Builder) Point(t *ir.Tensor, offset, cond *ir.Expr, otherwise *ir.Tenso
 	return view
 }
 
+// Place makes the memory of a view stand for t, which then is not a parameter.
+func (b *Builder) Place(t, view *ir.Tensor) { b.memories[t] = b.Memory(view) }
+
 // Prefetch asks for the cache line of t at an offset, which need not be inside t.
 func (b *Builder) Prefetch(t *ir.Tensor, offset *ir.Expr, level int) {
 	b.Emit(&Stmt{Op: Prefetch, Memory: b.Memory(t), Args: []*Value{b.Eval(offset)}, N: level})
@@ -73,11 +78,63 @@ func Address(load *ir.Expr) *ir.Expr { return ir.Flatten(load.Args, load.Tensor.
 
 // Read loads the elements of t at a row-major offset, as they are stored, and zeros where cond does not hold.
 func (b *Builder) Read(t *ir.Tensor, offset, cond *ir.Expr) *Value {
+	if v := b.readStrided(t, offset, cond); v != nil {
+		return v
+	}
 	s := b.access(Load, t, offset, cond)
 	if s.Memory.Written {
 		b.volatile++
 	}
 	return b.Emit(s)
+}
+
+// MaxShuffledStride is the longest stride that is read as whole vectors, and not lane by lane.
+const MaxShuffledStride = 4
+
+// readStrided loads the vectors that elements a short stride apart lie in, and picks those out. It returns nil for
+// any other access.
+func (b *Builder) readStrided(t *ir.Tensor, offset, cond *ir.Expr) *Value {
+	lane, lanes := b.vector.lane, b.Lanes()
+	if !b.options.Shuffles || lane == nil || t.Type.Size() != 4 {
+		return nil
+	}
+	step, start, linear := ir.Linear(offset, lane)
+	cond = ir.And(cond, b.Active())
+	if !linear || step.Op != ir.OpConst || step.Min < 2 || step.Min > MaxShuffledStride || b.varies(start) || cond.HasLoad() ||
+		slices.ContainsFunc(cond.Free(), func(v *ir.Expr) bool { return v != lane && b.varies(v) }) {
+		return nil
+	}
+	outer := b.vector
+	defer func() { b.vector = outer }()
+	b.vector.mask, b.vector.sparse = nil, false
+	var picked *Value
+	for part := range int(step.Min) {
+		element := ir.Add(lane, ir.Int(part*lanes))
+		wanted := ir.And(ir.Eq(ir.Mod(element, step), ir.Int(0)), ir.Substitute(cond, ir.Bindings{lane: ir.FloorDiv(element, step)}))
+		v := b.Read(t, ir.Add(start, element), wanted)
+		if part == 0 {
+			picked = v
+			continue
+		}
+		pattern := make([]int, lanes)
+		for l := range pattern {
+			switch from := l * int(step.Min); {
+			case from/lanes == part:
+				pattern[l] = lanes + from%lanes
+			case part == 1:
+				pattern[l] = from % lanes
+			default:
+				pattern[l] = l
+			}
+		}
+		picked = b.Shuffle(picked, v, pattern)
+	}
+	return picked
+}
+
+// Shuffle returns the given lanes of x followed by y.
+func (b *Builder) Shuffle(x, y *Value, pattern []int) *Value {
+	return b.Emit(&Stmt{Op: Shuffle, Dst: &Value{Type: x.Type, Lanes: len(pattern)}, Args: []*Value{x, y}, Pattern: pattern})
 }
 
 // Store writes value to t at a row-major offset.

@@ -1,7 +1,6 @@
 package passes
 
 import (
-
 	"github.com/trivet/trivet/compiler/internal/family"
 	"github.com/trivet/trivet/internal/ir"
 )

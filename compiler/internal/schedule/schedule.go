@@ -9,9 +9,8 @@ type Schedule struct {
 	TileM int `json:"tile_m,omitempty"`
 	TileN int `json:"tile_n,omitempty"`
 	TileK int `json:"tile_k,omitempty"`
-	// TaskM and TaskN are the tiles in one task of a CPU thread.
+	// TaskM is the tiles of rows that a CPU thread takes across the columns together.
 	TaskM int `json:"task_m,omitempty"`
-	TaskN int `json:"task_n,omitempty"`
 
 	// The rest is for GPUs, where TileM and TileN are also the neighbouring results of a window that one thread computes.
 

@@ -31,7 +31,9 @@ func Stages(t *ir.Tensor) []Stage {
 	return scatter(t)
 }
 
-func without(sizes []*ir.Expr, axis int) []*ir.Expr { return slices.Delete(slices.Clone(sizes), axis, axis+1) }
+func without(sizes []*ir.Expr, axis int) []*ir.Expr {
+	return slices.Delete(slices.Clone(sizes), axis, axis+1)
+}
 
 // line returns the index of each position along an axis, for one choice of the other axes.
 func line(shape []*ir.Expr, axis int, item *ir.Expr) func(position *ir.Expr) []*ir.Expr {
@@ -118,7 +120,9 @@ func merge(t, from, to *ir.Tensor, pass int, when *ir.Expr) Stage {
 	}
 	return Stage{Family: "sort", Items: t.Len(), Steps: steps, When: when, Body: func(b *loop.Builder, item *ir.Expr) {
 		index := ir.Unflatten(item, t.Shape)
-		at := func(position *ir.Expr) []*ir.Expr { return slices.Replace(slices.Clone(index), t.Axis, t.Axis+1, position) }
+		at := func(position *ir.Expr) []*ir.Expr {
+			return slices.Replace(slices.Clone(index), t.Axis, t.Axis+1, position)
+		}
 		size, i := b.Let(width), b.Let(index[t.Axis])
 		run := ir.FloorDiv(i, size)
 		neighbour := ir.Binary(ir.OpXor, run, ir.Int(1))

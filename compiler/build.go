@@ -1,0 +1,208 @@
+package compiler
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime/debug"
+	"slices"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/trivet/trivet/compiler/internal/cpu"
+	"github.com/trivet/trivet/compiler/internal/fold"
+	"github.com/trivet/trivet/compiler/internal/host"
+	"github.com/trivet/trivet/compiler/internal/loop"
+	"github.com/trivet/trivet/compiler/internal/passes"
+	"github.com/trivet/trivet/compiler/internal/target"
+	"github.com/trivet/trivet/compiler/internal/toolchain"
+	"github.com/trivet/trivet/internal/ir"
+	"github.com/trivet/trivet/runtime"
+	"github.com/trivet/trivet/runtime/plan"
+	"github.com/trivet/trivet/te"
+)
+
+// Build compiles functions for each target into one module, which can be called at once or saved as a .trivet file.
+// The same functions, options and toolchains give the same bytes.
+func Build(ctx context.Context, options Options, funcs ...*te.Func) (*runtime.Module, error) {
+	parts, err := BuildParts(ctx, options, funcs...)
+	if err != nil {
+		return nil, err
+	}
+	hosts := make([]*runtime.Module, len(parts))
+	for i, part := range parts {
+		hosts[i] = part.Host
+		for _, device := range part.Devices {
+			if err := part.Host.Import(device); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return plan.Bundle(hosts...)
+}
+
+// Part is what one target compiles to. Host has the functions, and finds their kernels once it has imported Devices,
+// or modules loaded from the files that they were saved to.
+type Part struct {
+	Target  string
+	Host    *runtime.Module
+	Devices []*runtime.Module
+}
+
+// BuildParts is Build without the last step, which joins the modules.
+func BuildParts(ctx context.Context, options Options, funcs ...*te.Func) (parts []Part, err error) {
+	defer func() {
+		if fault := recover(); fault != nil {
+			parts, err = nil, fmt.Errorf("this is a bug in Trivet's compiler, please report it: %v\n%s", fault, debug.Stack())
+		}
+	}()
+	b := &build{Options: options, outcomes: map[outcomeKey]*ir.Func{}}
+	if b.funcs, err = nodesOf(funcs); err != nil {
+		return nil, err
+	}
+	if err := options.check(); err != nil {
+		return nil, err
+	}
+	targets, err := target.Parse(options.Targets, installedGPUs)
+	if err != nil {
+		return nil, err
+	}
+	jobs := make([]*job, len(targets))
+	for i, t := range targets {
+		if jobs[i], err = b.generate(ctx, t); err != nil {
+			return nil, fmt.Errorf("compile for %s: %w", t.Name, err)
+		}
+		b.total += len(jobs[i].units)
+	}
+	parts = make([]Part, len(jobs))
+	for i, j := range jobs {
+		if parts[i], err = b.finish(ctx, j); err != nil {
+			return nil, err
+		}
+	}
+	return parts, nil
+}
+
+func nodesOf(funcs []*te.Func) (nodes []*ir.Func, err error) {
+	if len(funcs) == 0 {
+		return nil, errors.New("there is no function to build")
+	}
+	named := map[string]bool{}
+	for _, f := range funcs {
+		fn, err := (*ir.Handle)(f).Func()
+		if err != nil {
+			return nil, err
+		}
+		if named[fn.Name] {
+			return nil, fmt.Errorf("two functions are called %q: rename one", fn.Name)
+		}
+		named[fn.Name], nodes = true, append(nodes, fn)
+	}
+	return nodes, nil
+}
+
+// build is the state that the targets of one Build share.
+type build struct {
+	Options
+	funcs       []*ir.Func
+	outcomes    map[outcomeKey]*ir.Func
+	copies      cpu.Copies
+	folder      fold.Folder
+	done, total int // translation units
+}
+
+type outcomeKey struct {
+	of   *ir.Func
+	pass string
+}
+
+// job is a target whose source has been generated.
+type job struct {
+	target   target.Target
+	backend  backend
+	assembly *host.Assembly
+	units    []unit
+}
+
+func (b *build) generate(ctx context.Context, t target.Target) (*job, error) {
+	if _, err := toolchain.Version(ctx, t); err != nil {
+		return nil, err
+	}
+	backend, err := b.backendFor(t)
+	if err != nil {
+		return nil, err
+	}
+	j := &job{target: t, backend: backend, assembly: host.New(t.Name, backend.dialect())}
+	for i, fn := range b.funcs {
+		if err := b.add(ctx, j, i); err != nil {
+			return nil, fmt.Errorf("function %q: %w", fn.Name, err)
+		}
+	}
+	j.units = backend.units(j.assembly.Kernels)
+	extension := map[target.Kind]string{target.CPU: "c", target.ROCm: "hip", target.CUDA: "cu"}[t.Kind]
+	for i, u := range j.units {
+		if err := b.dump(fmt.Sprintf("%s.%02d.%s", fileName(t), i, extension), func() string { return u.source }); err != nil {
+			return nil, err
+		}
+	}
+	return j, nil
+}
+
+func fileName(t target.Target) string { return strings.ReplaceAll(t.Name, ":", "-") }
+
+func (b *build) sharedPasses(target.Target) []pass {
+	return []pass{{"check", passes.Check}, infallible("fuse", passes.Fuse), infallible("layout", passes.Layout)}
+}
+
+// add takes one function through the passes, and lowers it.
+func (b *build) add(ctx context.Context, j *job, number int) (err error) {
+	fn := b.funcs[number]
+	input := infallible("input", func(fn *ir.Func) *ir.Func { return fn })
+	for i, p := range slices.Concat([]pass{input}, b.sharedPasses(j.target), j.backend.passes()) {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		key := outcomeKey{fn, p.name}
+		if b.outcomes[key] == nil {
+			if b.outcomes[key], err = p.run(fn); err != nil {
+				return err
+			}
+		}
+		fn = b.outcomes[key]
+		if err := b.dump(fmt.Sprintf("%s.%s.%02d-%s.ir", fileName(j.target), fn.Name, i, p.name), fn.String); err != nil {
+			return err
+		}
+	}
+	lowerer := j.backend.lowerer(fn)
+	return j.assembly.Add(ctx, fn, func(t *ir.Tensor) ([]*loop.Kernel, error) {
+		return lowerer.Lower(t, lowerer.Schedules(t)[0]), nil
+	})
+}
+
+// finish runs the toolchain, and folds the constants meanwhile.
+func (b *build) finish(ctx context.Context, j *job) (Part, error) {
+	part := Part{Target: j.target.Name}
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error {
+		constants, err := b.folder.All(ctx, j.assembly.Constants)
+		if err == nil {
+			part.Host, err = plan.New(j.assembly.Plan, constants)
+		}
+		return err
+	})
+	group.Go(func() error {
+		sources := ir.Map(j.units, func(u unit) string { return u.source })
+		codes, err := toolchain.Compile(ctx, j.target, sources, toolchain.Options{Progress: func(int, int) {
+			if b.done++; b.Progress != nil {
+				b.Progress(b.done, b.total)
+			}
+		}})
+		if err == nil {
+			part.Devices, err = j.backend.modules(j.units, codes)
+		}
+		return err
+	})
+	err := group.Wait()
+	return part, err
+}

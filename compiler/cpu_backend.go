@@ -1,0 +1,46 @@
+package compiler
+
+import (
+	"strings"
+
+	"github.com/trivet/trivet/compiler/internal/cpu"
+	"github.com/trivet/trivet/compiler/internal/emit"
+	"github.com/trivet/trivet/compiler/internal/host"
+	"github.com/trivet/trivet/compiler/internal/rewrite"
+	"github.com/trivet/trivet/compiler/internal/target"
+	"github.com/trivet/trivet/compiler/internal/toolchain"
+	"github.com/trivet/trivet/internal/ir"
+	"github.com/trivet/trivet/internal/taskloop"
+	"github.com/trivet/trivet/runtime"
+	cpumodule "github.com/trivet/trivet/runtime/cpu"
+)
+
+type cpuBackend struct {
+	target.Target
+	copies *cpu.Copies
+}
+
+func (cpuBackend) passes() []pass {
+	return []pass{infallible("unpin", cpu.Unpin), infallible("winograd", rewrite.Winograd)}
+}
+
+func (c cpuBackend) lowerer(fn *ir.Func) lowerer { return cpu.NewLowerer(fn, c.CPU, c.copies) }
+
+func (c cpuBackend) dialect() emit.Dialect { return emit.C(c.CPU) }
+
+func (c cpuBackend) units(kernels []host.Kernel) []unit {
+	return append(divide(c.dialect(), kernels, 48<<10), unit{source: taskloop.Source})
+}
+
+func (c cpuBackend) modules(units []unit, codes []toolchain.Code) ([]*runtime.Module, error) {
+	code := cpumodule.Code{Target: c.Name, Arch: c.CPU.Arch, Library: codes[0].Binary}
+	var sources []emit.Source
+	for _, u := range units {
+		for _, k := range u.kernels {
+			code.Kernels, sources = append(code.Kernels, k.Symbol), append(sources, k.Source)
+		}
+	}
+	code.Source = strings.Join([]string{emit.Unit(c.dialect(), sources), taskloop.Source}, "\n")
+	module, err := cpumodule.NewModule(code)
+	return []*runtime.Module{module}, err
+}

@@ -1,0 +1,72 @@
+package cpu
+
+import (
+	"slices"
+
+	"github.com/trivet/trivet/compiler/internal/family"
+	"github.com/trivet/trivet/compiler/internal/loop"
+	"github.com/trivet/trivet/compiler/internal/schedule"
+	"github.com/trivet/trivet/internal/ir"
+)
+
+// queryBlock is the number of rows whose scores a thread holds at once. Many heights of tile divide it.
+const queryBlock = 24
+
+type attention struct {
+	scores, output *product
+	weights        *family.Rows
+}
+
+func (l *Lowerer) asAttention(t *ir.Tensor) *attention {
+	a := family.AsAttention(t, func(t *ir.Tensor) bool { return len(l.readers[t]) == 1 && l.readers[t][0] != nil })
+	if a == nil || !l.fillsVectors(a.Weights) || a.Scores.Tensor.Type != a.Weights.Tensor.Type {
+		return nil
+	}
+	scores, output := l.asProduct(a.Scores.Tensor), l.asProduct(t)
+	if scores == nil || output == nil || output.A.Load.Tensor != a.Weights.Tensor {
+		return nil
+	}
+	return &attention{scores, output, a.Weights}
+}
+
+// attention takes a block of queries through both products. Its scores, and the weights that replace them, never
+// leave the thread's own memory.
+func (l *Lowerer) attention(a *attention) *loop.Kernel {
+	k := l.newKernel("attention")
+	k.Kernel().Absorbed = []*ir.Tensor{a.scores.Tensor, a.weights.Tensor}
+	queries, keys := a.scores.m, a.scores.n
+	block := k.Shared(a.scores.Tensor.Type, ir.Int(queryBlock), keys)
+	rows := k.planRows(a.weights)
+	cycles := queryBlock * l.typical(keys) * (a.scores.depth() + l.typical(a.output.n)) / l.cpu.Lanes
+	k.parallel([]*ir.Expr{family.Size(a.scores.Batch), ir.CeilDiv(queries, ir.Int(queryBlock))}, cycles, func(index []*ir.Expr) {
+		first := ir.Mul(index[1], ir.Int(queryBlock))
+		count, above := ir.Min(ir.Sub(queries, first), ir.Int(queryBlock)), ir.Add(ir.Mul(index[0], queries), first)
+		shifted := k.Point(block, ir.Mul(ir.Mul(above, keys), ir.Int(-1)), ir.Bool(true), nil)
+		k.Place(a.scores.Tensor, shifted)
+		k.Place(a.weights.Tensor, shifted)
+
+		multiply := func(p *product, batchOrder []*ir.Expr) {
+			tiles := p.tiles()
+			p.Schedule = tiles[slices.IndexFunc(tiles, func(s schedule.Schedule) bool { return queryBlock%s.TileM == 0 })]
+			p.TaskM = 1
+			batch := ir.Map(p.Batch, family.Merged(batchOrder, index[0]).Rewriter())
+			k.For(ir.CeilDiv(p.n, ir.Int(p.TileN)), func(column *ir.Expr) {
+				k.Range(ir.Int(0), ir.CeilDiv(count, ir.Int(p.TileM)), ir.Int(queryBlock/p.TileM), 0, func(turn *ir.Expr) {
+					p.tileAt(k, site{batch: batch, row: ir.MulAdd(index[1], queryBlock/p.TileM, turn), column: column, turn: turn})
+				})
+			})
+		}
+		multiply(a.scores, a.scores.Batch)
+		k.Range(ir.Int(0), count, ir.Int(queryBlock), 0, func(i *ir.Expr) {
+			outer := a.weights.Outer
+			at := family.Merged(outer[:len(outer)-1], index[0])
+			at[outer[len(outer)-1]] = ir.Add(first, i)
+			if outer[len(outer)-1].Extent != queries {
+				at = family.Merged(outer, ir.Add(above, i))
+			}
+			rows.emit(at)
+		})
+		multiply(a.output, family.ByStride(a.output.Batch, a.output.A.Address()))
+	})
+	return k.Kernel()
+}

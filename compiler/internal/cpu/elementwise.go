@@ -1,0 +1,188 @@
+package cpu
+
+import (
+	"slices"
+
+	"github.com/trivet/trivet/compiler/internal/family"
+	"github.com/trivet/trivet/compiler/internal/loop"
+	"github.com/trivet/trivet/compiler/internal/passes"
+	"github.com/trivet/trivet/internal/ir"
+)
+
+// nest is a tensor as loops over axes, the last of which is vectorised, around a few stores.
+type nest struct {
+	tensor *ir.Tensor
+	axes   []*ir.Expr
+	stores []store
+}
+
+// store writes value at an address if a condition holds.
+type store struct{ value, address, holds *ir.Expr }
+
+func (s store) with(rewrite func(*ir.Expr) *ir.Expr) store {
+	return store{rewrite(s.value), rewrite(s.address), rewrite(s.holds)}
+}
+
+func (n *nest) rewrite(f func(*ir.Expr) *ir.Expr) {
+	n.stores = ir.Map(n.stores, func(s store) store { return s.with(f) })
+}
+
+func (n *nest) values() []*ir.Expr {
+	return ir.Map(n.stores, func(s store) *ir.Expr { return s.value })
+}
+
+func (n *nest) inner() *ir.Expr { return n.axes[len(n.axes)-1] }
+
+// elementwise lowers a map or a window, and whatever fits no family.
+func (l *Lowerer) elementwise(t *ir.Tensor) *loop.Kernel {
+	n := &nest{tensor: t, stores: []store{{t.Body, ir.Flatten(t.Axes, t.Shape), ir.Bool(true)}}}
+	n.axes = slices.DeleteFunc(slices.Clone(t.Axes), func(v *ir.Expr) bool { return v.Extent.Is(1) })
+	if len(n.axes) == 0 {
+		n.axes = []*ir.Expr{ir.NewAxis("i", ir.Int(1))}
+	}
+	name, slide := "map", n.slidingAxis()
+	if family.IsWindow(t) {
+		name = "window"
+	}
+	n.unrollChoices()
+	l.alignConstants(n)
+	unrolled := l.unrollReductions(n)
+	n.mergeAxes()
+
+	k, lanes := l.newKernel(name), fitLanes(l.lanesFor(n.inner(), n.values()...), n.inner().Extent)
+	if operand, along := l.transposedOperand(n, lanes); operand != nil {
+		k.transpose(n, operand, along, lanes)
+		return k.Kernel()
+	}
+	jammed, width := slices.Index(n.axes, slide), 1
+	if jammed >= 0 && unrolled && len(n.stores) == 1 {
+		width = l.jamWidth(slide.Extent, l.cycles(n.values()...))
+	}
+	k.loops(n, lanes, jammed, width)
+	return k.Kernel()
+}
+
+// loops emits the nest. Along the jammed axis it computes width points at a time, which then share their loads.
+func (k kernel) loops(n *nest, lanes, jammed, width int) {
+	last, extent := len(n.axes)-1, n.inner().Extent
+	shape := ir.Extents(n.axes)
+	if shape[last] = ir.CeilDiv(extent, ir.Int(lanes)); width > 1 {
+		shape[jammed] = ir.CeilDiv(shape[jammed], ir.Int(width))
+	}
+	// emit stores one vector of each of the points, which are indices of the outer axes.
+	emit := func(stores []store, vector *ir.Expr, points ...[]*ir.Expr) {
+		start := ir.Mul(vector, ir.Int(lanes))
+		k.vector(start, extent, lanes, func(lane *ir.Expr) {
+			for _, outer := range points {
+				at := across(lane, ir.Bind(n.axes, append(slices.Clip(outer), ir.Add(start, lane))))
+				for _, s := range stores {
+					k.store(n.tensor, s, at)
+				}
+			}
+		})
+	}
+	cycles := (k.cycles(n.values()...) + len(n.stores)) * width
+	if slices.ContainsFunc(ir.Find(ir.OpReduce, n.values()...), func(e *ir.Expr) bool { return !e.Uses(n.inner()) }) && width == 1 {
+		k.parallel(shape[:last], cycles*k.typical(shape[last]), func(outer []*ir.Expr) {
+			at := ir.Bind(n.axes[:last], outer).Rewriter()
+			stores := ir.Map(n.stores, func(s store) store {
+				if s.holds.Is(1) {
+					s.value = k.Hoist(at(s.value), n.inner())
+				}
+				return s
+			})
+			k.For(shape[last], func(vector *ir.Expr) { emit(stores, vector, outer) })
+		})
+		return
+	}
+	k.parallel(shape, cycles, func(index []*ir.Expr) {
+		outer, vector := index[:last], index[last]
+		if width == 1 {
+			emit(n.stores, vector, outer)
+			return
+		}
+		first, length := ir.Mul(outer[jammed], ir.Int(width)), n.axes[jammed].Extent
+		at := func(i *ir.Expr) []*ir.Expr { return slices.Replace(slices.Clone(outer), jammed, jammed+1, i) }
+		points := make([][]*ir.Expr, width)
+		for i := range points {
+			points[i] = at(ir.Add(first, ir.Int(i)))
+		}
+		k.IfElse(ir.Le(ir.Add(first, ir.Int(width)), length), func() { emit(n.stores, vector, points...) }, func() {
+			k.Range(first, length, length, 0, func(i *ir.Expr) { emit(n.stores, vector, at(i)) })
+		})
+	})
+}
+
+func (k kernel) store(t *ir.Tensor, s store, at func(*ir.Expr) *ir.Expr) {
+	if !s.holds.Is(1) { // what is evaluated outside the condition can be shared with the other stores
+		ir.Visit(func(e *ir.Expr) bool {
+			safe := e.Type.IsFloat() && !e.HasCheck() && !e.HasReduce() && !slices.ContainsFunc(ir.Find(ir.OpLoad, e), mayOverrun)
+			if safe {
+				k.Eval(at(e))
+			}
+			return !safe && e.Op != ir.OpReduce
+		}, s.value)
+	}
+	k.If(at(s.holds), func() { k.Store(t, at(s.address), at(s.value)) })
+}
+
+func mayOverrun(load *ir.Expr) bool {
+	for axis, index := range load.Args {
+		if !(ir.Facts{}).InRange(index, load.Tensor.Shape[axis]) {
+			return true
+		}
+	}
+	return false
+}
+
+// alignConstants transposes the constants that the lanes would otherwise gather from, such as depthwise weights.
+func (l *Lowerer) alignConstants(n *nest) {
+	n.rewrite(ir.Rewriter(func(e *ir.Expr, _ func(*ir.Expr) *ir.Expr) *ir.Expr {
+		if e.Op != ir.OpLoad || !e.Tensor.IsConstant() || slices.ContainsFunc(e.Args, (*ir.Expr).HasLoad) {
+			return nil
+		}
+		axis, t := slices.Index(e.Args, n.inner()), e.Tensor
+		if axis < 0 || family.Stride(loop.Address(e), n.inner()).Is(1) {
+			return e
+		}
+		var order []int
+		for other := range t.Shape {
+			if other != axis {
+				order = append(order, other)
+			}
+		}
+		order = append(order, axis)
+		return ir.Load(l.copies.get(copyKey{tensor: t, axis: axis}, func() *ir.Tensor {
+			return ir.NewCompute(t.Name, passes.Permute(t.Shape, order), func(index []*ir.Expr) *ir.Expr {
+				last := len(index) - 1
+				return ir.Load(t, slices.Insert(slices.Clone(index[:last]), axis, index[last])...)
+			})
+		}), passes.Permute(e.Args, order)...)
+	}))
+}
+
+// mergeAxes joins neighbouring axes that every address runs through as if they were one.
+func (n *nest) mergeAxes() {
+	for at := len(n.axes) - 2; at >= 0; at-- {
+		outer, inner := n.axes[at], n.axes[at+1]
+		follows := func(address *ir.Expr) bool {
+			step, rest, linear := ir.Linear(address, inner)
+			stride, _, alsoLinear := ir.Linear(rest, outer)
+			return linear && alsoLinear && stride == ir.Mul(step, inner.Extent)
+		}
+		joins := !slices.ContainsFunc(n.stores, func(s store) bool { return s.holds.Uses(outer, inner) || !follows(s.address) })
+		ir.Visit(func(e *ir.Expr) bool {
+			if e.Op == ir.OpLoad {
+				joins = joins && follows(loop.Address(e))
+				return false
+			}
+			joins = joins && e != outer && e != inner
+			return joins && e.Uses(outer, inner)
+		}, n.values()...)
+		if joins {
+			both := ir.NewAxis("i", ir.Mul(outer.Extent, inner.Extent))
+			n.axes = slices.Replace(n.axes, at, at+2, both)
+			n.rewrite(ir.Bindings{outer: ir.Int(0), inner: both}.Rewriter())
+		}
+	}
+}

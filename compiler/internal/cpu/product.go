@@ -1,0 +1,167 @@
+package cpu
+
+import (
+	"slices"
+
+	"github.com/trivet/trivet/compiler/internal/family"
+	"github.com/trivet/trivet/compiler/internal/loop"
+	"github.com/trivet/trivet/compiler/internal/schedule"
+	"github.com/trivet/trivet/internal/ir"
+	"github.com/trivet/trivet/ndarray"
+)
+
+// panel is the number of columns that lie together in a packed B. It is the same for every vector width, so that all
+// the variants in a module share their weights.
+const panel = 16
+
+// product is a contraction whose operands are fit for register tiles. A's elements are broadcast, one row pointer
+// for each row of a tile, and B's are loaded as vectors.
+type product struct {
+	*Lowerer
+	*family.Contraction
+	schedule.Schedule
+	element ndarray.DType
+	lanes   int
+	m, n    *ir.Expr
+	packed  *ir.Tensor // [Batch..., panels, K..., panel]; nil if B is read where it is
+	zeros   *ir.Tensor // what a row of A's padding points to
+}
+
+// isThinWindow reports whether c is a depthwise convolution with a small multiplier, which is better done as a map.
+func isThinWindow(c *family.Contraction) bool {
+	return len(c.Batch) > 0 && family.Size(c.N).Max < 4 && family.IsWindow(c.Tensor)
+}
+
+func (l *Lowerer) asProduct(t *ir.Tensor) *product {
+	c := family.AsContraction(t)
+	if c == nil || isThinWindow(c) {
+		return nil
+	}
+	p := &product{Lowerer: l, Contraction: c, element: ir.Arithmetic(c.Sum.Type), m: family.Size(c.M), n: family.Size(c.N)}
+	p.lanes = l.cpu.Lanes * 4 / p.element.Size()
+	if p.needsCopyOfA() {
+		p.Contraction = c.Gathered(len(c.Slides()) == 0 || l.typical(family.Size(c.Channels())) >= shortestRun)
+	}
+	if !p.A.Guard.Is(1) {
+		length := p.inner().Extent
+		p.zeros = l.copies.get(copyKey{load: ir.Number(p.element, length.Min)}, func() *ir.Tensor {
+			return ir.NewCompute("zeros", []*ir.Expr{length}, func([]*ir.Expr) *ir.Expr { return ir.Number(p.element, 0) })
+		})
+	}
+	if !p.readsBInPlace() {
+		p.packed = l.copies.get(copyKey{load: p.B.Load, tensor: t}, p.pack)
+	}
+	return p
+}
+
+// shortestRun is the fewest consecutive steps along K that are worth setting up row pointers for.
+const shortestRun = 8
+
+func (p *product) inner() *ir.Expr { return p.K[len(p.K)-1] }
+
+func (p *product) needsCopyOfA() bool {
+	inner, address := p.inner(), p.A.Address()
+	alongK, _ := ir.Separate(address, p.K...)
+	consecutive := family.Stride(address, inner).Is(1)
+	switch {
+	case p.A.Load.Type != p.element, alongK.Uses(p.M...), alongK.Uses(p.Batch...):
+		return true
+	case !p.A.Guard.Is(1):
+		return p.A.Guard.Uses(inner) || !consecutive || inner.Extent.HasSize() || inner.Extent.Min < shortestRun
+	}
+	// Rows that stride through memory are worth straightening if several tiles will read them.
+	channels := p.Channels()
+	return len(channels) > 0 && p.typical(family.Size(channels)) >= 2*shortestRun && p.typical(p.n) > 2*panel && p.typical(p.m) >= shortestRun &&
+		!slices.ContainsFunc(channels, func(v *ir.Expr) bool { return family.Stride(address, v).Is(1) })
+}
+
+// readsBInPlace reports whether B's rows are vectors already, and too small or too seldom read to repay packing.
+func (p *product) readsBInPlace() bool {
+	const small = 64 << 10
+	column := ir.NewAxis("n", p.n)
+	return !p.B.IsConstant() && p.B.Guard.Is(1) && p.B.Load.Type == p.element && !p.n.HasSize() &&
+		family.Stride(ir.Substitute(p.B.Address(), family.Merged(p.N, column)), column).Is(1) &&
+		(p.typical(p.m) <= shortestRun || p.depth()*p.typical(p.n)*p.element.Size() <= small)
+}
+
+func (p *product) depth() int { return p.typical(family.Size(p.K)) }
+
+func (p *product) pack() *ir.Tensor {
+	shape := slices.Concat(ir.Extents(p.Batch), []*ir.Expr{ir.CeilDiv(p.n, ir.Int(panel))}, ir.Extents(p.K), []*ir.Expr{ir.Int(panel)})
+	return ir.NewCompute(p.B.Load.Tensor.Name, shape, func(index []*ir.Expr) *ir.Expr {
+		column := ir.MulAdd(index[len(p.Batch)], panel, index[len(index)-1])
+		value := ir.Substitute(p.B.Value(), family.Merged(p.N, column).And(p.Batch, index).And(p.K, index[len(p.Batch)+1:]))
+		return ir.Cast(p.element, ir.Select(ir.Lt(column, p.n), value, ir.Number(value.Type, 0)))
+	})
+}
+
+// lower sweeps each block of TaskM tiles of rows across all the columns. The block's rows of A stay in the second
+// cache meanwhile, as does each strip of B while it meets those rows.
+func (p *product) lower(s schedule.Schedule) *loop.Kernel {
+	p.Schedule = s
+	k := p.newKernel("contraction")
+	rowTiles, perBlock := ir.CeilDiv(p.m, ir.Int(s.TileM)), ir.Int(s.TaskM)
+	shape := append(ir.Extents(p.Batch), ir.CeilDiv(rowTiles, perBlock), ir.CeilDiv(p.n, ir.Int(s.TileN)))
+	cycles, batches := p.depth()*s.TileM*s.TileN/p.lanes+p.cycles(p.Body)*s.TileM*s.TileN/p.lanes, len(p.Batch)
+	place := func(index []*ir.Expr, turn *ir.Expr, pass depthPass) {
+		row := ir.MulAdd(index[batches], s.TaskM, turn)
+		k.If(ir.Lt(row, rowTiles), func() { p.tileAt(k, site{index[:batches], row, index[batches+1], turn, pass}) })
+	}
+	if s.TileK == 0 {
+		k.parallel(append(shape, perBlock), cycles, func(index []*ir.Expr) { place(index, index[batches+2], depthPass{}) })
+		return k.Kernel()
+	}
+	partial := k.Shared(p.element, perBlock, ir.Int(s.TileM), ir.Int(s.TileN))
+	passes := ir.Max(ir.CeilDiv(p.K[0].Extent, ir.Int(s.TileK)), ir.Int(1))
+	k.parallel(shape, cycles*s.TaskM, func(index []*ir.Expr) {
+		k.Nest([]*ir.Expr{passes, perBlock}, func(step []*ir.Expr) { place(index, step[1], depthPass{step[0], passes, partial}) })
+	})
+	return k.Kernel()
+}
+
+// site says where a tile is.
+type site struct {
+	batch       []*ir.Expr
+	row, column *ir.Expr // in tiles
+	turn        *ir.Expr // its place among the tiles that read the same strip of B in a row
+	depthPass
+}
+
+// depthPass is one of several passes over a deep K, between which sums wait in partial. It is zero if there is one.
+type depthPass struct {
+	number, count *ir.Expr
+	partial       *ir.Tensor
+}
+
+// tileAt emits the tile at a site: a whole one, or a smaller one at the edges.
+func (p *product) tileAt(k kernel, at site) {
+	firstRow, firstColumn := ir.Mul(at.row, ir.Int(p.TileM)), ir.Mul(at.column, ir.Int(p.TileN))
+	withColumns := func(t tile) {
+		t.column, t.vectors = firstColumn, p.TileN/p.lanes
+		left := ir.Mod(p.n, ir.Int(p.TileN))
+		k.IfElse(ir.Or(ir.Bool(left.Is(0)), ir.Le(ir.Add(firstColumn, ir.Int(p.TileN)), p.n)), t.emit, func() {
+			if n, fixed := left.Int(); fixed {
+				t.vectors, t.lastLanes = ceilDiv(int(n), p.lanes), ir.Int((int(n)-1)%p.lanes+1)
+				t.emit()
+				return
+			}
+			k.Range(ir.Int(0), ir.CeilDiv(left, ir.Int(p.lanes)), ir.Int(t.vectors), 0, func(j *ir.Expr) {
+				t.column = ir.MulAdd(j, p.lanes, firstColumn)
+				t.vectors, t.lastLanes = 1, ir.Sub(p.n, t.column)
+				t.emit()
+			})
+		})
+	}
+	withRows := func(rows int) func() {
+		return func() { withColumns(tile{product: p, k: k, site: at, firstRow: firstRow, rows: rows}) }
+	}
+	left := ir.Sub(p.m, firstRow)
+	switch m, fixed := p.m.Int(); {
+	case !fixed && p.TileM > 1:
+		k.IfElse(ir.Lt(ir.Int(p.TileM/2), left), withRows(p.TileM), withRows(p.TileM/2))
+	case !fixed || int(m)%p.TileM == 0:
+		withRows(p.TileM)()
+	default:
+		k.IfElse(ir.Le(ir.Int(p.TileM), left), withRows(p.TileM), withRows(int(m)%p.TileM))
+	}
+}

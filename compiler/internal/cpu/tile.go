@@ -1,0 +1,225 @@
+package cpu
+
+import (
+	"slices"
+
+	"github.com/trivet/trivet/compiler/internal/family"
+	"github.com/trivet/trivet/internal/ir"
+)
+
+// tile is a block of a product's sums that stays in registers.
+type tile struct {
+	*product
+	site
+	k                kernel
+	firstRow, column *ir.Expr
+	rows, vectors    int
+	lastLanes        *ir.Expr // those active in the last vector; nil means all
+}
+
+func (t tile) emit() {
+	t.k.Vector(t.lanes, nil, func(lane *ir.Expr) {
+		sums := make([][]*ir.Expr, t.rows)
+		for i := range sums {
+			for range t.vectors {
+				sums[i] = append(sums[i], t.k.Variable(t.lanes, ir.Number(t.element, 0)))
+			}
+		}
+		if t.partial == nil {
+			t.multiply(sums)
+			t.finish(sums)
+			return
+		}
+		eachPartial := func(f func(sum, load *ir.Expr)) func() {
+			return func() {
+				for i, row := range sums {
+					for j, sum := range row {
+						f(sum, ir.Load(t.partial, t.turn, ir.Int(i), ir.Add(ir.Mod(t.columnOf(j), ir.Int(t.TileN)), lane)))
+					}
+				}
+			}
+		}
+		t.multiply(sums)
+		t.k.If(ir.Lt(ir.Int(0), t.number), eachPartial(func(sum, load *ir.Expr) { t.k.Set(sum, ir.Add(sum, load)) }))
+		t.k.IfElse(ir.Lt(ir.Add(t.number, ir.Int(1)), t.count),
+			eachPartial(func(sum, load *ir.Expr) { t.k.Store(t.partial, ir.Flatten(load.Args, t.partial.Shape), sum) }),
+			func() { t.finish(sums) })
+	})
+}
+
+func (t tile) columnOf(vector int) *ir.Expr { return ir.Add(t.column, ir.Int(vector*t.lanes)) }
+
+// rowAt binds the axes of a row. Past the end of a symbolic M it repeats the last row, which is harmless.
+func (t tile) rowAt(i *ir.Expr) ir.Bindings {
+	row := ir.Add(t.firstRow, i)
+	if t.m.HasSize() && !i.Is(0) {
+		row = t.k.LetIndex(ir.Min(row, ir.Sub(t.m, ir.Int(1))), t.m)
+	}
+	return family.Merged(t.M, row).And(t.Batch, t.batch)
+}
+
+// inVector emits body with the axes of N bound to the lanes of a vector.
+func (t tile) inVector(vector int, body func(lane *ir.Expr, at ir.Bindings)) {
+	var active *ir.Expr
+	if vector == t.vectors-1 {
+		active = t.lastLanes
+	}
+	t.k.Vector(t.lanes, active, func(lane *ir.Expr) { body(lane, family.Merged(t.N, ir.Add(t.columnOf(vector), lane))) })
+}
+
+// multiply emits the loops over K.
+func (t tile) multiply(sums [][]*ir.Expr) {
+	k, last := t.k, len(t.K)-1
+	rowsAt := make([]ir.Bindings, t.rows)
+	for i := range rowsAt {
+		rowsAt[i] = t.rowAt(ir.Int(i))
+	}
+	// A padded row is chosen afresh for each run along the inner axis; any other needs one pointer in all.
+	moving := t.K
+	if t.zeros != nil {
+		moving = t.K[last:]
+	}
+	alongK, start := ir.Separate(t.A.Address(), moving...)
+	var rows []*ir.Tensor
+	point := func(outer []*ir.Expr) {
+		rows = ir.Map(rowsAt, func(row ir.Bindings) *ir.Tensor {
+			at := row.And(t.K[:len(outer)], outer).Rewriter()
+			return k.Point(t.A.Load.Tensor, at(start), at(t.A.Guard), t.zeros)
+		})
+	}
+	if t.zeros == nil {
+		point(nil)
+	}
+	loadB := t.pointToB()
+
+	var sweep func(index []*ir.Expr)
+	sweep = func(index []*ir.Expr) {
+		if len(index) == last && t.zeros != nil {
+			point(index)
+		}
+		if len(index) <= last {
+			t.alongK(len(index), func(i *ir.Expr) { sweep(append(slices.Clip(index), i)) })
+			return
+		}
+		b, offset := loadB(index), ir.Substitute(alongK, ir.Bind(t.K, index))
+		for i, row := range rows {
+			a := k.Name(k.EvalAs(ir.Load(row, offset), t.element, t.lanes))
+			for j, sum := range sums[i] {
+				k.Set(sum, ir.Add(sum, ir.Mul(a, b[j])))
+			}
+		}
+	}
+	sweep(nil)
+}
+
+func (t tile) alongK(axis int, body func(i *ir.Expr)) {
+	extent := t.K[axis].Extent
+	from, to, unroll := ir.Int(0), extent, 0
+	if axis == 0 && t.partial != nil {
+		from = ir.Mul(t.number, ir.Int(t.TileK))
+		to = ir.Min(ir.Add(from, ir.Int(t.TileK)), extent)
+	}
+	switch {
+	case axis < len(t.K)-1:
+	case extent.Max < shortestRun && axis > 0:
+		unroll = shortestRun
+	case t.rows*t.vectors <= 16: // the loop's own instructions would compete with so few others
+		unroll = 2
+	}
+	t.k.Range(from, to, extent, unroll, body)
+}
+
+// pointToB returns the function that loads a step's vectors of B.
+func (t tile) pointToB() func(index []*ir.Expr) []*ir.Expr {
+	k, vectors := t.k, make([]*ir.Expr, t.vectors)
+	if t.packed == nil {
+		return func(index []*ir.Expr) []*ir.Expr {
+			for j := range vectors {
+				t.inVector(j, func(_ *ir.Expr, at ir.Bindings) {
+					vectors[j] = k.Let(ir.Substitute(t.B.Load, at.And(t.Batch, t.batch).And(t.K, index)))
+				})
+			}
+			return vectors
+		}
+	}
+	origin := func(column *ir.Expr) *ir.Expr {
+		top := slices.Repeat([]*ir.Expr{ir.Int(0)}, len(t.K))
+		return ir.Flatten(slices.Concat(t.batch, []*ir.Expr{ir.FloorDiv(column, ir.Int(panel))}, top, []*ir.Expr{ir.Mod(column, ir.Int(panel))}), t.packed.Shape)
+	}
+	columns := make([]*ir.Tensor, t.vectors)
+	for j := range columns {
+		columns[j] = k.Point(t.packed, origin(t.columnOf(j)), ir.Bool(true), nil)
+	}
+	ahead := ir.Map(t.upcoming(), func(distance *ir.Expr) *ir.Tensor {
+		return k.Point(t.packed, ir.Add(origin(t.column), distance), ir.Bool(true), nil)
+	})
+	return func(index []*ir.Expr) []*ir.Expr {
+		offset := ir.Mul(ir.Flatten(index, ir.Extents(t.K)), ir.Int(panel))
+		for _, next := range ahead {
+			k.Prefetch(next, offset, 2)
+		}
+		k.Vector(t.lanes, nil, func(lane *ir.Expr) {
+			for j, column := range columns {
+				vectors[j] = k.Let(ir.Load(column, ir.Add(offset, lane)))
+			}
+		})
+		return vectors
+	}
+}
+
+// upcoming returns the distances to the panels that this tile fetches for the next strip of B. The tiles that share
+// a strip take turns, so that weights arrive from main memory while there is other work to do.
+func (t tile) upcoming() (distances []*ir.Expr) {
+	if t.TaskM == 1 || !t.packed.IsConstant() {
+		return nil
+	}
+	length := ir.Mul(family.Size(t.K), ir.Int(panel))
+	panels := ceilDiv(t.vectors*t.lanes, panel)
+	next := ir.Mul(length, ir.Int(panels))
+	if t.partial != nil {
+		pass := ir.Mul(family.Size(t.K[1:]), ir.Int(t.TileK*panel))
+		next = ir.Select(ir.Lt(ir.Add(t.number, ir.Int(1)), t.count), pass, ir.Sub(next, ir.Mul(pass, t.number)))
+	}
+	each := ceilDiv(panels, t.TaskM)
+	for i := range each {
+		which := ir.MulAdd(t.turn, each, ir.Int(i))
+		distances = append(distances, ir.Select(ir.Lt(which, ir.Int(panels)), ir.Add(next, ir.Mul(which, length)), ir.Int(0)))
+	}
+	return distances
+}
+
+// longEpilogue is the cycles above which an epilogue is a loop over rows, to keep the code small.
+const longEpilogue = 10
+
+// finish applies the epilogue and stores the tile.
+func (t tile) finish(sums [][]*ir.Expr) {
+	k := t.k
+	storeRow := func(i *ir.Expr, sum func(vector int, lane *ir.Expr) *ir.Expr) {
+		row := t.rowAt(i)
+		for j := range t.vectors {
+			t.inVector(j, func(lane *ir.Expr, at ir.Bindings) {
+				for axis, value := range row {
+					at[axis] = value
+				}
+				at[t.Sum] = ir.Cast(t.Sum.Type, sum(j, lane))
+				place := across(lane, at)
+				k.Store(t.Tensor, place(t.Address()), place(t.Body))
+			})
+		}
+	}
+	if t.cycles(t.Body) <= longEpilogue {
+		for i := range sums {
+			storeRow(ir.Int(i), func(j int, _ *ir.Expr) *ir.Expr { return sums[i][j] })
+		}
+		return
+	}
+	spilled := k.Private(t.element, t.rows, t.vectors, t.lanes)
+	k.Vector(t.lanes, nil, func(lane *ir.Expr) {
+		for i, sum := range slices.Concat(sums...) {
+			k.Store(spilled, ir.Add(ir.Int(i*t.lanes), lane), sum)
+		}
+	})
+	k.For(ir.Int(t.rows), func(i *ir.Expr) {
+		storeRow(i, func(j int, lane *ir.Expr) *ir.Expr { return ir.Load(spilled, i, ir.Int(j), lane) })
+	})
+}

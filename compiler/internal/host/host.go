@@ -1,0 +1,234 @@
+// Package host assembles a plan: it puts kernels in order, and gives each tensor a place in memory.
+//
+// It works back from the outputs, and lowers a tensor when a kernel turns out to read it. So a backend fuses tensors
+// by never reading one, and adds a step, such as a padded copy, by reading a tensor of its own making.
+package host
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/trivet/trivet/compiler/internal/emit"
+	"github.com/trivet/trivet/compiler/internal/loop"
+	"github.com/trivet/trivet/internal/ir"
+	"github.com/trivet/trivet/internal/program"
+)
+
+// Assembly gathers the functions of one target.
+type Assembly struct {
+	Plan program.Plan
+	// Constants are the tensors whose bytes the plan needs, in its order.
+	Constants []*ir.Tensor
+	// Kernels are the distinct kernels, in order of first use.
+	Kernels []Kernel
+
+	dialect   emit.Dialect
+	constants map[*ir.Tensor]int
+	symbols   map[string]bool
+}
+
+// Kernel is a kernel and its text.
+type Kernel struct {
+	*loop.Kernel
+	emit.Source
+}
+
+// New starts the assembly for a target.
+func New(target string, dialect emit.Dialect) *Assembly {
+	return &Assembly{Plan: program.Plan{Target: target}, dialect: dialect, constants: map[*ir.Tensor]int{}, symbols: map[string]bool{}}
+}
+
+// Add appends a function. lower returns the kernels that write a tensor, in order.
+func (a *Assembly) Add(ctx context.Context, fn *ir.Func, lower func(*ir.Tensor) ([]*loop.Kernel, error)) error {
+	f := function{Assembly: a, lower: lower, sizes: newSizes(fn.Symbols()), places: map[*ir.Tensor]program.Arg{}, begun: map[*ir.Tensor]bool{}}
+	f.Name = fn.Name
+	for _, symbol := range fn.Symbols() {
+		f.Symbols = append(f.Symbols, program.Symbol{Name: symbol.Name, Typical: fn.Estimate(symbol)})
+	}
+	f.Inputs, f.Outputs = f.params(program.ArgInput, fn.Inputs), f.params(program.ArgOutput, fn.Outputs)
+	for _, g := range fn.Guards {
+		f.Guards = append(f.Guards, program.Guard{Holds: f.sizes.of(g.Holds), Message: g.Message})
+	}
+	for _, out := range fn.Outputs {
+		if err := f.compute(ctx, out); err != nil {
+			return err
+		}
+	}
+	f.Sizes = f.sizes.ops
+	a.Plan.Functions = append(a.Plan.Functions, f.Function)
+	return f.sizes.err
+}
+
+type function struct {
+	*Assembly
+	program.Function
+	lower  func(*ir.Tensor) ([]*loop.Kernel, error)
+	sizes  *sizes
+	places map[*ir.Tensor]program.Arg
+	begun  map[*ir.Tensor]bool
+}
+
+func (f *function) params(kind program.ArgKind, tensors []*ir.Tensor) []program.Param {
+	params := make([]program.Param, len(tensors))
+	for i, t := range tensors {
+		params[i] = program.Param{Name: t.Name, DType: t.Type, Shape: ir.Map(t.Shape, f.sizes.of)}
+		f.places[t] = program.Arg{Kind: kind, Index: i}
+	}
+	return params
+}
+
+// compute appends the steps that write t, after those of what they read.
+func (f *function) compute(ctx context.Context, t *ir.Tensor) error {
+	isOutput := f.places[t].Kind == program.ArgOutput
+	if f.begun[t] || t.Kind == ir.Input || t.IsConstant() && !isOutput || t.Len().Is(0) {
+		return nil
+	}
+	f.begun[t] = true
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	var kernels []*loop.Kernel
+	reads := slices.Clone(t.Operands)
+	if t.Kind != ir.Extern {
+		var err error
+		if kernels, err = f.lower(t); err != nil {
+			return fmt.Errorf("lower %q: %w", t.Name, err)
+		}
+	}
+	for _, k := range kernels {
+		reads = append(reads, tensorsOf(k)...)
+	}
+	for _, read := range reads {
+		if err := f.compute(ctx, read); err != nil {
+			return err
+		}
+	}
+	if t.Kind == ir.Extern {
+		f.call(t)
+	}
+	for i, k := range kernels {
+		f.launch(t, k, i == 0)
+	}
+	return nil
+}
+
+func tensorsOf(k *loop.Kernel) (tensors []*ir.Tensor) {
+	for _, p := range k.Params {
+		if p.Tensor != nil && !slices.Contains(tensors, p.Tensor) {
+			tensors = append(tensors, p.Tensor)
+		}
+	}
+	return tensors
+}
+
+// buffer returns where t is, and keeps it there until the step being added.
+func (f *function) buffer(t *ir.Tensor) program.Arg {
+	place, known := f.places[t]
+	switch {
+	case known:
+	case t.IsConstant():
+		if _, stored := f.constants[t]; !stored {
+			f.constants[t], f.Constants = len(f.Constants), append(f.Constants, t)
+		}
+		place = program.Arg{Kind: program.ArgConstant, Index: f.constants[t]}
+	default:
+		place = program.Arg{Kind: program.ArgScratch, Index: len(f.Scratch)}
+		f.Scratch = append(f.Scratch, program.Scratch{Bytes: f.sizes.of(bytesOf(t)), First: len(f.Steps)})
+	}
+	if f.places[t] = place; place.Kind == program.ArgScratch {
+		f.Scratch[place.Index].Last = len(f.Steps)
+	}
+	return place
+}
+
+func (f *function) size(e *ir.Expr) program.Arg {
+	return program.Arg{Kind: program.ArgSize, Index: int(f.sizes.of(e))}
+}
+
+// launch appends a kernel's step. The first kernel of a tensor is credited with its arithmetic.
+func (f *function) launch(t *ir.Tensor, k *loop.Kernel, first bool) {
+	source := emit.Print(f.dialect, k)
+	if !f.symbols[source.Symbol] {
+		f.symbols[source.Symbol], f.Kernels = true, append(f.Kernels, Kernel{k, source})
+	}
+	local, when := ir.Int(0), ir.Lt(ir.Int(0), t.Len())
+	if k.Local != nil {
+		local = k.Local
+	}
+	if k.When != nil {
+		when = ir.And(when, k.When)
+	}
+	step := program.Step{Name: source.Symbol, When: f.sizes.of(when), Block: k.Block, Local: f.sizes.of(local), Overlap: k.Overlap}
+	for axis, blocks := range k.Grid {
+		step.Grid[axis] = f.sizes.of(blocks)
+	}
+	step.Args = ir.Map(k.Params, f.argument)
+	computed := append(slices.Clone(k.Absorbed), t)
+	f.describe(&step, computed, tensorsOf(k))
+	if !first {
+		step.Flops = f.sizes.constant(0)
+	}
+	f.Steps = append(f.Steps, step)
+}
+
+func (f *function) argument(p loop.Param) program.Arg {
+	switch {
+	case p.Map != nil:
+		m := p.Map
+		return program.Arg{Kind: program.ArgTensorMap, Map: &program.TensorMap{
+			Buffer: f.buffer(p.Tensor), Offset: f.sizes.constant(0), DType: p.Tensor.Type,
+			Dims: ir.Map(m.Dims, f.sizes.of), Strides: ir.Map(m.Strides, f.sizes.of),
+			Box: m.Box, Steps: m.Steps, Swizzle: m.Swizzle, Lower: m.Lower, Upper: m.Upper,
+		}}
+	case p.Tensor != nil:
+		return f.buffer(p.Tensor)
+	case p.Size != nil:
+		return f.size(p.Size)
+	case p.Status:
+		return program.Arg{Kind: program.ArgStatus}
+	}
+	if !slices.Contains(f.Faults, p.Fault) {
+		f.Faults = append(f.Faults, p.Fault)
+	}
+	return f.size(ir.Int(slices.Index(f.Faults, p.Fault) + 1))
+}
+
+func (f *function) call(t *ir.Tensor) {
+	array := func(t *ir.Tensor) program.Arg {
+		arg := f.buffer(t)
+		arg.DType, arg.Shape = t.Type, ir.Map(t.Shape, f.sizes.of)
+		return arg
+	}
+	step := program.Step{Name: t.Function, Extern: true, Local: f.sizes.constant(0)}
+	step.Args = ir.Map(t.Args, func(arg ir.ExternArg) program.Arg {
+		switch arg.Kind {
+		case ir.ArgOperand:
+			return array(t.Operands[arg.Operand])
+		case ir.ArgResult:
+			return array(t)
+		case ir.ArgText:
+			return program.Arg{Kind: program.ArgString, Text: arg.Text}
+		}
+		if x, isFloat := arg.Scalar.Float(); isFloat {
+			return program.Arg{Kind: program.ArgFloat, Float: x}
+		}
+		return f.size(arg.Scalar)
+	})
+	f.describe(&step, []*ir.Tensor{t}, append(slices.Clone(t.Operands), t))
+	f.Steps = append(f.Steps, step)
+}
+
+// describe fills in what a profile shows.
+func (f *function) describe(step *program.Step, computed, touched []*ir.Tensor) {
+	operations, bytes := ir.Int(0), ir.Int(0)
+	for _, t := range computed {
+		step.Sources = append(append(step.Sources, t.Fused...), t.Name)
+		operations = ir.Add(operations, flops(t))
+	}
+	for _, t := range touched {
+		bytes = ir.Add(bytes, bytesOf(t))
+	}
+	step.Sources = slices.Compact(step.Sources)
+	step.Flops, step.Bytes = f.sizes.of(operations), f.sizes.of(bytes)
+}

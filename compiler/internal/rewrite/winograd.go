@@ -1,0 +1,182 @@
+// Package rewrite holds the passes that replace a computation with cheaper algebra.
+package rewrite
+
+import (
+	"encoding/binary"
+	"math"
+	"slices"
+
+	"github.com/trivet/trivet/compiler/internal/family"
+	"github.com/trivet/trivet/internal/ir"
+	"github.com/trivet/trivet/ndarray"
+)
+
+// Winograd computes 3x3 convolutions with constant weights by Winograd's minimal filtering, where that pays even
+// though the larger weights come from main memory. Each becomes a transform of the input's tiles, a batch of matrix
+// products, and a transform back that keeps the epilogue. It expects the channels of the result to be last.
+func Winograd(fn *ir.Func) *ir.Func {
+	return fn.Transformed(func(_, t *ir.Tensor) *ir.Tensor {
+		c := family.AsContraction(t)
+		if c == nil || t.IsConstant() || !isPlain3x3(c) {
+			return t
+		}
+		if f := cheapestFilter(fn, c); f != nil {
+			return f.convolve(c)
+		}
+		return t
+	})
+}
+
+func isPlain3x3(c *family.Contraction) bool {
+	slides := c.Slides()
+	return len(slides) == 2 && len(c.K) == 3 && len(c.Batch) == 0 && len(c.N) == 1 && slices.Equal(c.Index, c.Tensor.Axes) &&
+		c.B.IsConstant() && c.Sum.Type == ndarray.Float32 &&
+		!slices.ContainsFunc(slides, func(s family.Slide) bool { return s.Stride != 1 || !s.Tap.Extent.Is(3) })
+}
+
+// filter is F(m, 3), which gives m results from m+2 inputs with m+2 products.
+type filter struct {
+	m             int
+	weights       [][3]float64
+	input, output func([]*ir.Expr) []*ir.Expr
+}
+
+// plus returns a + scale*b.
+func plus(a *ir.Expr, scale float64, b *ir.Expr) *ir.Expr {
+	if scale == -1 {
+		return ir.Sub(a, b)
+	}
+	return ir.Add(a, ir.Mul(b, ir.Float(b.Type, scale)))
+}
+
+var filters = []filter{{
+	m:       2,
+	weights: [][3]float64{{1, 0, 0}, {.5, .5, .5}, {.5, -.5, .5}, {0, 0, 1}},
+	input: func(d []*ir.Expr) []*ir.Expr {
+		return []*ir.Expr{plus(d[0], -1, d[2]), plus(d[1], 1, d[2]), plus(d[2], -1, d[1]), plus(d[1], -1, d[3])}
+	},
+	output: func(p []*ir.Expr) []*ir.Expr {
+		return []*ir.Expr{plus(p[0], 1, plus(p[1], 1, p[2])), plus(plus(p[1], -1, p[2]), -1, p[3])}
+	},
+}, {
+	m: 4,
+	weights: [][3]float64{
+		{1. / 4, 0, 0}, {-1. / 6, -1. / 6, -1. / 6}, {-1. / 6, 1. / 6, -1. / 6},
+		{1. / 24, 1. / 12, 1. / 6}, {1. / 24, -1. / 12, 1. / 6}, {0, 0, 1},
+	},
+	input: func(d []*ir.Expr) []*ir.Expr {
+		even, odd := plus(d[4], -4, d[2]), plus(d[3], -4, d[1])
+		near, far := plus(d[4], -1, d[2]), plus(d[3], -1, d[1])
+		return []*ir.Expr{
+			plus(plus(d[4], -5, d[2]), 4, d[0]), plus(even, 1, odd), plus(even, -1, odd),
+			plus(near, 2, far), plus(near, -2, far), plus(plus(d[5], -5, d[3]), 4, d[1]),
+		}
+	},
+	output: func(p []*ir.Expr) []*ir.Expr {
+		sum1, gap1, sum2, gap2 := plus(p[1], 1, p[2]), plus(p[1], -1, p[2]), plus(p[3], 1, p[4]), plus(p[3], -1, p[4])
+		return []*ir.Expr{plus(plus(p[0], 1, sum1), 1, sum2), plus(gap1, 2, gap2), plus(sum1, 4, sum2), plus(plus(p[5], 1, gap1), 8, gap2)}
+	},
+}}
+
+// cheapestFilter returns nil if the direct convolution is about as cheap. Costs are in vector multiplications.
+func cheapestFilter(fn *ir.Func, c *family.Contraction) (best *filter) {
+	const lanes, fetch, transform, margin = 16, 8, 8, 0.85
+	size := func(e *ir.Expr) float64 { return float64(fn.Estimate(e)) }
+	slides := c.Slides()
+	channels, filterVectors := size(c.Channels()[0].Extent), math.Ceil(size(c.N[0].Extent)/lanes)
+	height, width := size(slides[0].Position.Extent), size(slides[1].Position.Extent)
+	images := size(family.Size(c.M)) / (height * width)
+
+	least := margin * 9 * channels * filterVectors * (images*height*width + fetch)
+	for i, f := range filters {
+		m := float64(f.m)
+		tiles := images * math.Ceil(height/m) * math.Ceil(width/m)
+		cost := (m + 2) * (m + 2) * (channels*filterVectors*(tiles+fetch) + tiles*(math.Ceil(channels/lanes)+filterVectors)*transform)
+		if cost < least {
+			best, least = &filters[i], cost
+		}
+	}
+	return best
+}
+
+func (f *filter) convolve(c *family.Contraction) *ir.Tensor {
+	if !family.Stride(c.A.Address(), c.Channels()[0]).Is(1) {
+		c = c.Gathered(true)
+	}
+	slides, channel, n := c.Slides(), c.Channels()[0], c.N[0]
+	down, across, points, m := slides[0], slides[1], ir.Int(f.m+2), ir.Int(f.m)
+	images := slices.DeleteFunc(slices.Clone(c.M), func(v *ir.Expr) bool { return v == down.Position || v == across.Position })
+	grid := slices.Concat([]*ir.Expr{points, points}, ir.Extents(images),
+		[]*ir.Expr{ir.CeilDiv(down.Position.Extent, m), ir.CeilDiv(across.Position.Extent, m)})
+	name, last := c.Tensor.Name, len(grid)
+
+	inputs := ir.NewCompute(name, append(slices.Clip(grid), channel.Extent), func(index []*ir.Expr) *ir.Expr {
+		at := ir.Bindings{channel: index[last], down.Position: ir.Int(0), across.Position: ir.Int(0)}.And(images, index[2:])
+		return f.transform(f.input, index[0], index[1], func(i, j int) *ir.Expr {
+			y, x := ir.MulAdd(index[last-2], f.m, ir.Int(i)), ir.MulAdd(index[last-1], f.m, ir.Int(j))
+			value := ir.Substitute(c.A.Value(), at.And([]*ir.Expr{down.Tap, across.Tap}, []*ir.Expr{y, x}))
+			inside := ir.And(ir.Lt(y, down.Span()), ir.Lt(x, across.Span()))
+			return ir.Cast(ndarray.Float32, ir.Select(inside, value, ir.Number(value.Type, 0)))
+		})
+	})
+	weights := f.transformWeights(c.B, down.Tap, across.Tap, channel, n)
+	products := ir.NewCompute(name, append(slices.Clip(grid), n.Extent), func(index []*ir.Expr) *ir.Expr {
+		k := ir.NewAxis("k", channel.Extent)
+		return ir.Reduce(ir.Sum, ir.Mul(ir.Load(inputs, append(slices.Clip(index[:last]), k)...), ir.Load(weights, index[0], index[1], k, index[last])), k)
+	})
+
+	y, x := down.Position, across.Position
+	sum := f.transform(f.output, ir.Mod(y, m), ir.Mod(x, m), func(i, j int) *ir.Expr {
+		return ir.Load(products, slices.Concat([]*ir.Expr{ir.Int(i), ir.Int(j)}, images, []*ir.Expr{ir.FloorDiv(y, m), ir.FloorDiv(x, m), n})...)
+	})
+	result := *c.Tensor
+	result.Body = ir.Substitute(c.Body, ir.Bindings{c.Sum: sum})
+	return ir.Seal(result)
+}
+
+// transform applies line to the columns and then the rows of a tile, and selects one element of the result.
+// A schedule that unrolls the selection computes all of them at once.
+func (f *filter) transform(line func([]*ir.Expr) []*ir.Expr, row, column *ir.Expr, element func(i, j int) *ir.Expr) *ir.Expr {
+	columns := make([][]*ir.Expr, f.m+2)
+	for j := range columns {
+		for i := range f.m + 2 {
+			columns[j] = append(columns[j], element(i, j))
+		}
+		columns[j] = line(columns[j])
+	}
+	rows := make([]*ir.Expr, len(columns[0]))
+	for i := range rows {
+		rows[i] = choose(column, line(ir.Map(columns, func(c []*ir.Expr) *ir.Expr { return c[i] })))
+	}
+	return choose(row, rows)
+}
+
+func choose(index *ir.Expr, values []*ir.Expr) *ir.Expr {
+	chosen := values[len(values)-1]
+	for i := len(values) - 2; i >= 0; i-- {
+		chosen = ir.Select(ir.Eq(index, ir.Int(i)), values[i], chosen)
+	}
+	return chosen
+}
+
+// transformWeights returns the constant [m+2, m+2, channels, filters].
+func (f *filter) transformWeights(b family.Operand, r, s, channel, n *ir.Expr) *ir.Tensor {
+	name, axes, points := b.Load.Tensor.Name, []*ir.Expr{r, s, channel, n}, ir.Int(f.m+2)
+	taps := ir.NewCompute(name, ir.Extents(axes), func(index []*ir.Expr) *ir.Expr {
+		return ir.Cast(ndarray.Float32, ir.Substitute(b.Value(), ir.Bind(axes, index)))
+	})
+	var data []byte
+	for _, row := range f.weights {
+		for _, g := range row {
+			data = binary.LittleEndian.AppendUint32(data, math.Float32bits(float32(g)))
+		}
+	}
+	g := ir.Seal(ir.Tensor{Kind: ir.Constant, Name: "winograd", Type: ndarray.Float32, Shape: []*ir.Expr{points, ir.Int(3)}, Data: data})
+	along := func(t *ir.Tensor, axis int) *ir.Tensor {
+		return ir.NewCompute(name, slices.Replace(slices.Clone(t.Shape), axis, axis+1, points), func(index []*ir.Expr) *ir.Expr {
+			k := ir.NewAxis("k", ir.Int(3))
+			return ir.Reduce(ir.Sum, ir.Mul(ir.Load(g, index[axis], k), ir.Load(t, slices.Replace(slices.Clone(index), axis, axis+1, k)...)), k)
+		})
+	}
+	return along(along(taps, 0), 1)
+}

@@ -1,0 +1,31 @@
+package compiler
+
+import (
+	"fmt"
+
+	"github.com/trivet/trivet/te"
+)
+
+// Options adjust Build. The zero value compiles for every vector variant of this machine's CPU architecture.
+type Options struct {
+	// Targets are names such as "cpu", "cpu:native", "cpu:avx2", "rocm:gfx942" and "cuda:sm_90".
+	// A bare "rocm" or "cuda" means this machine's GPUs.
+	Targets []string
+	// Precision lets GPU code multiply float32 values as "f16", "bf16" or "tf32". Sums stay in float32, and no
+	// signature changes. "" and "f32" mean float32 throughout, as CPU code always is.
+	Precision string
+	// Externs are libraries that take the place of generated kernels, for the operators that they cover.
+	Externs []te.Library
+	// Progress is called as the work advances, by one goroutine at a time.
+	Progress func(done, total int)
+	// Dump names a folder that receives the IR after each pass, and the generated source.
+	Dump string
+}
+
+func (o Options) check() error {
+	switch o.Precision {
+	case "", "f32", "f16", "bf16", "tf32":
+		return nil
+	}
+	return fmt.Errorf("unknown precision %q: want f32, f16, bf16 or tf32", o.Precision)
+}
