@@ -65,6 +65,9 @@ func BuildParts(ctx context.Context, options Options, funcs ...*te.Func) (parts 
 		return nil, err
 	}
 	targets, err := target.Parse(options.Targets, installedGPUs)
+	if err == nil {
+		err = options.checkExterns(targets)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -151,8 +154,8 @@ func (b *build) generate(ctx context.Context, t target.Target) (*job, error) {
 
 func fileName(t target.Target) string { return strings.ReplaceAll(t.Name, ":", "-") }
 
-func (b *build) sharedPasses(target.Target) []pass {
-	return []pass{{"check", passes.Check}, infallible("fuse", passes.Fuse), infallible("layout", passes.Layout)}
+func (b *build) sharedPasses(t target.Target) []pass {
+	return []pass{{"check", passes.Check}, b.externPass(t), infallible("fuse", passes.Fuse), infallible("layout", passes.Layout)}
 }
 
 // add takes one function through the passes, and lowers it.

@@ -7,7 +7,6 @@ import (
 	"github.com/trivet/trivet/compiler/internal/target"
 	"github.com/trivet/trivet/compiler/internal/toolchain"
 	"github.com/trivet/trivet/internal/launch"
-	"github.com/trivet/trivet/ndarray"
 )
 
 // Toolchain says whether this machine can compile for one kind of target.
@@ -34,7 +33,7 @@ func Toolchains(ctx context.Context) []Toolchain {
 
 // installedGPUs says what a bare "rocm" or "cuda" stands for.
 func installedGPUs(kind target.Kind) (names []string, err error) {
-	driver, err := launch.DriverFor(map[target.Kind]ndarray.DeviceKind{target.ROCm: ndarray.ROCm, target.CUDA: ndarray.CUDA}[kind])
+	driver, err := launch.DriverFor(deviceKinds[kind])
 	if err != nil {
 		return nil, err
 	}
