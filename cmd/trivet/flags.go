@@ -1,0 +1,146 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/schollz/progressbar/v3"
+	"github.com/spf13/cobra"
+
+	"github.com/trivet/trivet/compiler"
+	"github.com/trivet/trivet/contrib/blas"
+	"github.com/trivet/trivet/contrib/cudnn"
+	"github.com/trivet/trivet/contrib/miopen"
+	"github.com/trivet/trivet/internal/driver"
+	"github.com/trivet/trivet/internal/suggest"
+	"github.com/trivet/trivet/runtime"
+	"github.com/trivet/trivet/te"
+)
+
+// sourceFlags settle a model's inputs.
+type sourceFlags struct{ shapes, constants []string }
+
+func (f *sourceFlags) addTo(cmd *cobra.Command) {
+	cmd.Flags().StringArrayVar(&f.shapes, "shape", nil, "fix an input's shape, as `NAME=1x3x224x224`; an extent of ? stays symbolic")
+	cmd.Flags().StringArrayVar(&f.constants, "constant", nil, "compile an input in as a constant, from `NAME=FILE.npy` or FILE.npz")
+}
+
+func (f *sourceFlags) bindings() (b driver.Bindings, err error) {
+	b.Shapes = map[string][]int{}
+	for _, flag := range f.shapes {
+		name, shape, err := parseShape(flag)
+		if err != nil {
+			return b, err
+		}
+		if _, twice := b.Shapes[name]; twice {
+			return b, fmt.Errorf("--shape is given twice for %q", name)
+		}
+		b.Shapes[name] = shape
+	}
+	b.Constants, err = driver.ReadArrays(f.constants)
+	return b, err
+}
+
+func (f *sourceFlags) read(cmd *cobra.Command, path string) (*driver.Source, error) {
+	bindings, err := f.bindings()
+	if err != nil {
+		return nil, err
+	}
+	source, err := driver.ReadSource(path, bindings)
+	if err != nil {
+		return nil, err
+	}
+	for _, warning := range source.Warnings {
+		fmt.Fprintln(cmd.ErrOrStderr(), "warning:", warning)
+	}
+	return source, nil
+}
+
+// parseShape reads NAME=1x3x224x224, and the forms that other tools print, such as NAME=[1, 3, 224, 224].
+func parseShape(flag string) (name string, shape []int, err error) {
+	at := strings.LastIndexByte(flag, '=')
+	if at <= 0 {
+		return "", nil, fmt.Errorf("--shape %q: want an input's name and its shape, as in image=1x3x224x224", flag)
+	}
+	name, shape = flag[:at], []int{}
+	text := strings.TrimSuffix(strings.Trim(flag[at+1:], "[]() "), ",")
+	if text == "" {
+		return name, shape, nil
+	}
+	for part := range strings.SplitSeq(strings.NewReplacer("x", ",", "X", ",", "×", ",", "?", "-1").Replace(text), ",") {
+		extent, err := strconv.Atoi(strings.TrimSpace(part))
+		if err != nil || extent < -1 {
+			return "", nil, fmt.Errorf("--shape %q: %q is not an extent: want whole numbers, as in image=1x3x224x224", flag, part)
+		}
+		shape = append(shape, extent)
+	}
+	return name, shape, nil
+}
+
+var libraries = map[string]func() te.Library{"blas": blas.Library, "cudnn": cudnn.Library, "miopen": miopen.Library}
+
+// buildFlags are the compiler's options.
+type buildFlags struct {
+	targets, externs []string
+	precision, dump  string
+	quiet            bool
+}
+
+func (f *buildFlags) addTo(cmd *cobra.Command, defaultTarget string) {
+	flags := cmd.Flags()
+	flags.StringSliceVarP(&f.targets, "target", "t", nil, "compile for `TARGET`, such as cpu, cpu:native, rocm:gfx942 or cuda:sm_90; may be repeated (default: "+defaultTarget+")")
+	flags.StringVar(&f.precision, "precision", "", "compute float32 on GPUs in `TYPE`: f16, bf16 or tf32 (default: f32)")
+	flags.StringSliceVar(&f.externs, "extern", nil, "call `LIBRARY` for the operators it covers: blas, cudnn or miopen")
+	flags.StringVar(&f.dump, "dump", "", "write the IR after each pass, and the generated source, to `FOLDER`")
+	flags.BoolVarP(&f.quiet, "quiet", "q", false, "show no progress")
+	complete(cmd, "target", "cpu", "cpu:native", "cpu:avx512", "cpu:avx2", "cpu:neon", "rocm", "rocm:gfx90a", "rocm:gfx942", "rocm:gfx1100",
+		"cuda", "cuda:sm_80", "cuda:sm_89", "cuda:sm_90")
+	complete(cmd, "precision", "f32", "f16", "bf16", "tf32")
+	complete(cmd, "extern", slices.Sorted(maps.Keys(libraries))...)
+}
+
+func complete(cmd *cobra.Command, flag string, values ...string) {
+	cobra.CheckErr(cmd.RegisterFlagCompletionFunc(flag, cobra.FixedCompletions(values, cobra.ShellCompDirectiveNoFileComp)))
+}
+
+func (f *buildFlags) options() (compiler.Options, error) {
+	options := compiler.Options{Targets: f.targets, Precision: f.precision, Dump: f.dump}
+	for _, name := range f.externs {
+		library, ok := libraries[strings.ToLower(strings.TrimSpace(name))]
+		if !ok {
+			names := slices.Sorted(maps.Keys(libraries))
+			return options, fmt.Errorf("unknown --extern %q%s: want one of %s", name, suggest.Hint(name, names), strings.Join(names, ", "))
+		}
+		options.Externs = append(options.Externs, library())
+	}
+	return options, nil
+}
+
+// build compiles fns behind a progress bar.
+func (f *buildFlags) build(cmd *cobra.Command, fns ...*te.Func) (*runtime.Module, error) {
+	options, err := f.options()
+	if err != nil {
+		return nil, err
+	}
+	bar := progressbar.NewOptions(1, progressbar.OptionSetWriter(f.progress(cmd)), progressbar.OptionSetDescription("compiling"),
+		progressbar.OptionShowCount(), progressbar.OptionSetWidth(30), progressbar.OptionThrottle(200*time.Millisecond), progressbar.OptionClearOnFinish())
+	defer func() { _ = bar.Finish() }() // progress is not worth failing for
+	options.Progress = func(done, total int) {
+		bar.ChangeMax(max(total, 1))
+		_ = bar.Set(done)
+	}
+	return compiler.Build(cmd.Context(), options, fns...)
+}
+
+// progress returns where to say what is going on.
+func (f *buildFlags) progress(cmd *cobra.Command) io.Writer {
+	if f.quiet {
+		return io.Discard
+	}
+	return cmd.ErrOrStderr()
+}

@@ -1,0 +1,97 @@
+// Command trivet compiles ONNX models and operator specs for CPUs and for AMD and NVIDIA GPUs, and runs, times
+// and describes the results. Run trivet help, or see docs/command.md.
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	_ "github.com/trivet/trivet/runtime/tvmlib" // so that inspect reads TVM's libraries
+)
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop) // a second signal ends the process at once
+	os.Exit(execute(ctx, os.Args[1:], os.Stdout, os.Stderr))
+}
+
+// execute runs the command line, and returns the exit status.
+func execute(ctx context.Context, args []string, stdout, stderr io.Writer) int {
+	root := newRoot()
+	root.SetArgs(append([]string{}, args...))
+	root.SetOut(stdout)
+	root.SetErr(stderr)
+	err := root.ExecuteContext(ctx)
+	if err == nil {
+		return 0
+	}
+	if errors.Is(err, context.Canceled) {
+		err = errors.New("interrupted")
+	}
+	fmt.Fprintln(stderr, "trivet:", err)
+	return 1
+}
+
+func newRoot() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "trivet",
+		Short: "Compile tensor programs for CPUs and for AMD and NVIDIA GPUs, and run them",
+		Example: `  trivet compile model.onnx -o model.trivet
+  trivet run model.trivet --input image=cat.npy
+  trivet bench model.trivet --profile`,
+		Version:       version(),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return fmt.Errorf("%w: see %s --help", err, cmd.CommandPath())
+	})
+	root.AddCommand(
+		newCompile(),
+		newRun(),
+		newBench(),
+		newInspect(),
+		newDevices(),
+		newFuncs(),
+	)
+	return root
+}
+
+func version() string {
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
+		return info.Main.Version
+	}
+	return "(devel)"
+}
+
+// files accepts exactly count arguments.
+func files(count int) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		if len(args) != count {
+			return fmt.Errorf("got the arguments %q, and the usage is: %s", args, cmd.UseLine())
+		}
+		return nil
+	}
+}
+
+// result is something that a command prints for people or, with --json, for programs.
+type result interface{ Print(io.Writer) error }
+
+func printResult(cmd *cobra.Command, r result, asJSON bool) error {
+	if !asJSON {
+		return r.Print(cmd.OutOrStdout())
+	}
+	encoder := json.NewEncoder(cmd.OutOrStdout())
+	encoder.SetIndent("", "  ")
+	encoder.SetEscapeHTML(false)
+	return encoder.Encode(r)
+}

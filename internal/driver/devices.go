@@ -1,0 +1,63 @@
+package driver
+
+import (
+	"context"
+	"fmt"
+	"io"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/trivet/trivet/compiler"
+	"github.com/trivet/trivet/internal/launch"
+	"github.com/trivet/trivet/ndarray"
+)
+
+func devicesOf(kind ndarray.DeviceKind) ([]launch.DeviceInfo, error) {
+	driver, err := launch.DriverFor(kind)
+	if err != nil {
+		return nil, err
+	}
+	return driver.Devices()
+}
+
+// TargetFor returns what to compile for so as to run on the named device.
+func TargetFor(name string) (string, error) {
+	device, err := ndarray.ParseDevice(name)
+	if err != nil {
+		return "", err
+	}
+	devices, err := devicesOf(device.Kind)
+	if err != nil {
+		return "", err
+	}
+	if device.ID >= len(devices) {
+		return "", fmt.Errorf("there is no device %v: this machine has %s", device, count(len(devices), device.Kind.String()+" device"))
+	}
+	return devices[device.ID].Target, nil
+}
+
+// ListDevices prints this machine's devices and toolchains, and why any is missing.
+func ListDevices(ctx context.Context, w io.Writer) error {
+	table := newTable(w)
+	fmt.Fprintln(table, "Devices")
+	for _, kind := range []ndarray.DeviceKind{ndarray.CPU, ndarray.ROCm, ndarray.CUDA, ndarray.ROCmEmulator} {
+		devices, err := devicesOf(kind)
+		if err != nil {
+			fmt.Fprintf(table, "  %v\tnone\t%v\n", kind, err)
+		}
+		for id, info := range devices {
+			if info.Memory > 0 {
+				info.Name += ", " + humanize.IBytes(uint64(info.Memory))
+			}
+			fmt.Fprintf(table, "  %v\t%s\t%s\n", ndarray.Device{Kind: kind, ID: id}, info.Target, info.Name)
+		}
+	}
+	fmt.Fprintln(table, "\nToolchains")
+	for _, toolchain := range compiler.Toolchains(ctx) {
+		if toolchain.Err != nil {
+			toolchain.Version = "none: " + toolchain.Err.Error()
+		}
+		fmt.Fprintf(table, "  %s\t%s\n", toolchain.Kind, toolchain.Version)
+	}
+	return table.Flush()
+}
