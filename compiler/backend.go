@@ -1,8 +1,6 @@
 package compiler
 
 import (
-	"fmt"
-
 	"github.com/trivet/trivet/compiler/internal/emit"
 	"github.com/trivet/trivet/compiler/internal/host"
 	"github.com/trivet/trivet/compiler/internal/loop"
@@ -69,5 +67,5 @@ func (b *build) backendFor(t target.Target) (backend, error) {
 	if t.Kind == target.CPU {
 		return cpuBackend{t, &b.copies}, nil
 	}
-	return nil, fmt.Errorf("no backend for %s", t.Name)
+	return newGPUBackend(t, b.Precision), nil
 }

@@ -77,6 +77,7 @@ type printer struct {
 	values      map[*loop.Value]string
 	memories    map[*loop.Memory]string
 	splats      map[*loop.Value]*loop.Value // the scalar in each vector of copies
+	maps        map[*loop.Memory]bool       // the parameters that are tensor maps
 	definitions []string
 }
 

@@ -1,0 +1,79 @@
+package compiler
+
+import (
+	"github.com/trivet/trivet/compiler/internal/emit"
+	"github.com/trivet/trivet/compiler/internal/gpu"
+	"github.com/trivet/trivet/compiler/internal/host"
+	"github.com/trivet/trivet/compiler/internal/passes"
+	"github.com/trivet/trivet/compiler/internal/target"
+	"github.com/trivet/trivet/compiler/internal/toolchain"
+	"github.com/trivet/trivet/internal/ir"
+	"github.com/trivet/trivet/ndarray"
+	"github.com/trivet/trivet/runtime"
+	"github.com/trivet/trivet/runtime/cuda"
+	"github.com/trivet/trivet/runtime/rocm"
+	"github.com/trivet/trivet/serialize"
+)
+
+type gpuBackend struct {
+	target.Target
+	precision gpu.Precision
+}
+
+func newGPUBackend(t target.Target, precision string) gpuBackend {
+	halves := map[string]ndarray.DType{"f16": ndarray.Float16, "bf16": ndarray.BFloat16}
+	return gpuBackend{t, gpu.Precision{Half: halves[precision], TF32: precision == "tf32"}}
+}
+
+func (g gpuBackend) passes() (list []pass) {
+	if half := g.precision.Half; half.IsFloat() {
+		list = append(list, infallible(half.String(), func(fn *ir.Func) *ir.Func { return passes.Narrow(fn, half) }))
+	}
+	return append(list, infallible("limit", gpu.Limit))
+}
+
+func (g gpuBackend) lowerer(fn *ir.Func) lowerer { return gpu.NewLowerer(fn, g.GPU, g.precision) }
+
+func (g gpuBackend) dialect() emit.Dialect {
+	if g.Kind == target.ROCm {
+		return emit.HIP(g.GPU)
+	}
+	return emit.CUDA(g.GPU)
+}
+
+func (g gpuBackend) units(kernels []host.Kernel) []unit { return divide(g.dialect(), kernels, 128<<10) }
+
+func (g gpuBackend) modules(units []unit, codes []toolchain.Code) ([]*runtime.Module, error) {
+	modules := make([]*runtime.Module, len(units))
+	for i, u := range units {
+		code := serialize.DeviceCode{Format: codes[i].Format, Code: codes[i].Binary, Functions: ir.Map(u.kernels, functionInfo)}
+		var err error
+		if g.Kind == target.ROCm {
+			modules[i], err = rocm.NewModule(code, rocm.Sources{HIP: u.source, LLVM: codes[i].IR, Assembly: codes[i].Assembly})
+		} else {
+			modules[i], err = cuda.NewModule(code, u.source)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	return modules, nil
+}
+
+// functionInfo returns a kernel's entry in a function table of TVM's form.
+func functionInfo(k host.Kernel) serialize.FunctionInfo {
+	info := serialize.FunctionInfo{Name: k.Symbol, LaunchTags: []string{"blockIdx.x", "threadIdx.x"}}
+	if k.Local != nil {
+		info.LaunchTags = append(info.LaunchTags, "tir.use_dyn_shared_memory")
+	}
+	for i, param := range k.Params {
+		info.ArgTypes = append(info.ArgTypes, map[bool]string{true: "handle", false: "int64"}[param.Memory != nil])
+		if param.Map != nil {
+			if info.ArgExtraTags == nil {
+				info.ArgExtraTags = make([]int32, len(k.Params))
+			}
+			info.ArgExtraTags[i] = serialize.TensorMapTag
+		}
+	}
+	return info
+}

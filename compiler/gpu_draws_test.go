@@ -1,0 +1,225 @@
+package compiler
+
+import (
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"slices"
+
+	"github.com/trivet/trivet/internal/ir"
+	"github.com/trivet/trivet/ndarray"
+	"github.com/trivet/trivet/ops"
+	"github.com/trivet/trivet/te"
+)
+
+// gpuDraw is one random problem.
+type gpuDraw struct {
+	*rand.Rand
+	family    func(*gpuDraw) *te.Tensor
+	scale     int // of the sizes
+	dtype     ndarray.DType
+	precision string
+	inputs    []*te.Tensor
+	arrays    []*ndarray.NDArray
+	sizes     map[string]int
+}
+
+var gpuFamilies = map[string]func(*gpuDraw) *te.Tensor{
+	"map": drawMap, "window": drawWindow, "rows": drawRows, "matmul": drawMatmul, "conv": drawConv,
+	"attention": drawAttention, "serial": drawSerial,
+}
+
+func pick[T any](d *gpuDraw, choices ...T) T { return choices[d.IntN(len(choices))] }
+
+// extent is as likely to be a multiple of 8 as not.
+func (d *gpuDraw) extent(most int) int {
+	n := 1 + d.IntN(most)
+	return pick(d, n, (n+7)/8*8)
+}
+
+// dim makes a size symbolic now and then.
+func (d *gpuDraw) dim(n int) te.Expr {
+	if d.IntN(4) > 0 {
+		return te.Const(n)
+	}
+	name := fmt.Sprintf("n%d", len(d.sizes))
+	d.sizes[name] = n
+	return te.Size(name)
+}
+
+func (d *gpuDraw) floats() {
+	d.dtype = pick(d, ndarray.Float32, ndarray.Float32, ndarray.Float32, ndarray.Float16, ndarray.Float16, ndarray.BFloat16, ndarray.Float64)
+	if d.dtype == ndarray.Float32 {
+		d.precision = pick(d, "f32", "f32", "f16", "f16", "bf16", "tf32")
+	}
+}
+
+func (d *gpuDraw) array(dtype ndarray.DType, shape te.Shape) *ndarray.NDArray {
+	count, dims := 1, ir.Map(shape, func(e te.Expr) int {
+		if n, ok := e.Int(); ok {
+			return n
+		}
+		return d.sizes[e.String()]
+	})
+	for _, n := range dims {
+		count *= n
+	}
+	values := make([]float64, count)
+	for i := range values {
+		if values[i] = d.NormFloat64(); !dtype.IsFloat() {
+			values[i] = math.Floor(math.Abs(values[i]) * 20)
+		}
+	}
+	wide, _ := ndarray.FromSlice(values, dims...)
+	a, _ := wide.Cast(dtype)
+	return a
+}
+
+func (d *gpuDraw) typedInput(dtype ndarray.DType, shape ...te.Expr) *te.Tensor {
+	x := te.Placeholder(fmt.Sprintf("x%d", len(d.inputs)), dtype, shape...)
+	d.inputs, d.arrays = append(d.inputs, x), append(d.arrays, d.array(dtype, shape))
+	return x
+}
+
+func (d *gpuDraw) input(shape ...te.Expr) *te.Tensor { return d.typedInput(d.dtype, shape...) }
+
+// weights returns a constant, or sometimes an input.
+func (d *gpuDraw) weights(shape ...te.Expr) *te.Tensor {
+	if d.IntN(4) == 0 || slices.ContainsFunc(shape, func(e te.Expr) bool { _, known := e.Int(); return !known }) {
+		return d.input(shape...)
+	}
+	return te.Constant("w", d.array(d.dtype, shape))
+}
+
+// stored returns an input whose axes are in memory in the given order.
+func (d *gpuDraw) stored(shape te.Shape, order ...int) *te.Tensor {
+	back := make([]int, len(order))
+	for i, axis := range order {
+		back[axis] = i
+	}
+	return ops.Transpose(d.input(ir.Map(order, func(axis int) te.Expr { return shape[axis] })...), back...)
+}
+
+// epilogue sometimes adds a residual and applies a ReLU.
+func (d *gpuDraw) epilogue(y *te.Tensor) *te.Tensor {
+	if d.IntN(2) == 0 {
+		return y
+	}
+	return ops.Map(func(a, b te.Expr) te.Expr { return ops.Relu(a.Add(b)) }, y, d.input(y.Shape()...))
+}
+
+func drawMap(d *gpuDraw) *te.Tensor {
+	d.dtype = pick(d, ndarray.Int8, ndarray.Uint8, ndarray.Int16, ndarray.Int32, ndarray.Int64, ndarray.Float16, ndarray.BFloat16, ndarray.Float32, ndarray.Float64)
+	shape := te.Shape{d.dim(d.extent(4)), d.dim(d.extent(20 * d.scale)), d.dim(d.extent(40 * d.scale))}
+	x := d.stored(shape, d.Perm(3)...)
+	switch d.IntN(4) {
+	case 0:
+		return ops.Concat(2, x, d.input(shape[0], shape[1], te.Const(d.extent(16))))
+	case 1:
+		positions := ops.Map(func(i te.Expr) te.Expr { return i.Mod(shape[1]) }, d.typedInput(ndarray.Int64, te.Const(d.extent(9))))
+		return ops.Gather(x, positions, 1)
+	case 2:
+		return ops.Map(te.Expr.Lt, x, d.input(shape...))
+	}
+	return ops.Map(func(a, b te.Expr) te.Expr { return a.Mul(b).Max(b) }, x, d.input(shape[2]))
+}
+
+func (d *gpuDraw) window(kernel int) ops.Window {
+	stride, dilation, pad := pick(d, 1, 1, 2, 3), pick(d, 1, 1, 1, 2), d.IntN(kernel/2+1)
+	return ops.Window{Strides: []int{stride, pick(d, stride, 1)}, Dilations: []int{dilation, dilation}, Before: []int{pad, pad}, After: []int{pad, d.IntN(pad + 1)}}
+}
+
+// images applies a layer to images that are stored with their channels first or last.
+func (d *gpuDraw) images(channels, kernel int, layer func(*te.Tensor) *te.Tensor) *te.Tensor {
+	side := func() int { return 2*kernel + d.IntN(6*d.scale) }
+	shape := te.Shape{d.dim(1 + d.IntN(2)), te.Const(channels), pick(d, te.Const[int], te.Const[int], d.dim)(side()), te.Const(side())}
+	if d.IntN(4) == 0 {
+		return layer(d.input(shape...))
+	}
+	return ops.Transpose(layer(d.stored(shape, 0, 2, 3, 1)), 0, 2, 3, 1)
+}
+
+func drawWindow(d *gpuDraw) *te.Tensor {
+	d.floats()
+	channels, kernel := d.extent(24), pick(d, 2, 3, 3, 5)
+	return d.images(channels, kernel, func(x *te.Tensor) *te.Tensor {
+		switch w := d.window(kernel); d.IntN(4) {
+		case 0:
+			return ops.MaxPool(x, []int{kernel, kernel}, w)
+		case 1:
+			return ops.AveragePool(x, []int{kernel, kernel}, ops.AveragePoolOptions{Window: w})
+		default:
+			return ops.Conv(x, d.weights(te.Dims(channels, 1, kernel, kernel)...), ops.ConvOptions{Window: w, Groups: channels, Bias: d.weights(te.Const(channels))})
+		}
+	})
+}
+
+func drawRows(d *gpuDraw) *te.Tensor {
+	d.floats()
+	length := d.extent(pick(d, 10, 100, 1000, 10000*d.scale))
+	shape := te.Shape{d.dim(d.extent(max(min(20000*d.scale/length, 40), 1))), d.dim(length)}
+	x := d.stored(shape, pick(d, []int{0, 1}, []int{0, 1}, []int{1, 0})...)
+	switch d.IntN(6) {
+	case 0:
+		return ops.Softmax(x, 1)
+	case 1:
+		return ops.LayerNorm(x, 1, ops.NormOptions{Scale: d.weights(shape[1]), Bias: d.weights(shape[1]), Epsilon: 1e-5})
+	case 2:
+		return ops.ArgMax(ops.Map(te.Expr.Floor, x), 1) // with ties
+	case 3:
+		return ops.Min(x, 1)
+	case 4:
+		d.dtype, d.precision = pick(d, ndarray.Int64, ndarray.Int32, ndarray.Uint8), ""
+		return ops.Sum(d.input(shape...), 1)
+	}
+	return ops.Mean(ops.Map(te.Expr.Abs, x), pick(d, []int{1}, []int{0, 1})...)
+}
+
+func drawMatmul(d *gpuDraw) *te.Tensor {
+	d.floats()
+	batch, m, n, k := d.dim(pick(d, 1, 1, 3)), d.dim(d.extent(70*d.scale)), d.dim(d.extent(70*d.scale)), d.dim(d.extent(pick(d, 20, 200, 400)*d.scale))
+	a := d.stored(te.Shape{batch, m, k}, pick(d, []int{0, 1, 2}, []int{0, 1, 2}, []int{1, 0, 2}, []int{0, 2, 1})...)
+	if d.IntN(3) == 0 {
+		return d.epilogue(ops.MatMul(a, d.stored(te.Shape{batch, k, n}, pick(d, []int{0, 1, 2}, []int{0, 2, 1})...)))
+	}
+	return d.epilogue(ops.MatMul(a, d.weights(k, n)))
+}
+
+func drawConv(d *gpuDraw) *te.Tensor {
+	d.floats()
+	groups, kernel := pick(d, 1, 1, 1, 2), pick(d, 1, 2, 3, 3, 4)
+	channels, filters := pick(d, 3, d.extent(24*d.scale), 64), d.extent(40*d.scale)
+	return d.images(groups*channels, kernel, func(x *te.Tensor) *te.Tensor {
+		w, bias := d.weights(te.Dims(groups*filters, channels, kernel, kernel)...), d.weights(te.Const(groups*filters))
+		return ops.Conv(x, w, ops.ConvOptions{Window: d.window(kernel), Groups: groups, Bias: bias})
+	})
+}
+
+func drawAttention(d *gpuDraw) *te.Tensor {
+	d.dtype, d.precision = ndarray.Float32, pick(d, "f16", "f16", "bf16", "f32")
+	batch, heads, queries, keys := d.dim(1+d.IntN(2)), te.Const(1+d.IntN(3)), d.dim(d.extent(40*d.scale)), d.dim(1+d.extent(70*d.scale))
+	depth, width := te.Const(pick(d, 32, 64, d.extent(40))), te.Const(pick(d, 32, 64, d.extent(40)))
+	var options ops.AttentionOptions
+	switch d.IntN(3) {
+	case 0:
+		options.Visible = func(_, query, key te.Expr) te.Expr { return key.Le(query) }
+	case 1:
+		options.Mask = d.input(batch, te.Const(1), te.Const(1), keys)
+	}
+	part := func(length, last te.Expr) *te.Tensor { return d.stored(te.Shape{batch, heads, length, last}, 0, 2, 1, 3) }
+	return ops.Attention(part(queries, depth), part(keys, depth), part(keys, width), options)
+}
+
+func drawSerial(d *gpuDraw) *te.Tensor {
+	d.dtype = pick(d, ndarray.Float32, ndarray.Int32)
+	shape := te.Shape{d.dim(d.extent(9)), d.dim(d.extent(50))}
+	x := d.input(shape...)
+	switch d.IntN(3) {
+	case 0:
+		return ops.CumSum(x, d.IntN(2), ops.CumulativeOptions{})
+	case 1:
+		return te.ArgSort("order", x, d.IntN(2), d.IntN(2) == 0)
+	}
+	positions := ops.Map(func(i te.Expr) te.Expr { return i.Mod(shape[1]) }, d.typedInput(ndarray.Int64, shape...))
+	return ops.ScatterElements(x, positions, d.input(shape...), 1, te.Expr.Add)
+}

@@ -1,0 +1,190 @@
+package compiler
+
+import (
+	"bytes"
+	"context"
+	"flag"
+	"fmt"
+	"hash/crc32"
+	"math/rand/v2"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/trivet/trivet/compiler/internal/host"
+	"github.com/trivet/trivet/compiler/internal/loop"
+	"github.com/trivet/trivet/compiler/internal/schedule"
+	"github.com/trivet/trivet/compiler/internal/target"
+	"github.com/trivet/trivet/compiler/internal/toolchain"
+	"github.com/trivet/trivet/internal/ir"
+	"github.com/trivet/trivet/internal/testenv"
+	"github.com/trivet/trivet/ndarray"
+	"github.com/trivet/trivet/runtime"
+	"github.com/trivet/trivet/runtime/cuda"
+	"github.com/trivet/trivet/runtime/plan"
+	_ "github.com/trivet/trivet/runtime/rocm/emulator"
+	"github.com/trivet/trivet/te"
+)
+
+var gpuDraws = flag.Int("gpu-draws", 2, "problems to draw for each family of GPU kernels and each target")
+
+func TestDrawnSchedulesOnTheEmulator(t *testing.T) {
+	checkDraws(t, "rocm:gfx942", "rocm-emu:0", 1)
+	checkDraws(t, "rocm:gfx90a", "rocm-emu:1", 1)
+}
+
+func TestDrawnSchedulesOnNVIDIA(t *testing.T) {
+	devices, err := cuda.Devices()
+	testenv.GPU(t, err)
+	checkDraws(t, "cuda:"+devices[0].Arch, "cuda:0", 3)
+}
+
+// Hopper runs the instructions of earlier GPUs too, so it can check their schedules.
+func TestEarlierSchedulesOnHopper(t *testing.T) {
+	devices, err := cuda.Devices()
+	testenv.GPU(t, err)
+	if devices[0].Arch != "sm_90" {
+		t.Skip("needs a Hopper GPU")
+	}
+	for _, name := range []string{"cuda:sm_80", "cuda:sm_75"} {
+		earlier := gpuTarget(t, name)
+		earlier.Name, earlier.GPU.Arch = "cuda:sm_90", "sm_90a"
+		eachDraw(t, name, func(t *testing.T, d *gpuDraw) { d.check(t, earlier, "cuda:0") })
+	}
+}
+
+func TestDrawnSchedulesCompileWithoutAGPU(t *testing.T) {
+	names := []string{"cuda:sm_90", "cuda:sm_80", "cuda:sm_90", "rocm:gfx1100", "cuda:sm_90", "cuda:sm_75"}
+	eachDraw(t, "any", func(t *testing.T, d *gpuDraw) {
+		d.scale = 2
+		d.build(t, gpuTarget(t, names[d.IntN(len(names))]), d.family(d))
+	})
+}
+
+func gpuTarget(t *testing.T, name string) target.Target {
+	t.Helper()
+	targets, err := target.Parse([]string{name}, nil)
+	require.NoError(t, err)
+	if _, err := toolchain.Version(t.Context(), targets[0]); err != nil {
+		testenv.Missing(t, "%v", err)
+	}
+	return targets[0]
+}
+
+func checkDraws(t *testing.T, name, device string, scale int) {
+	eachDraw(t, name, func(t *testing.T, d *gpuDraw) {
+		d.scale = scale
+		d.check(t, gpuTarget(t, name), device)
+	})
+}
+
+func eachDraw(t *testing.T, label string, test func(*testing.T, *gpuDraw)) {
+	for name, family := range gpuFamilies {
+		for i := range *gpuDraws {
+			title := fmt.Sprintf("%s/%s/%d", label, name, i)
+			t.Run(title, func(t *testing.T) {
+				t.Parallel()
+				source := rand.New(rand.NewPCG(uint64(crc32.ChecksumIEEE([]byte(title))), 1))
+				test(t, &gpuDraw{Rand: source, family: family, scale: 1, sizes: map[string]int{}})
+			})
+		}
+	}
+}
+
+// build compiles a function with a schedule drawn for each tensor. It first draws a kind of schedule, so that
+// a kind with few members is not missed.
+func (d *gpuDraw) build(t *testing.T, to target.Target, y *te.Tensor) (*te.Func, *runtime.Module) {
+	t.Helper()
+	f := te.NewFunc("f", d.inputs, y).Typical(d.sizes)
+	fn, err := (*ir.Handle)(f).Func()
+	require.NoError(t, err)
+	b := &build{Options: Options{Precision: d.precision}}
+	backend := newGPUBackend(to, d.precision)
+	for _, p := range append(b.sharedPasses(to), backend.passes()...) {
+		fn, err = p.run(fn)
+		require.NoError(t, err)
+	}
+	t.Logf("precision %q, sizes %v\n%v", d.precision, d.sizes, fn)
+
+	j, lowerer := &job{target: to, backend: backend, assembly: host.New(to.Name, backend.dialect())}, backend.lowerer(fn)
+	require.NoError(t, j.assembly.Add(t.Context(), fn, func(tensor *ir.Tensor) ([]*loop.Kernel, error) {
+		var kinds [4][]schedule.Schedule
+		for _, s := range lowerer.Schedules(tensor) {
+			kind := map[bool]int{true: 2}[s.Engine] + map[bool]int{true: 1}[s.Split > 1]
+			kinds[kind] = append(kinds[kind], s)
+		}
+		for {
+			if kind := kinds[d.IntN(len(kinds))]; len(kind) > 0 {
+				s := pick(d, kind...)
+				t.Logf("%s: %+v", tensor.Name, s)
+				return lowerer.Lower(tensor, s), nil
+			}
+		}
+	}))
+	j.units = backend.units(j.assembly.Kernels)
+	part, err := b.finish(t.Context(), j)
+	require.NoError(t, err)
+	for _, device := range part.Devices {
+		require.NoError(t, part.Host.Import(device))
+	}
+	t.Cleanup(func() { require.NoError(t, part.Host.Close()) })
+	return f, part.Host
+}
+
+// check compares a drawn problem with the interpreter, and looks at the bytes around each array afterwards.
+func (d *gpuDraw) check(t *testing.T, to target.Target, device string) {
+	f, module := d.build(t, to, d.family(d))
+	byName := map[string]*ndarray.NDArray{}
+	for i, input := range d.inputs {
+		byName[input.Name()] = d.arrays[i]
+	}
+	wanted, err := f.Eval(t.Context(), byName)
+	require.NoError(t, err)
+	want := wanted[f.Outputs()[0].Name()]
+
+	function, err := plan.Find(module, "f", device)
+	require.NoError(t, err)
+	inputs := ir.Map(d.arrays, func(a *ndarray.NDArray) *ndarray.NDArray {
+		guarded := guardedOn(t, function.Device(), a)
+		require.NoError(t, ndarray.Copy(t.Context(), guarded, a))
+		return guarded
+	})
+	output := guardedOn(t, function.Device(), want)
+	require.NoError(t, function.Run(t.Context(), inputs, []*ndarray.NDArray{output}))
+	got, err := output.To(t.Context(), ndarray.Device{})
+	require.NoError(t, err)
+	testenv.CloseArrays(t, want, got, d.tolerance())
+}
+
+// guardedOn returns an array shaped like another and full of NaN, between bytes that must not change.
+func guardedOn(t *testing.T, device ndarray.Device, like *ndarray.NDArray) *ndarray.NDArray {
+	t.Helper()
+	const guard = 4096
+	poison := bytes.Repeat([]byte{0xff}, like.ByteSize()+2*guard)
+	filled, err := ndarray.FromSlice(poison, len(poison))
+	require.NoError(t, err)
+	whole, err := filled.To(t.Context(), device)
+	require.NoError(t, err)
+	view, err := whole.View(guard, like.DType(), like.Shape()...)
+	require.NoError(t, err)
+	t.Cleanup(func() {
+		require.NoError(t, ndarray.Copy(context.Background(), filled, whole))
+		around := append(poison[:guard:guard], poison[len(poison)-guard:]...)
+		require.Equal(t, 2*guard, bytes.Count(around, []byte{0xff}), "bytes outside an array were written")
+		require.NoError(t, view.Close())
+		require.NoError(t, whole.Close())
+	})
+	return view
+}
+
+func (d *gpuDraw) tolerance() testenv.Tolerance {
+	switch {
+	case d.precision == "bf16" || d.dtype == ndarray.BFloat16:
+		return testenv.BFloat16
+	case d.precision == "f16" || d.precision == "tf32" || d.dtype == ndarray.Float16:
+		return testenv.Float16
+	case d.dtype == ndarray.Float64:
+		return testenv.Float64
+	}
+	return testenv.Float32
+}

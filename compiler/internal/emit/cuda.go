@@ -1,0 +1,175 @@
+package emit
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/trivet/trivet/compiler/internal/loop"
+	"github.com/trivet/trivet/compiler/internal/target"
+	"github.com/trivet/trivet/internal/ir"
+	"github.com/trivet/trivet/ndarray"
+)
+
+// CUDA returns the dialect of an NVIDIA GPU. What C++ cannot say without headers is inline PTX.
+func CUDA(gpu *target.GPU) Dialect { return cudaDialect{gpu} }
+
+type cudaDialect struct{ *target.GPU }
+
+func (cudaDialect) prelude() string {
+	return `#define INLINE static __device__ __forceinline__
+#define UNROLL(n) PRAGMA(unroll n)
+extern __shared__ __align__(1024) char local[];
+struct __align__(64) tensor_map { char bytes[128]; };
+INLINE u32 place(i32 offset) { return (u32)__cvta_generic_to_shared(local) + offset; }
+INLINE f32 f16_to_f32(f16 h) { f32 x; asm("cvt.f32.f16 %0, %1;" : "=f"(x) : "h"(h)); return x; }
+INLINE f16 f32_to_f16(f32 x) { f16 h; asm("cvt.rn.f16.f32 %0, %1;" : "=h"(h) : "f"(x)); return h; }`
+}
+
+// ordered defines a helper of PTX that no access to memory may move across.
+func ordered(parameters, ptx, inputs string) string {
+	return fmt.Sprintf("void NAME(%s) { asm volatile(%q :: %s : \"memory\"); }", parameters, ptx, inputs)
+}
+
+const (
+	engineCopy = ".shared::cluster.global.mbarrier::complete_tx::bytes"
+	tileInputs = `"r"(place(to)), "l"(map), "r"(place(signal))`
+)
+
+var cudaHelpers = helpers{
+	Thread:   `i32 NAME() { return threadIdx.x; }`,
+	Block:    `i32 NAME() { return blockIdx.x; }`,
+	Barrier:  `void NAME() { __syncthreads(); }`,
+	Exchange: `u32 NAME(u32 x) { return __shfl_xor_sync(~0u, x, N); }`,
+	Widen: `f32 NAME(u32 x) {
+  f16 h[2];
+  asm("mov.b32 {%0, %1}, %2;" : "=h"(h[0]), "=h"(h[1]) : "r"(x));
+  return f16_to_f32(h[N]);
+}`,
+	NarrowHalf: `u32 NAME(f32 a, f32 b) {
+#if __CUDA_ARCH__ >= 800
+  u32 x; asm("cvt.rn.f16x2.f32 %0, %2, %1;" : "=r"(x) : "f"(a), "f"(b)); return x;
+#else
+  return f32_to_f16(a) | (u32)f32_to_f16(b) << 16;
+#endif
+}`,
+	NarrowBrain: `u32 NAME(f32 a, f32 b) {
+#if __CUDA_ARCH__ >= 800
+  u32 x; asm("cvt.rn.bf16x2.f32 %0, %2, %1;" : "=r"(x) : "f"(a), "f"(b)); return x;
+#else
+  auto round = [](f32 x) { u32 b = __float_as_uint(x); return x != x ? 0x7fc00000 : b + 0x7fff + (b >> 16 & 1); };
+  return round(a) >> 16 | (round(b) & 0xffff0000);
+#endif
+}`,
+	FastExp2:    `f32 NAME(f32 x) { f32 y; asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(y) : "f"(x)); return y; }`,
+	FastInverse: `f32 NAME(f32 x) { f32 y; asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(y) : "f"(x)); return y; }`,
+
+	CopyAsync: ordered("const void *from, i32 to, b8 inside", "cp.async.cg.shared.global [%0], [%1], 16, %2;",
+		`"r"(place(to)), "l"(from), "r"(inside ? 16 : 0)`),
+	CommitCopies: ordered("", "cp.async.commit_group;", ""),
+	AwaitCopies:  ordered("", "cp.async.wait_group %0;", `"n"(N)`),
+
+	AwaitPrevious: ordered("", "griddepcontrol.wait;", ""),
+	AdmitNext:     ordered("", "griddepcontrol.launch_dependents;", ""),
+
+	NewSignal:   ordered("i32 signal", "mbarrier.init.shared::cta.b64 [%0], %1;", `"r"(place(signal)), "n"(N)`),
+	Arrive:      ordered("i32 signal", "mbarrier.arrive.shared::cta.b64 _, [%0];", `"r"(place(signal))`),
+	ExpectBytes: ordered("i32 signal", "mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;", `"r"(place(signal)), "n"(N)`),
+	AwaitSignal: ordered("i32 signal, i32 parity",
+		"{ .reg .pred p; again: mbarrier.try_wait.parity.shared::cta.b64 p, [%0], %1; @!p bra again; }", `"r"(place(signal)), "r"(parity)`),
+	PublishShared: ordered("", "fence.proxy.async.shared::cta;", ""),
+
+	PrefetchMap: ordered("const tensor_map *map", "prefetch.tensormap [%0];", `"l"(map)`),
+	CopyBulk: ordered("const void *from, i32 to, i32 signal", "cp.async.bulk"+engineCopy+" [%0], [%1], %3, [%2];",
+		`"r"(place(to)), "l"(from), "r"(place(signal)), "n"(N)`),
+	CopyTile: ordered("const tensor_map *map, i32 to, i32 signal, i32 k, i32 row, i32 inner, i32 outer",
+		"cp.async.bulk.tensor.4d"+engineCopy+" [%0], [%1, {%3, %4, %5, %6}], [%2];", tileInputs+`, "r"(k), "r"(row), "r"(inner), "r"(outer)`),
+	CopyPixels: ordered("const tensor_map *map, i32 to, i32 signal, i32 c, i32 w, i32 h, i32 n, i32 right, i32 down",
+		"cp.async.bulk.tensor.4d.shared::cluster.global.im2col.mbarrier::complete_tx::bytes [%0], [%1, {%3, %4, %5, %6}], [%2], {%7, %8};",
+		tileInputs+`, "r"(c), "r"(w), "r"(h), "r"(n), "h"((u16)right), "h"((u16)down)`),
+
+	BeginMultiplies:  ordered("", "wgmma.fence.sync.aligned;", ""),
+	CommitMultiplies: ordered("", "wgmma.commit_group.sync.aligned;", ""),
+	AwaitMultiplies:  ordered("", "wgmma.wait_group.sync.aligned %0;", `"n"(N)`),
+	Settle:           `void NAME(f32 &x) { asm volatile("" : "+f"(x) :: "memory"); }`,
+
+	ClusterArrive: `void NAME() {
+  if (N) asm volatile("barrier.cluster.arrive.release;" ::: "memory");
+  else asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory");
+}`,
+	ClusterAwait: ordered("", "barrier.cluster.wait.acquire;", ""),
+	StoreRemote: ordered("i32 to, f32 a, f32 b, f32 c, f32 d",
+		"{ .reg .b32 far; mapa.shared::cluster.u32 far, %0, %1; st.shared::cluster.v4.f32 [far], {%2, %3, %4, %5}; }",
+		`"r"(place(to)), "n"(N), "f"(a), "f"(b), "f"(c), "f"(d)`),
+}
+
+func (cudaDialect) trueLane() string { return "1" }
+
+func (cudaDialect) open(p *printer, k *loop.Kernel, symbol string) {
+	attributes := fmt.Sprintf("__launch_bounds__(%d)", k.Block[0])
+	if k.Resident > 0 {
+		attributes = fmt.Sprintf("__launch_bounds__(%d, %d)", k.Block[0], k.Resident)
+	}
+	if k.Cluster > 1 {
+		attributes += fmt.Sprintf(" __cluster_dims__(%d, 1, 1)", k.Cluster)
+	}
+	p.line(`extern "C" __global__ void %s %s(%s) {`, attributes, symbol, p.parameters(k))
+}
+
+// vectorType serves only for words, the one kind of vector in GPU kernels.
+func (cudaDialect) vectorType(name string, _ ndarray.DType, lanes int) string {
+	return fmt.Sprintf("typedef uint%d %s;", lanes, name)
+}
+
+func (d cudaDialect) function(p *printer, op ir.Op, t ndarray.DType, args []string) string {
+	switch {
+	case op != ir.OpMin && op != ir.OpMax:
+		return fmt.Sprintf("%s%s(%s)", roundings[op], map[ndarray.DType]string{ndarray.Float32: "f"}[t], args[0])
+	case t != ndarray.Float32 || !d.AsyncCopy: // the instruction came with sm_80, as those copies did
+		return p.extreme(op, t, args)
+	}
+	p.define(`INLINE f32 %[1]v_f32(f32 a, f32 b) { f32 x; asm("%[1]v.NaN.f32 %%0, %%1, %%2;" : "=f"(x) : "f"(a), "f"(b)); return x; }`, op)
+	return fmt.Sprintf("%v_f32(%s, %s)", op, args[0], args[1])
+}
+
+func (d cudaDialect) statement(p *printer, s *loop.Stmt) bool {
+	switch {
+	case s.Op == loop.Extract && s.Args[0].Lanes > 1:
+		p.let(s.Dst, "%s.%c", p.value(s.Args[0]), "xyzw"[s.N])
+	case s.Op == loop.Intrinsic && s.Name == Multiply:
+		sums, a, b := operandsOf(p, s)
+		c := registers(0, len(sums))
+		p.line(`asm("%s %s, %s, %s, %[2]s;" : %[5]s : %s, %s);`, d.Matrix[s.N].Name, c, registers(len(sums), len(a)),
+			registers(len(sums)+len(a), len(b)), constrained("+f", sums), constrained("r", a), constrained("r", b))
+	case s.Op == loop.Intrinsic && s.Name == MultiplyShared:
+		d.multiplyShared(p, s)
+	default:
+		return cudaHelpers.statement(p, s)
+	}
+	return true
+}
+
+func (d cudaDialect) multiplyShared(p *printer, s *loop.Stmt) {
+	m, args := d.Matrix[s.N], ir.Map(s.Args, p.value)
+	n := len(args) - 2
+	input, transposes := scalarNames[m.Input], ", 0, 0"
+	if m.TF32 {
+		input, transposes = "tf32", ""
+	}
+	// A descriptor of rows of 128 swizzled bytes, in groups of eight.
+	p.define("INLINE u64 describe(i32 tile) { return (place(tile) & 0x3ffff) >> 4 | 1ull << 16 | 64ull << 32 | 1ull << 62; }")
+	p.line(`asm volatile("wgmma.mma_async.sync.aligned.m64n%dk%d.f32.%s.%[3]s %s, %%%d, %%%d, 1, 1, 1%s;" : %s : "l"(describe(%s) + %d), "l"(describe(%s) + %[10]d));`,
+		2*n, m.K, input, registers(0, n), n, n+1, transposes, constrained("+f", args[:n]), args[n], s.Pattern[0]/16, args[n+1])
+}
+
+// registers returns a PTX vector of consecutive operands.
+func registers(first, count int) string {
+	names := make([]string, count)
+	for i := range names {
+		names[i] = fmt.Sprintf("%%%d", first+i)
+	}
+	return "{" + strings.Join(names, ", ") + "}"
+}
+
+func constrained(constraint string, values []string) string {
+	return strings.Join(ir.Map(values, func(v string) string { return fmt.Sprintf("%q(%s)", constraint, v) }), ", ")
+}

@@ -1,0 +1,84 @@
+package emit
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/trivet/trivet/compiler/internal/loop"
+	"github.com/trivet/trivet/compiler/internal/target"
+	"github.com/trivet/trivet/internal/ir"
+	"github.com/trivet/trivet/ndarray"
+)
+
+// HIP returns the dialect of an AMD GPU. It uses clang's builtins alone, and so needs nothing of ROCm.
+func HIP(gpu *target.GPU) Dialect { return hipDialect{gpu} }
+
+type hipDialect struct{ *target.GPU }
+
+func (d hipDialect) prelude() string {
+	return fmt.Sprintf(`#define INLINE static inline __attribute__((device, always_inline))
+#define UNROLL(n) PRAGMA(unroll n)
+#define WAVE %d
+extern __attribute__((shared, aligned(16))) char local[];
+INLINE f32 f16_to_f32(f16 h) { return __builtin_bit_cast(_Float16, h); }
+INLINE f16 f32_to_f16(f32 x) { return __builtin_bit_cast(f16, (_Float16)x); }`, d.Wave)
+}
+
+var hipHelpers = helpers{
+	Thread: `i32 NAME() { return __builtin_amdgcn_workitem_id_x(); }`,
+	Block:  `i32 NAME() { return __builtin_amdgcn_workgroup_id_x(); }`,
+	Barrier: `void NAME() {
+  __builtin_amdgcn_fence(__ATOMIC_RELEASE, "workgroup");
+  __builtin_amdgcn_s_barrier();
+  __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "workgroup");
+}`,
+	Exchange:   `u32 NAME(u32 x) { return __builtin_amdgcn_ds_bpermute(((__builtin_amdgcn_workitem_id_x() % WAVE) ^ N) * 4, x); }`,
+	Widen:      `f32 NAME(u32 x) { return f16_to_f32(x >> 16 * N); }`,
+	NarrowHalf: `u32 NAME(f32 a, f32 b) { return f32_to_f16(a) | (u32)f32_to_f16(b) << 16; }`,
+	NarrowBrain: `u32 NAME(f32 a, f32 b) {
+  auto round = [](f32 x) { u32 b = __builtin_bit_cast(u32, x); return x != x ? 0x7fc00000 : b + 0x7fff + (b >> 16 & 1); };
+  return round(a) >> 16 | (round(b) & 0xffff0000);
+}`,
+	FastExp2:    `f32 NAME(f32 x) { return __builtin_amdgcn_exp2f(x); }`,
+	FastInverse: `f32 NAME(f32 x) { return __builtin_amdgcn_rcpf(x); }`,
+}
+
+func (hipDialect) trueLane() string { return "1" }
+
+func (hipDialect) open(p *printer, k *loop.Kernel, symbol string) {
+	p.line(`extern "C" __attribute__((global, amdgpu_flat_work_group_size(%d, %[1]d))) void %s(%s) {`, k.Block[0], symbol, p.parameters(k))
+}
+
+func (hipDialect) vectorType(name string, t ndarray.DType, lanes int) string {
+	return fmt.Sprintf("typedef %s %s __attribute__((ext_vector_type(%d)));", scalarNames[t], name, lanes)
+}
+
+func (hipDialect) function(p *printer, op ir.Op, t ndarray.DType, args []string) string {
+	if op == ir.OpMin || op == ir.OpMax {
+		return p.extreme(op, t, args)
+	}
+	return fmt.Sprintf("__builtin_%s%s(%s)", roundings[op], map[ndarray.DType]string{ndarray.Float32: "f"}[t], args[0])
+}
+
+func (d hipDialect) statement(p *printer, s *loop.Stmt) bool {
+	if s.Op != loop.Intrinsic || s.Name != Multiply {
+		return hipHelpers.statement(p, s)
+	}
+	m := d.Matrix[s.N]
+	sums, a, b := operandsOf(p, s)
+	p.define("typedef _Float16 halves __attribute__((ext_vector_type(4)));")
+	operand := func(words []string) string {
+		if m.Input == ndarray.Float32 {
+			return fmt.Sprintf("__builtin_bit_cast(f32, %s)", words[0])
+		}
+		elements := map[ndarray.DType]string{ndarray.Float16: "halves", ndarray.BFloat16: p.vector(ndarray.Int16, 4)}[m.Input]
+		return fmt.Sprintf("__builtin_bit_cast(%s, (%s{%s}))", elements, p.vector(ndarray.Uint32, len(words)), strings.Join(words, ", "))
+	}
+	var results strings.Builder
+	for i, sum := range sums {
+		fmt.Fprintf(&results, " %s = c[%d];", sum, i)
+	}
+	p.line("{ auto c = %s(%s, %s, %s{%s}, 0, 0, 0);%s }",
+		m.Name, operand(b), operand(a), p.vector(ndarray.Float32, len(sums)), strings.Join(sums, ", "), &results)
+	return true
+}
