@@ -15,6 +15,7 @@ import (
 	"github.com/trivet/trivet/compiler/internal/host"
 	"github.com/trivet/trivet/compiler/internal/loop"
 	"github.com/trivet/trivet/compiler/internal/passes"
+	"github.com/trivet/trivet/compiler/internal/schedule"
 	"github.com/trivet/trivet/compiler/internal/target"
 	"github.com/trivet/trivet/compiler/internal/toolchain"
 	"github.com/trivet/trivet/internal/ir"
@@ -30,6 +31,10 @@ func Build(ctx context.Context, options Options, funcs ...*te.Func) (*runtime.Mo
 	if err != nil {
 		return nil, err
 	}
+	return join(parts)
+}
+
+func join(parts []Part) (*runtime.Module, error) {
 	hosts := make([]*runtime.Module, len(parts))
 	for i, part := range parts {
 		hosts[i] = part.Host
@@ -52,11 +57,7 @@ type Part struct {
 
 // BuildParts is Build without the last step, which joins the modules.
 func BuildParts(ctx context.Context, options Options, funcs ...*te.Func) (parts []Part, err error) {
-	defer func() {
-		if fault := recover(); fault != nil {
-			parts, err = nil, fmt.Errorf("this is a bug in Trivet's compiler, please report it: %v\n%s", fault, debug.Stack())
-		}
-	}()
+	defer reportPanic(&err)
 	b := &build{Options: options, outcomes: map[outcomeKey]*ir.Func{}}
 	if b.funcs, err = nodesOf(funcs); err != nil {
 		return nil, err
@@ -71,6 +72,9 @@ func BuildParts(ctx context.Context, options Options, funcs ...*te.Func) (parts 
 	if err != nil {
 		return nil, err
 	}
+	if err := b.tune(ctx, targets); err != nil {
+		return nil, err
+	}
 	jobs := make([]*job, len(targets))
 	for i, t := range targets {
 		if jobs[i], err = b.generate(ctx, t); err != nil {
@@ -78,13 +82,19 @@ func BuildParts(ctx context.Context, options Options, funcs ...*te.Func) (parts 
 		}
 		b.total += len(jobs[i].units)
 	}
-	parts = make([]Part, len(jobs))
+	finished := make([]Part, len(jobs))
 	for i, j := range jobs {
-		if parts[i], err = b.finish(ctx, j); err != nil {
+		if finished[i], err = b.finish(ctx, j); err != nil {
 			return nil, err
 		}
 	}
-	return parts, nil
+	return finished, nil
+}
+
+func reportPanic(err *error) {
+	if fault := recover(); fault != nil {
+		*err = fmt.Errorf("this is a bug in Trivet's compiler, please report it: %v\n%s", fault, debug.Stack())
+	}
 }
 
 func nodesOf(funcs []*te.Func) (nodes []*ir.Func, err error) {
@@ -112,7 +122,8 @@ type build struct {
 	outcomes    map[outcomeKey]*ir.Func
 	copies      cpu.Copies
 	folder      fold.Folder
-	done, total int // translation units
+	done, total int                          // translation units
+	choose      func(site) schedule.Schedule // nil takes the cost model's choice
 }
 
 type outcomeKey struct {
@@ -132,17 +143,14 @@ func (b *build) generate(ctx context.Context, t target.Target) (*job, error) {
 	if _, err := toolchain.Version(ctx, t); err != nil {
 		return nil, err
 	}
-	backend, err := b.backendFor(t)
+	j, err := b.newJob(t)
 	if err != nil {
 		return nil, err
 	}
-	j := &job{target: t, backend: backend, assembly: host.New(t.Name, backend.dialect())}
-	for i, fn := range b.funcs {
-		if err := b.add(ctx, j, i); err != nil {
-			return nil, fmt.Errorf("function %q: %w", fn.Name, err)
-		}
+	if err := b.addAll(ctx, j); err != nil {
+		return nil, err
 	}
-	j.units = backend.units(j.assembly.Kernels)
+	j.units = j.backend.units(j.assembly.Kernels)
 	extension := map[target.Kind]string{target.CPU: "c", target.ROCm: "hip", target.CUDA: "cu"}[t.Kind]
 	for i, u := range j.units {
 		if err := b.dump(fmt.Sprintf("%s.%02d.%s", fileName(t), i, extension), func() string { return u.source }); err != nil {
@@ -150,6 +158,23 @@ func (b *build) generate(ctx context.Context, t target.Target) (*job, error) {
 		}
 	}
 	return j, nil
+}
+
+func (b *build) newJob(t target.Target) (*job, error) {
+	backend, err := b.backendFor(t)
+	if err != nil {
+		return nil, err
+	}
+	return &job{target: t, backend: backend, assembly: host.New(t.Name, backend.dialect())}, nil
+}
+
+func (b *build) addAll(ctx context.Context, j *job) error {
+	for i, fn := range b.funcs {
+		if err := b.add(ctx, j, i); err != nil {
+			return fmt.Errorf("function %q: %w", fn.Name, err)
+		}
+	}
+	return nil
 }
 
 func fileName(t target.Target) string { return strings.ReplaceAll(t.Name, ":", "-") }
@@ -177,9 +202,20 @@ func (b *build) add(ctx context.Context, j *job, number int) (err error) {
 			return err
 		}
 	}
-	lowerer := j.backend.lowerer(fn)
+	return b.lower(ctx, j, fn)
+}
+
+func (b *build) lower(ctx context.Context, j *job, fn *ir.Func) error {
+	lowerer, own := j.backend.lowerer(fn), map[*ir.Tensor]bool{}
+	for _, t := range ir.Sorted(fn.Outputs...) {
+		own[t] = true
+	}
 	return j.assembly.Add(ctx, fn, func(t *ir.Tensor) ([]*loop.Kernel, error) {
-		return lowerer.Lower(t, lowerer.Schedules(t)[0]), nil
+		candidates := lowerer.Schedules(t)
+		if b.choose == nil {
+			return lowerer.Lower(t, candidates[0]), nil
+		}
+		return lowerer.Lower(t, b.choose(site{j.target, b.Precision, fn, own, lowerer, t, candidates})), nil
 	})
 }
 

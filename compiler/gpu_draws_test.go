@@ -206,7 +206,9 @@ func drawAttention(d *gpuDraw) *te.Tensor {
 	case 1:
 		options.Mask = d.input(batch, te.Const(1), te.Const(1), keys)
 	}
-	part := func(length, last te.Expr) *te.Tensor { return d.stored(te.Shape{batch, heads, length, last}, 0, 2, 1, 3) }
+	part := func(length, last te.Expr) *te.Tensor {
+		return d.stored(te.Shape{batch, heads, length, last}, 0, 2, 1, 3)
+	}
 	return ops.Attention(part(queries, depth), part(keys, depth), part(keys, width), options)
 }
 

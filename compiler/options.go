@@ -16,6 +16,8 @@ type Options struct {
 	Precision string
 	// Externs are libraries that take the place of generated kernels, for the operators that they cover.
 	Externs []te.Library
+	// Tuning searches for faster schedules, or follows the records of an earlier search.
+	Tuning Tuning
 	// Progress is called as the work advances, by one goroutine at a time.
 	Progress func(done, total int)
 	// Dump names a folder that receives the IR after each pass, and the generated source.
