@@ -47,6 +47,9 @@ func matrixStep(in *isa.Inst) step {
 			}
 		}
 		for r := range size / groups {
+			if in.Src[2].Place != isa.Constant && registerNumber(in.Dst) > registerNumber(in.Src[2]) {
+				r = size/groups - 1 - r // the result may overlap the sums in part
+			}
 			c, d := constant(w), w.pairAt(registerNumber(in.Dst)+r*words)
 			if in.Src[2].Place != isa.Constant {
 				c = w.pairAt(registerNumber(in.Src[2]) + r*words)
