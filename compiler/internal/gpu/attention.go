@@ -5,6 +5,7 @@ import (
 
 	"github.com/trivet/trivet/compiler/internal/family"
 	"github.com/trivet/trivet/compiler/internal/loop"
+	"github.com/trivet/trivet/compiler/internal/passes"
 	"github.com/trivet/trivet/compiler/internal/schedule"
 	"github.com/trivet/trivet/internal/ir"
 	"github.com/trivet/trivet/ndarray"
@@ -61,11 +62,7 @@ func unnarrowed(e *ir.Expr) *ir.Expr {
 	if e.Op != ir.OpCast || !isHalf(e.Type) {
 		return single(e)
 	}
-	const largestHalf = 65504
-	if e = e.Args[0]; e.Op == ir.OpMin && e.Args[1].Is(largestHalf) && e.Args[0].Op == ir.OpMax && e.Args[0].Args[1].Is(-largestHalf) {
-		e = e.Args[0].Args[0]
-	}
-	return single(e)
+	return single(passes.Unclamped(e.Args[0]))
 }
 
 func asSoftmax(r *family.Rows) (s softmax, ok bool) {

@@ -39,13 +39,25 @@ func Narrow(fn *ir.Func, half ndarray.DType) *ir.Func {
 		}
 		narrow := *t
 		if half == ndarray.Float16 && slices.ContainsFunc(readers, rowWise) {
-			// Scores with a mask of huge numbers added would become infinite, and their softmax NaN.
-			// One that is -Inf already marks a key that does not count, and stays so.
-			finite := ir.Min(ir.Max(t.Body, ir.Float(t.Type, -largestHalf)), ir.Float(t.Type, largestHalf))
-			narrow.Body = ir.Select(ir.Eq(t.Body, ir.Float(t.Type, math.Inf(-1))), t.Body, finite)
+			narrow.Body = clamped(t.Body)
 		}
 		narrow.Type, narrow.Body = half, ir.Cast(half, narrow.Body)
 		stored := ir.Seal(narrow)
 		return stored, func(index []*ir.Expr) *ir.Expr { return ir.Cast(ndarray.Float32, ir.Load(stored, index...)) }
 	})
+}
+
+// clamped keeps x finite in float16. Scores with a mask of huge numbers added would become infinite, and their softmax
+// NaN. One that is -Inf already marks a key that does not count, and stays so.
+func clamped(x *ir.Expr) *ir.Expr {
+	finite := ir.Min(ir.Max(x, ir.Float(x.Type, -largestHalf)), ir.Float(x.Type, largestHalf))
+	return ir.Select(ir.Eq(x, ir.Float(x.Type, math.Inf(-1))), x, finite)
+}
+
+// Unclamped undoes what Narrow does to keep a value finite, for a kernel that never stores it.
+func Unclamped(e *ir.Expr) *ir.Expr {
+	if e.Op == ir.OpSelect && e.Type.IsFloat() && clamped(e.Args[1]) == e {
+		return e.Args[1]
+	}
+	return e
 }
