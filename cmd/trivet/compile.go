@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -54,6 +55,7 @@ func (f *compileFlags) compile(cmd *cobra.Command, path string) error {
 	if err != nil {
 		return err
 	}
+	f.build.tuning.exhaustive = slices.ContainsFunc(source.Funcs, source.IsExhaustive)
 	module, err := f.build.build(cmd, source.Funcs...)
 	if err != nil {
 		return err

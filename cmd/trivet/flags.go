@@ -89,6 +89,7 @@ type buildFlags struct {
 	targets, externs []string
 	precision, dump  string
 	quiet            bool
+	tuning           tuneFlags
 }
 
 func (f *buildFlags) addTo(cmd *cobra.Command, defaultTarget string) {
@@ -98,6 +99,7 @@ func (f *buildFlags) addTo(cmd *cobra.Command, defaultTarget string) {
 	flags.StringSliceVar(&f.externs, "extern", nil, "call `LIBRARY` for the operators it covers: blas, cudnn or miopen")
 	flags.StringVar(&f.dump, "dump", "", "write the IR after each pass, and the generated source, to `FOLDER`")
 	flags.BoolVarP(&f.quiet, "quiet", "q", false, "show no progress")
+	f.tuning.addTo(cmd)
 	complete(cmd, "target", "cpu", "cpu:native", "cpu:avx512", "cpu:avx2", "cpu:neon", "rocm", "rocm:gfx90a", "rocm:gfx942", "rocm:gfx1100",
 		"cuda", "cuda:sm_80", "cuda:sm_89", "cuda:sm_90")
 	complete(cmd, "precision", "f32", "f16", "bf16", "tf32")
@@ -127,14 +129,29 @@ func (f *buildFlags) build(cmd *cobra.Command, fns ...*te.Func) (*runtime.Module
 	if err != nil {
 		return nil, err
 	}
+	if options.Tuning, err = f.tuning.options(cmd); err != nil {
+		return nil, err
+	}
 	bar := progressbar.NewOptions(1, progressbar.OptionSetWriter(f.progress(cmd)), progressbar.OptionSetDescription("compiling"),
 		progressbar.OptionShowCount(), progressbar.OptionSetWidth(30), progressbar.OptionThrottle(200*time.Millisecond), progressbar.OptionClearOnFinish())
-	defer func() { _ = bar.Finish() }() // progress is not worth failing for
-	options.Progress = func(done, total int) {
-		bar.ChangeMax(max(total, 1))
-		_ = bar.Set(done)
+	current := ""
+	stage := func(name string) func(done, total int) {
+		return func(done, total int) {
+			if name != current {
+				current = name
+				bar.Reset()
+				bar.Describe(name)
+			}
+			bar.ChangeMax(max(total, 1))
+			_ = bar.Set(done) // progress is not worth failing for
+		}
 	}
-	return compiler.Build(cmd.Context(), options, fns...)
+	options.Tuning.Progress, options.Progress = stage("tuning"), stage("compiling")
+	module, err := compiler.Build(cmd.Context(), options, fns...)
+	if _ = bar.Finish(); err == nil {
+		f.summarize(cmd, options.Tuning)
+	}
+	return module, err
 }
 
 // progress returns where to say what is going on.

@@ -59,6 +59,7 @@ func newRoot() *cobra.Command {
 		newCompile(),
 		newRun(),
 		newBench(),
+		newPrecompile(),
 		newInspect(),
 		newDevices(),
 		newFuncs(),

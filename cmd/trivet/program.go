@@ -19,8 +19,16 @@ import (
 // maxThreads is far above any machine, and far below what would exhaust the process.
 const maxThreads = 4096
 
+func setThreads(threads int) error {
+	if threads < 0 || threads > maxThreads {
+		return fmt.Errorf("--threads %d: want from 1 to %d", threads, maxThreads)
+	}
+	cpu.SetThreads(threads)
+	return nil
+}
+
 // sourceOnly lists the flags that mean nothing for a module.
-var sourceOnly = []string{"target", "precision", "extern", "dump", "constant", "tune", "check"}
+var sourceOnly = []string{"target", "precision", "extern", "dump", "constant", "tune", "tune-budget", "tune-records", "check"}
 
 // programFlags say what run and bench are to run, where, and on what.
 type programFlags struct {
@@ -52,10 +60,9 @@ type program struct {
 
 // load opens the module at path or compiles the source there. With makeUp, inputs may be left out.
 func (f *programFlags) load(cmd *cobra.Command, path string, makeUp bool) (p *program, err error) {
-	if f.threads < 0 || f.threads > maxThreads {
-		return nil, fmt.Errorf("--threads %d: want from 1 to %d", f.threads, maxThreads)
+	if err := setThreads(f.threads); err != nil {
+		return nil, err
 	}
-	cpu.SetThreads(f.threads)
 	kind, err := driver.Identify(path)
 	if err != nil {
 		return nil, err
@@ -124,6 +131,7 @@ func (f *programFlags) compile(cmd *cobra.Command, path string, inputs *driver.I
 			return nil, err
 		}
 	}
+	f.build.tuning.exhaustive = source.IsExhaustive(fn)
 	module, err := f.build.build(cmd, fn)
 	if err != nil {
 		return nil, err

@@ -78,6 +78,11 @@ func (s *Source) Func(name string) (*te.Func, error) {
 	return nil, fmt.Errorf("the source has no function %q%s: it has %q", name, suggest.Hint(name, names), names)
 }
 
+// IsExhaustive reports whether fn is from a spec that asks for a search of its schedules.
+func (s *Source) IsExhaustive(fn *te.Func) bool {
+	return slices.ContainsFunc(s.actions, func(a *opspec.Action) bool { return a.Func == fn && a.Exhaustive })
+}
+
 // SampleInputs returns inputs at which a spec's operator is defined, and none for a model.
 func (s *Source) SampleInputs(fn *te.Func) (map[string]*ndarray.NDArray, error) {
 	for _, action := range s.actions {

@@ -7,8 +7,10 @@ package cpu
 
 import (
 	"fmt"
+	"os"
 	"runtime"
 	"slices"
+	"strings"
 
 	features "golang.org/x/sys/cpu"
 
@@ -43,8 +45,19 @@ func Targets() []string {
 type driver struct{}
 
 func (driver) Devices() ([]launch.DeviceInfo, error) {
-	name := fmt.Sprintf("%s, %d threads", runtime.GOARCH, threads.Limit())
+	name := fmt.Sprintf("%s, %d threads", model(), threads.Limit())
 	return []launch.DeviceInfo{{Name: name, Target: Targets()[0]}}, nil
+}
+
+// model names the processor, or only its architecture where Linux does not say more.
+func model() string {
+	info, _ := os.ReadFile("/proc/cpuinfo")
+	for line := range strings.Lines(string(info)) {
+		if key, name, _ := strings.Cut(line, ":"); strings.TrimSpace(key) == "model name" {
+			return strings.TrimSpace(name)
+		}
+	}
+	return runtime.GOARCH
 }
 
 func (driver) Pick(_ int, held []string) (int, error) {

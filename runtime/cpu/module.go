@@ -58,6 +58,9 @@ type node struct {
 
 var _ launch.Library = (*node)(nil)
 
+// Code shows the library to the command, which must not change it.
+func (n *node) Code() Code { return n.code }
+
 // NewModule returns the module that holds code, which must not change afterwards. Its kernels are launched by
 // a host module that imports it.
 func NewModule(code Code) (*modules.Module, error) {

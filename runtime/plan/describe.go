@@ -85,6 +85,9 @@ func Describe(module *runtime.Module) ([]Target, error) {
 	return targets, nil
 }
 
+// Plan shows the steps to the command, which must not change them.
+func (h *host) Plan() *program.Plan { return &h.plan }
+
 func (h *host) needs() []string {
 	var names []string
 	for _, f := range h.plan.Functions {
