@@ -5,6 +5,7 @@ import (
 	"github.com/trivet/trivet/compiler/internal/gpu"
 	"github.com/trivet/trivet/compiler/internal/host"
 	"github.com/trivet/trivet/compiler/internal/passes"
+	"github.com/trivet/trivet/compiler/internal/rewrite"
 	"github.com/trivet/trivet/compiler/internal/target"
 	"github.com/trivet/trivet/compiler/internal/toolchain"
 	"github.com/trivet/trivet/internal/ir"
@@ -25,7 +26,8 @@ func newGPUBackend(t target.Target, precision string) gpuBackend {
 	return gpuBackend{t, gpu.Precision{Half: halves[precision], TF32: precision == "tf32"}}
 }
 
-func (g gpuBackend) passes() (list []pass) {
+func (g gpuBackend) passes() []pass {
+	list := []pass{infallible("projections", rewrite.Projections)}
 	if half := g.precision.Half; half.IsFloat() {
 		list = append(list, infallible(half.String(), func(fn *ir.Func) *ir.Func { return passes.Narrow(fn, half) }))
 	}

@@ -209,6 +209,20 @@ func drawAttention(d *gpuDraw) *te.Tensor {
 	part := func(length, last te.Expr) *te.Tensor {
 		return d.stored(te.Shape{batch, heads, length, last}, 0, 2, 1, 3)
 	}
+	if d.IntN(3) == 0 { // self-attention as exporters spell it, with a query that sees no key
+		x := d.input(batch, keys, te.Const(d.extent(40)))
+		project := func(scale float64) *te.Tensor {
+			y := ops.MatMul(x, te.Constant("w", d.array(d.dtype, te.Shape{x.Dim(2), heads.Mul(depth)})))
+			y = ops.Map(func(y, bias te.Expr) te.Expr { return y.Add(bias).Mul(te.Const(scale)) }, y, d.weights(y.Dim(2)))
+			return ops.Transpose(ops.Reshape(y, te.Shape{batch, keys, heads, depth}), 0, 2, 1, 3)
+		}
+		dots := ops.MatMul(project(0.05), ops.Transpose(project(0.1), 0, 1, 3, 2))
+		scores := te.Compute("scores", dots.Shape(), func(i []te.Expr) te.Expr {
+			return te.Select(i[3].Lt(i[2]), dots.At(i...), te.Const(math.Inf(-1)))
+		})
+		weights := ops.Map(func(w te.Expr) te.Expr { return te.Select(w.Ne(w), te.Const(0), w) }, ops.Softmax(scores, 3))
+		return ops.MatMul(weights, project(1))
+	}
 	return ops.Attention(part(queries, depth), part(keys, depth), part(keys, width), options)
 }
 

@@ -27,6 +27,7 @@ type attention struct {
 type softmax struct {
 	score, factor *ir.Expr
 	floor         float64
+	blanks        bool // weights that are NaN become 0
 }
 
 // maxHead bounds the depth and the width of a head, which stay in registers.
@@ -81,6 +82,9 @@ func asSoftmax(r *family.Rows) (s softmax, ok bool) {
 		return s, false
 	}
 	weight := unnarrowed(r.Body)
+	if weight.Op == ir.OpSelect && weight.Args[0] == ir.Eq(weight.Args[1], weight.Args[1]) && weight.Args[2].Is(0) {
+		weight, s.blanks = weight.Args[1], true
+	}
 	if weight.Op != ir.OpDiv && weight.Op != ir.OpMul || weight.Args[0] != power || weight.Args[1].Uses(r.Along, peak.Result) {
 		return s, false
 	}
@@ -261,15 +265,18 @@ func (l *attending) finish(rows []*ir.Expr) {
 	n := powerOfTwoDividing(l.width, columnRun)
 	var stores []store
 	for i, row := range l.rows {
-		total := ir.Bindings{l.Weights.Passes[1].Result: l.acrossRow(ir.OpAdd, l.totals[i])}
-		factor := l.Let(l.evaluate(ir.Substitute(l.factor, joined(l.inRow(row), total)))[0])
-		factor = ir.Select(ir.Lt(zero, l.keys), factor, ir.Float(ndarray.Float32, 0))
+		total := l.acrossRow(ir.OpAdd, l.totals[i])
+		factor := l.Let(l.evaluate(ir.Substitute(l.factor, joined(l.inRow(row), ir.Bindings{l.Weights.Passes[1].Result: total})))[0])
+		counts := ir.Lt(zero, l.keys)
+		if l.blanks { // a row's weights are all NaN or none is
+			counts = ir.Lt(ir.Float(ndarray.Float32, 0), total)
+		}
 		for first := 0; first < len(l.mixed.sums[i]); first += n {
 			group, within := first/columnRun, first%columnRun
 			run, runs := over(ir.MulAdd(l.quarter, columnRun, ir.Int(group*columnGroup+within)), n), over(l.width, n)
 			at := inRuns(c.N, n, l.clamp(run, runs))
 			for e := within; e < within+n; e++ {
-				sum := ir.Mul(l.Let(l.mixed.sums[i][group*columnRun+e%perGroup*l.run()+e/perGroup]), factor)
+				sum := orZero(counts, ir.Mul(l.Let(l.mixed.sums[i][group*columnRun+e%perGroup*l.run()+e/perGroup]), factor))
 				point := joined(family.Merged(l.batch, l.head), at(e-within), ir.Bindings{c.M[0]: row, c.Sum: ir.Cast(c.Sum.Type, sum)})
 				stores = append(stores, result.at(point, ir.And(ir.Lt(rows[i], l.queries), ir.Lt(run, runs))))
 			}
