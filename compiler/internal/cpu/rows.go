@@ -182,7 +182,7 @@ func fitLanes(lanes int, extent *ir.Expr) int {
 	if extent.Max < 4 {
 		return 1
 	}
-	for int64(lanes) >= 2*extent.Max {
+	for int64(lanes/2) >= extent.Max { // an unbounded extent would overflow if doubled
 		lanes /= 2
 	}
 	return lanes
