@@ -16,17 +16,32 @@ import (
 	"github.com/trivet/trivet/compiler/internal/schedule"
 	"github.com/trivet/trivet/compiler/internal/target"
 	"github.com/trivet/trivet/compiler/internal/toolchain"
+	"github.com/trivet/trivet/internal/amdgpu/isatest"
 	"github.com/trivet/trivet/internal/ir"
 	"github.com/trivet/trivet/internal/testenv"
 	"github.com/trivet/trivet/ndarray"
 	"github.com/trivet/trivet/runtime"
+	"github.com/trivet/trivet/runtime/cpu"
 	"github.com/trivet/trivet/runtime/cuda"
 	"github.com/trivet/trivet/runtime/plan"
+	"github.com/trivet/trivet/runtime/rocm"
 	_ "github.com/trivet/trivet/runtime/rocm/emulator"
 	"github.com/trivet/trivet/te"
 )
 
-var gpuDraws = flag.Int("gpu-draws", 2, "problems to draw for each family of GPU kernels and each target")
+var gpuDraws = flag.Int("gpu-draws", 2, "problems to draw for each family of kernels and each target")
+
+func TestDrawnSchedulesOnTheCPU(t *testing.T) {
+	for _, name := range cpu.Targets() {
+		checkDraws(t, name, "cpu", 2)
+	}
+}
+
+func TestDrawnSchedulesOnAMD(t *testing.T) {
+	devices, err := rocm.Devices()
+	testenv.GPU(t, err)
+	checkDraws(t, "rocm:"+devices[0].Arch, "rocm:0", 3)
+}
 
 func TestDrawnSchedulesOnTheEmulator(t *testing.T) {
 	checkDraws(t, "rocm:gfx942", "rocm-emu:0", 1)
@@ -47,21 +62,21 @@ func TestEarlierSchedulesOnHopper(t *testing.T) {
 		t.Skip("needs a Hopper GPU")
 	}
 	for _, name := range []string{"cuda:sm_80", "cuda:sm_75"} {
-		earlier := gpuTarget(t, name)
+		earlier := targetNamed(t, name)
 		earlier.Name, earlier.GPU.Arch = "cuda:sm_90", "sm_90a"
-		eachDraw(t, name, func(t *testing.T, d *gpuDraw) { d.check(t, earlier, "cuda:0") })
+		eachDraw(t, name, func(t *testing.T, d *draw) { d.check(t, earlier, "cuda:0") })
 	}
 }
 
 func TestDrawnSchedulesCompileWithoutAGPU(t *testing.T) {
 	names := []string{"cuda:sm_90", "cuda:sm_80", "cuda:sm_90", "rocm:gfx1100", "cuda:sm_90", "cuda:sm_75"}
-	eachDraw(t, "any", func(t *testing.T, d *gpuDraw) {
+	eachDraw(t, "any", func(t *testing.T, d *draw) {
 		d.scale = 2
-		d.build(t, gpuTarget(t, names[d.IntN(len(names))]), d.family(d))
+		d.build(t, targetNamed(t, names[d.IntN(len(names))]), d.family(d))
 	})
 }
 
-func gpuTarget(t *testing.T, name string) target.Target {
+func targetNamed(t *testing.T, name string) target.Target {
 	t.Helper()
 	targets, err := target.Parse([]string{name}, nil)
 	require.NoError(t, err)
@@ -72,20 +87,20 @@ func gpuTarget(t *testing.T, name string) target.Target {
 }
 
 func checkDraws(t *testing.T, name, device string, scale int) {
-	eachDraw(t, name, func(t *testing.T, d *gpuDraw) {
+	eachDraw(t, name, func(t *testing.T, d *draw) {
 		d.scale = scale
-		d.check(t, gpuTarget(t, name), device)
+		d.check(t, targetNamed(t, name), device)
 	})
 }
 
-func eachDraw(t *testing.T, label string, test func(*testing.T, *gpuDraw)) {
-	for name, family := range gpuFamilies {
+func eachDraw(t *testing.T, label string, test func(*testing.T, *draw)) {
+	for name, family := range families {
 		for i := range *gpuDraws {
 			title := fmt.Sprintf("%s/%s/%d", label, name, i)
 			t.Run(title, func(t *testing.T) {
 				t.Parallel()
 				source := rand.New(rand.NewPCG(uint64(crc32.ChecksumIEEE([]byte(title))), 1))
-				test(t, &gpuDraw{Rand: source, family: family, scale: 1, sizes: map[string]int{}})
+				test(t, &draw{Rand: source, family: family, scale: 1, sizes: map[string]int{}})
 			})
 		}
 	}
@@ -93,13 +108,17 @@ func eachDraw(t *testing.T, label string, test func(*testing.T, *gpuDraw)) {
 
 // build compiles a function with a schedule drawn for each tensor. It first draws a kind of schedule, so that
 // a kind with few members is not missed.
-func (d *gpuDraw) build(t *testing.T, to target.Target, y *te.Tensor) (*te.Func, *runtime.Module) {
+func (d *draw) build(t *testing.T, to target.Target, y *te.Tensor) (*te.Func, *runtime.Module) {
 	t.Helper()
 	f := te.NewFunc("f", d.inputs, y).Typical(d.sizes)
 	fn, err := (*ir.Handle)(f).Func()
 	require.NoError(t, err)
+	if to.Kind == target.CPU {
+		d.precision = ""
+	}
 	b := &build{Options: Options{Precision: d.precision}}
-	backend := newGPUBackend(to, d.precision)
+	backend, err := b.backendFor(to)
+	require.NoError(t, err)
 	for _, p := range append(b.sharedPasses(to), backend.passes()...) {
 		fn, err = p.run(fn)
 		require.NoError(t, err)
@@ -128,11 +147,12 @@ func (d *gpuDraw) build(t *testing.T, to target.Target, y *te.Tensor) (*te.Func,
 		require.NoError(t, part.Host.Import(device))
 	}
 	t.Cleanup(func() { require.NoError(t, part.Host.Close()) })
+	isatest.CheckModule(t, part.Host)
 	return f, part.Host
 }
 
 // check compares a drawn problem with the interpreter, and looks at the bytes around each array afterwards.
-func (d *gpuDraw) check(t *testing.T, to target.Target, device string) {
+func (d *draw) check(t *testing.T, to target.Target, device string) {
 	f, module := d.build(t, to, d.family(d))
 	byName := map[string]*ndarray.NDArray{}
 	for i, input := range d.inputs {
@@ -177,7 +197,7 @@ func guardedOn(t *testing.T, device ndarray.Device, like *ndarray.NDArray) *ndar
 	return view
 }
 
-func (d *gpuDraw) tolerance() testenv.Tolerance {
+func (d *draw) tolerance() testenv.Tolerance {
 	switch {
 	case d.precision == "bf16" || d.dtype == ndarray.BFloat16:
 		return testenv.BFloat16

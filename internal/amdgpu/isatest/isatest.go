@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -16,7 +17,9 @@ import (
 
 	"github.com/trivet/trivet/internal/amdgpu/isa"
 	"github.com/trivet/trivet/internal/amdgpu/machine"
+	"github.com/trivet/trivet/internal/gpu"
 	"github.com/trivet/trivet/internal/testenv"
+	"github.com/trivet/trivet/runtime"
 	"github.com/trivet/trivet/runtime/rocm/codeobject"
 )
 
@@ -93,4 +96,27 @@ func Check(t testing.TB, code []byte) {
 		require.Len(t, line.Code, in.Size, line.Text)
 		require.NoError(t, machine.Supports(in), line.Text)
 	}
+}
+
+// CheckModule is Check for each gfx942 or gfx90a code object of a module and its imports. It skips all other code.
+func CheckModule(t testing.TB, module *runtime.Module) {
+	t.Helper()
+	for _, object := range Objects(t, module) {
+		if slices.Contains(Processors, object.Target.Processor) {
+			Check(t, object.Data)
+		}
+	}
+}
+
+// Objects returns the AMD code of a module and its imports.
+func Objects(t testing.TB, module *runtime.Module) (objects []*codeobject.CodeObject) {
+	t.Helper()
+	for _, member := range module.Tree() {
+		if node, ok := member.Node().(*gpu.Node); ok && member.Kind() == "hip" {
+			fat, err := codeobject.Read(node.DeviceCode().Code)
+			require.NoError(t, err)
+			objects = append(objects, fat.Objects()...)
+		}
+	}
+	return objects
 }

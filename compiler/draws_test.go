@@ -12,10 +12,10 @@ import (
 	"github.com/trivet/trivet/te"
 )
 
-// gpuDraw is one random problem.
-type gpuDraw struct {
+// draw is one random problem.
+type draw struct {
 	*rand.Rand
-	family    func(*gpuDraw) *te.Tensor
+	family    func(*draw) *te.Tensor
 	scale     int // of the sizes
 	dtype     ndarray.DType
 	precision string
@@ -24,21 +24,21 @@ type gpuDraw struct {
 	sizes     map[string]int
 }
 
-var gpuFamilies = map[string]func(*gpuDraw) *te.Tensor{
+var families = map[string]func(*draw) *te.Tensor{
 	"map": drawMap, "window": drawWindow, "rows": drawRows, "matmul": drawMatmul, "conv": drawConv,
 	"attention": drawAttention, "serial": drawSerial,
 }
 
-func pick[T any](d *gpuDraw, choices ...T) T { return choices[d.IntN(len(choices))] }
+func pick[T any](d *draw, choices ...T) T { return choices[d.IntN(len(choices))] }
 
 // extent is as likely to be a multiple of 8 as not.
-func (d *gpuDraw) extent(most int) int {
+func (d *draw) extent(most int) int {
 	n := 1 + d.IntN(most)
 	return pick(d, n, (n+7)/8*8)
 }
 
 // dim makes a size symbolic now and then.
-func (d *gpuDraw) dim(n int) te.Expr {
+func (d *draw) dim(n int) te.Expr {
 	if d.IntN(4) > 0 {
 		return te.Const(n)
 	}
@@ -47,14 +47,14 @@ func (d *gpuDraw) dim(n int) te.Expr {
 	return te.Size(name)
 }
 
-func (d *gpuDraw) floats() {
+func (d *draw) floats() {
 	d.dtype = pick(d, ndarray.Float32, ndarray.Float32, ndarray.Float32, ndarray.Float16, ndarray.Float16, ndarray.BFloat16, ndarray.Float64)
 	if d.dtype == ndarray.Float32 {
 		d.precision = pick(d, "f32", "f32", "f16", "f16", "bf16", "tf32")
 	}
 }
 
-func (d *gpuDraw) array(dtype ndarray.DType, shape te.Shape) *ndarray.NDArray {
+func (d *draw) array(dtype ndarray.DType, shape te.Shape) *ndarray.NDArray {
 	count, dims := 1, ir.Map(shape, func(e te.Expr) int {
 		if n, ok := e.Int(); ok {
 			return n
@@ -75,16 +75,16 @@ func (d *gpuDraw) array(dtype ndarray.DType, shape te.Shape) *ndarray.NDArray {
 	return a
 }
 
-func (d *gpuDraw) typedInput(dtype ndarray.DType, shape ...te.Expr) *te.Tensor {
+func (d *draw) typedInput(dtype ndarray.DType, shape ...te.Expr) *te.Tensor {
 	x := te.Placeholder(fmt.Sprintf("x%d", len(d.inputs)), dtype, shape...)
 	d.inputs, d.arrays = append(d.inputs, x), append(d.arrays, d.array(dtype, shape))
 	return x
 }
 
-func (d *gpuDraw) input(shape ...te.Expr) *te.Tensor { return d.typedInput(d.dtype, shape...) }
+func (d *draw) input(shape ...te.Expr) *te.Tensor { return d.typedInput(d.dtype, shape...) }
 
 // weights returns a constant, or sometimes an input.
-func (d *gpuDraw) weights(shape ...te.Expr) *te.Tensor {
+func (d *draw) weights(shape ...te.Expr) *te.Tensor {
 	if d.IntN(4) == 0 || slices.ContainsFunc(shape, func(e te.Expr) bool { _, known := e.Int(); return !known }) {
 		return d.input(shape...)
 	}
@@ -92,7 +92,7 @@ func (d *gpuDraw) weights(shape ...te.Expr) *te.Tensor {
 }
 
 // stored returns an input whose axes are in memory in the given order.
-func (d *gpuDraw) stored(shape te.Shape, order ...int) *te.Tensor {
+func (d *draw) stored(shape te.Shape, order ...int) *te.Tensor {
 	back := make([]int, len(order))
 	for i, axis := range order {
 		back[axis] = i
@@ -101,14 +101,14 @@ func (d *gpuDraw) stored(shape te.Shape, order ...int) *te.Tensor {
 }
 
 // epilogue sometimes adds a residual and applies a ReLU.
-func (d *gpuDraw) epilogue(y *te.Tensor) *te.Tensor {
+func (d *draw) epilogue(y *te.Tensor) *te.Tensor {
 	if d.IntN(2) == 0 {
 		return y
 	}
 	return ops.Map(func(a, b te.Expr) te.Expr { return ops.Relu(a.Add(b)) }, y, d.input(y.Shape()...))
 }
 
-func drawMap(d *gpuDraw) *te.Tensor {
+func drawMap(d *draw) *te.Tensor {
 	d.dtype = pick(d, ndarray.Int8, ndarray.Uint8, ndarray.Int16, ndarray.Int32, ndarray.Int64, ndarray.Float16, ndarray.BFloat16, ndarray.Float32, ndarray.Float64)
 	shape := te.Shape{d.dim(d.extent(4)), d.dim(d.extent(20 * d.scale)), d.dim(d.extent(40 * d.scale))}
 	x := d.stored(shape, d.Perm(3)...)
@@ -124,13 +124,13 @@ func drawMap(d *gpuDraw) *te.Tensor {
 	return ops.Map(func(a, b te.Expr) te.Expr { return a.Mul(b).Max(b) }, x, d.input(shape[2]))
 }
 
-func (d *gpuDraw) window(kernel int) ops.Window {
+func (d *draw) window(kernel int) ops.Window {
 	stride, dilation, pad := pick(d, 1, 1, 2, 3), pick(d, 1, 1, 1, 2), d.IntN(kernel/2+1)
 	return ops.Window{Strides: []int{stride, pick(d, stride, 1)}, Dilations: []int{dilation, dilation}, Before: []int{pad, pad}, After: []int{pad, d.IntN(pad + 1)}}
 }
 
 // images applies a layer to images that are stored with their channels first or last.
-func (d *gpuDraw) images(channels, kernel int, layer func(*te.Tensor) *te.Tensor) *te.Tensor {
+func (d *draw) images(channels, kernel int, layer func(*te.Tensor) *te.Tensor) *te.Tensor {
 	side := func() int { return 2*kernel + d.IntN(6*d.scale) }
 	shape := te.Shape{d.dim(1 + d.IntN(2)), te.Const(channels), pick(d, te.Const[int], te.Const[int], d.dim)(side()), te.Const(side())}
 	if d.IntN(4) == 0 {
@@ -139,7 +139,7 @@ func (d *gpuDraw) images(channels, kernel int, layer func(*te.Tensor) *te.Tensor
 	return ops.Transpose(layer(d.stored(shape, 0, 2, 3, 1)), 0, 2, 3, 1)
 }
 
-func drawWindow(d *gpuDraw) *te.Tensor {
+func drawWindow(d *draw) *te.Tensor {
 	d.floats()
 	channels, kernel := d.extent(24), pick(d, 2, 3, 3, 5)
 	return d.images(channels, kernel, func(x *te.Tensor) *te.Tensor {
@@ -154,7 +154,7 @@ func drawWindow(d *gpuDraw) *te.Tensor {
 	})
 }
 
-func drawRows(d *gpuDraw) *te.Tensor {
+func drawRows(d *draw) *te.Tensor {
 	d.floats()
 	length := d.extent(pick(d, 10, 100, 1000, 10000*d.scale))
 	shape := te.Shape{d.dim(d.extent(max(min(20000*d.scale/length, 40), 1))), d.dim(length)}
@@ -175,7 +175,7 @@ func drawRows(d *gpuDraw) *te.Tensor {
 	return ops.Mean(ops.Map(te.Expr.Abs, x), pick(d, []int{1}, []int{0, 1})...)
 }
 
-func drawMatmul(d *gpuDraw) *te.Tensor {
+func drawMatmul(d *draw) *te.Tensor {
 	d.floats()
 	batch, m, n, k := d.dim(pick(d, 1, 1, 3)), d.dim(d.extent(70*d.scale)), d.dim(d.extent(70*d.scale)), d.dim(d.extent(pick(d, 20, 200, 400)*d.scale))
 	a := d.stored(te.Shape{batch, m, k}, pick(d, []int{0, 1, 2}, []int{0, 1, 2}, []int{1, 0, 2}, []int{0, 2, 1})...)
@@ -185,7 +185,7 @@ func drawMatmul(d *gpuDraw) *te.Tensor {
 	return d.epilogue(ops.MatMul(a, d.weights(k, n)))
 }
 
-func drawConv(d *gpuDraw) *te.Tensor {
+func drawConv(d *draw) *te.Tensor {
 	d.floats()
 	groups, kernel := pick(d, 1, 1, 1, 2), pick(d, 1, 2, 3, 3, 4)
 	channels, filters := pick(d, 3, d.extent(24*d.scale), 64), d.extent(40*d.scale)
@@ -195,7 +195,7 @@ func drawConv(d *gpuDraw) *te.Tensor {
 	})
 }
 
-func drawAttention(d *gpuDraw) *te.Tensor {
+func drawAttention(d *draw) *te.Tensor {
 	d.dtype, d.precision = ndarray.Float32, pick(d, "f16", "f16", "bf16", "f32")
 	batch, heads, queries, keys := d.dim(1+d.IntN(2)), te.Const(1+d.IntN(3)), d.dim(d.extent(40*d.scale)), d.dim(1+d.extent(70*d.scale))
 	depth, width := te.Const(pick(d, 32, 64, d.extent(40))), te.Const(pick(d, 32, 64, d.extent(40)))
@@ -226,7 +226,7 @@ func drawAttention(d *gpuDraw) *te.Tensor {
 	return ops.Attention(part(queries, depth), part(keys, depth), part(keys, width), options)
 }
 
-func drawSerial(d *gpuDraw) *te.Tensor {
+func drawSerial(d *draw) *te.Tensor {
 	d.dtype = pick(d, ndarray.Float32, ndarray.Int32)
 	shape := te.Shape{d.dim(d.extent(9)), d.dim(d.extent(50))}
 	x := d.input(shape...)
