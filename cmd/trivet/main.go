@@ -61,6 +61,7 @@ func newRoot() *cobra.Command {
 		newBench(),
 		newPrecompile(),
 		newInspect(),
+		newConvert(),
 		newDevices(),
 		newFuncs(),
 	)

@@ -108,10 +108,7 @@ func (in inspector) arrays() error {
 	if err != nil {
 		return in.named(err)
 	}
-	in.Kind, in.Arrays = fmt.Sprintf("%s file", arrays.Format()), append([]Array{}, arrays.Arrays()...)
-	if format := arrays.Format(); format == serialize.NPY || format == serialize.TVMTensor {
-		in.Arrays[0].Name = stem(in.path) // as --input and convert call it
-	}
+	in.Kind, in.Arrays = fmt.Sprintf("%s file", arrays.Format()), namedArrays(arrays, in.path)
 	return nil
 }
 
