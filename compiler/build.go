@@ -15,6 +15,7 @@ import (
 	"github.com/trivet/trivet/compiler/internal/host"
 	"github.com/trivet/trivet/compiler/internal/loop"
 	"github.com/trivet/trivet/compiler/internal/passes"
+	"github.com/trivet/trivet/compiler/internal/rewrite"
 	"github.com/trivet/trivet/compiler/internal/schedule"
 	"github.com/trivet/trivet/compiler/internal/target"
 	"github.com/trivet/trivet/compiler/internal/toolchain"
@@ -180,7 +181,10 @@ func (b *build) addAll(ctx context.Context, j *job) error {
 func fileName(t target.Target) string { return strings.ReplaceAll(t.Name, ":", "-") }
 
 func (b *build) sharedPasses(t target.Target) []pass {
-	return []pass{{"check", passes.Check}, b.externPass(t), infallible("fuse", passes.Fuse), infallible("layout", passes.Layout)}
+	return []pass{
+		{"check", passes.Check}, b.externPass(t), infallible("fuse", passes.Fuse), infallible("split", rewrite.SplitRows),
+		infallible("layout", passes.Layout),
+	}
 }
 
 // add takes one function through the passes, and lowers it.

@@ -8,7 +8,8 @@ import (
 
 // Attention is three tensors in a chain, each read only by the next: a contraction, a pass over its rows, and a
 // contraction along those rows. A block of rows of the last needs the same rows of the other two and no more,
-// so one kernel can compute all three without storing the first two.
+// so one kernel can compute all three without storing the first two. Products with weights are left out: each block
+// would read all the weights again.
 //
 // Scores and Weights have the same shape, with the keys last. Scores.N and Output.K are the keys, and Output.A reads
 // Weights. Weights reads Scores only at the point being computed.
@@ -22,7 +23,7 @@ type Attention struct {
 // other, and is not an output.
 func AsAttention(t *ir.Tensor, onlyReader func(*ir.Tensor) bool) *Attention {
 	output := AsContraction(t)
-	if output == nil || len(output.K) != 1 || len(output.M) != 1 || !output.A.Guard.Is(1) {
+	if output == nil || len(output.K) != 1 || len(output.M) != 1 || !output.A.Guard.Is(1) || output.B.IsConstant() {
 		return nil
 	}
 	weights := AsRows(output.A.Load.Tensor)
@@ -43,7 +44,7 @@ func AsAttention(t *ir.Tensor, onlyReader func(*ir.Tensor) bool) *Attention {
 	values := append(ir.Map(weights.Passes, func(p Pass) *ir.Expr { return p.Value }), weights.Body)
 	for _, source := range weights.Tensor.Reads() {
 		scores := AsContraction(source)
-		if scores == nil || !onlyReader(source) || source.Materialize || !slices.Equal(source.Shape, shape) ||
+		if scores == nil || scores.B.IsConstant() || !onlyReader(source) || source.Materialize || !slices.Equal(source.Shape, shape) ||
 			len(scores.M) != 1 || len(scores.N) != 1 || scores.Address() != rowMajor(scores.Batch, scores.M, scores.N) ||
 			scores.M[0].Extent != output.M[0].Extent || scores.N[0].Extent != weights.Along.Extent {
 			continue

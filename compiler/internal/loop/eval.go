@@ -146,7 +146,11 @@ func (b *Builder) laneComparison(e *ir.Expr) *ir.Expr {
 	if lanes.Is(0) || b.varies(rest) || lanes.Min <= -reach || lanes.Max >= reach {
 		return nil
 	}
-	return ir.Binary(e.Op, lanes, ir.Min(ir.Max(ir.Sub(ir.Int(0), rest), ir.Int(-reach)), ir.Int(reach)))
+	limit := ir.Min(ir.Max(ir.Sub(ir.Int(0), rest), ir.Int(-reach)), ir.Int(reach))
+	if !fits32(limit) { // the prover dropped a clamp that bounds alone do not show idle
+		limit = ir.Cast(ndarray.Int64, ir.Cast(ndarray.Int32, limit))
+	}
+	return ir.Binary(e.Op, lanes, limit)
 }
 
 func fits32(e *ir.Expr) bool { return e.Min >= math.MinInt32 && e.Max <= math.MaxInt32 }

@@ -1,0 +1,56 @@
+package rewrite
+
+import (
+	"slices"
+
+	"github.com/trivet/trivet/compiler/internal/family"
+	"github.com/trivet/trivet/internal/ir"
+)
+
+const (
+	chunk   = 8192 // elements that one partial result folds
+	fewRows = 64
+)
+
+// SplitRows reduces a few long rows in chunks, and then reduces the chunks' results. That gives every thread work,
+// and keeps a long sum from losing its small terms.
+func SplitRows(fn *ir.Func) *ir.Func {
+	return fn.Transformed(func(_, t *ir.Tensor) *ir.Tensor {
+		rows := family.AsRows(t)
+		if rows == nil || t.IsConstant() || family.AsContraction(t) != nil || family.IsWindow(t) ||
+			slices.ContainsFunc(rows.Passes, func(p family.Pass) bool { return p.Reducer.CarriesIndex() }) {
+			return t
+		}
+		// A symbolic length is not to be trusted when nothing else can be shared out.
+		count, length := family.Size(rows.Outer), rows.Along.Extent
+		if (fn.Estimate(count) >= fewRows || fn.Estimate(length) < 4*chunk) && (!count.Is(1) || length.Max < 4*chunk) {
+			return t
+		}
+		results := ir.Bindings{}
+		for _, pass := range rows.Passes {
+			results[pass.Result] = inChunks(t.Name, rows, pass.Reducer, ir.Substitute(pass.Value, results))
+		}
+		split := *t
+		spread := slices.DeleteFunc(slices.Clone(t.Axes), func(v *ir.Expr) bool { return slices.Contains(rows.Outer, v) })
+		results[rows.Along] = ir.Flatten(spread, ir.Extents(spread))
+		split.Body = ir.Substitute(rows.Body, results)
+		return ir.Seal(split)
+	})
+}
+
+// inChunks returns the load of a row's result.
+func inChunks(name string, rows *family.Rows, r ir.Reducer, value *ir.Expr) *ir.Expr {
+	length, outer, wide := rows.Along.Extent, ir.Extents(rows.Outer), ir.Arithmetic(value.Type)
+	chunks := ir.CeilDiv(length, ir.Int(chunk))
+	partial := ir.NewCompute(name, append([]*ir.Expr{chunks}, outer...), func(index []*ir.Expr) *ir.Expr {
+		k := ir.NewAxis("k", ir.Int(chunk))
+		position := ir.MulAdd(index[0], chunk, k)
+		at := ir.Bindings{rows.Along: position}.And(rows.Outer, index[1:])
+		return ir.Reduce(r, ir.Select(ir.Lt(position, length), ir.Cast(wide, ir.Substitute(value, at)), r.Identity(wide)), k)
+	})
+	total := ir.NewCompute(name, outer, func(index []*ir.Expr) *ir.Expr {
+		k := ir.NewAxis("k", chunks)
+		return ir.Reduce(r, ir.Load(partial, append([]*ir.Expr{k}, index...)...), k)
+	})
+	return ir.Cast(value.Type, ir.Load(total, rows.Outer...))
+}
