@@ -57,3 +57,9 @@ func TestStreams(t *testing.T) {
 	}
 	assert.NoError(t, group.Wait())
 }
+
+func TestResNet(t *testing.T) {
+	openGPU(t)
+	testenv.NVRTC(t)
+	convtest.ResNet(t, Library(), "cuda")
+}

@@ -33,8 +33,10 @@ type standIn struct {
 // loaded is built once, because a process loads MIOpen once.
 var loaded *dl.Library
 
-func install(t testing.TB) standIn {
-	s := standIn{t, hiptest.Install(t, hiptest.Options{})}
+func install(t testing.TB) standIn { return installOver(t, hiptest.Install(t, hiptest.Options{})) }
+
+func installOver(t testing.TB, runtime *hiptest.StandIn) standIn {
+	s := standIn{t, runtime}
 	if loaded == nil {
 		path := filepath.Join(t.TempDir(), "libMIOpen.so.1")
 		output, err := exec.CommandContext(t.Context(), testenv.Program(t, "gcc", "clang"),
