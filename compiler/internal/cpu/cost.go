@@ -83,8 +83,8 @@ func (p *product) cost(s schedule.Schedule) float64 {
 		}
 		return float64(columns/vectors)*one(rows, vectors) + one(rows, columns%vectors)
 	}
-	if p.m.HasSize() { // on average, half of the last tile's lower half is wasted
-		return (float64(max(m, 32))/float64(s.TileM) + 0.25) * strip(s.TileM)
+	if p.m.HasSize() { // on average, half of a third of the last tile is wasted
+		return (float64(max(m, 32))/float64(s.TileM) + 1.0/6) * strip(s.TileM)
 	}
 	return float64(m/s.TileM)*strip(s.TileM) + strip(m%s.TileM)
 }

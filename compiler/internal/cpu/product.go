@@ -157,9 +157,17 @@ func (p *product) tileAt(k kernel, at site) {
 	}
 	left := ir.Sub(p.m, firstRow)
 	switch m, fixed := p.m.Int(); {
-	case !fixed && p.TileM > 1:
-		k.IfElse(ir.Lt(ir.Int(p.TileM/2), left), withRows(p.TileM), withRows(p.TileM/2))
-	case !fixed || int(m)%p.TileM == 0:
+	case !fixed: // the last tile is the lowest of three that covers the rows left
+		emit, lower := func() {}, 0
+		for third := 1; third <= 3; third++ {
+			rows, below, fewer := ceilDiv(third*p.TileM, 3), lower, emit
+			if rows > below {
+				emit = func() { k.IfElse(ir.Or(ir.Bool(below == 0), ir.Lt(ir.Int(below), left)), withRows(rows), fewer) }
+			}
+			lower = rows
+		}
+		emit()
+	case int(m)%p.TileM == 0:
 		withRows(p.TileM)()
 	default:
 		k.IfElse(ir.Le(ir.Int(p.TileM), left), withRows(p.TileM), withRows(int(m)%p.TileM))

@@ -181,6 +181,9 @@ func (t tile) upcoming() (distances []*ir.Expr) {
 		next = ir.Select(ir.Lt(ir.Add(t.number, ir.Int(1)), t.count), pass, ir.Sub(next, ir.Mul(pass, t.number)))
 	}
 	each := ceilDiv(panels, t.TaskM)
+	if t.m.HasSize() { // there may be as few as two turns
+		each = ceilDiv(panels, 2)
+	}
 	for i := range each {
 		which := ir.MulAdd(t.turn, each, ir.Int(i))
 		distances = append(distances, ir.Select(ir.Lt(which, ir.Int(panels)), ir.Add(next, ir.Mul(which, length)), ir.Int(0)))

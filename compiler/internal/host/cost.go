@@ -18,3 +18,19 @@ func flops(t *ir.Tensor) *ir.Expr {
 }
 
 func bytesOf(t *ir.Tensor) *ir.Expr { return ir.Mul(t.Len(), ir.Int(t.Type.Size())) }
+
+// traffic returns the bytes of t that computing some tensors moves: all, unless they only look up a few elements.
+func traffic(t *ir.Tensor, computed []*ir.Tensor) *ir.Expr {
+	loaded := ir.Int(0)
+	for _, reader := range computed {
+		for _, load := range ir.Find(ir.OpLoad, reader.Exprs()...) {
+			if load.Tensor == t {
+				loaded = ir.Add(loaded, ir.Product(ir.Extents(load.Free())))
+			}
+		}
+	}
+	if loaded.Is(0) { // the result, or a copy that the backend made
+		return bytesOf(t)
+	}
+	return ir.Mul(ir.Min(loaded, t.Len()), ir.Int(t.Type.Size()))
+}

@@ -227,7 +227,7 @@ func (f *function) describe(step *program.Step, computed, touched []*ir.Tensor) 
 		operations = ir.Add(operations, flops(t))
 	}
 	for _, t := range touched {
-		bytes = ir.Add(bytes, bytesOf(t))
+		bytes = ir.Add(bytes, traffic(t, computed))
 	}
 	step.Sources = slices.Compact(step.Sources)
 	step.Flops, step.Bytes = f.sizes.of(operations), f.sizes.of(bytes)

@@ -1,6 +1,7 @@
 package passes
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/trivet/trivet/compiler/internal/family"
@@ -18,14 +19,21 @@ const (
 // so that when a tensor's turn comes, the kernels that read it and the indices they use are final.
 func Fuse(fn *ir.Func) *ir.Func {
 	order := ir.Sorted(fn.Outputs...)
-	f := fuser{roles: rolesOf(order), readers: map[*ir.Tensor][]*kernel{}, stored: map[*ir.Tensor]bool{}}
+	f := fuser{roles: rolesOf(order), readers: map[*ir.Tensor][]*kernel{}, stored: map[*ir.Tensor]bool{}, names: map[*ir.Tensor]string{}}
 	for _, out := range fn.Outputs {
 		f.stored[out] = true
 	}
 	kernels := map[*ir.Tensor]*kernel{}
 	for _, t := range slices.Backward(order) {
+		if source := t.Aliased(); source != nil && source.Kind == ir.Compute && !slices.Contains(fn.Outputs, source) {
+			f.names[source] = f.nameOf(t)
+		}
 		if !f.inline(t) {
 			kernels[t] = &kernel{t}
+			if name := f.nameOf(t); name != t.Name {
+				named := *t
+				named.Name, kernels[t].Tensor = name, &named
+			}
 			f.noteReads(kernels[t], t)
 		}
 	}
@@ -63,8 +71,11 @@ type kernel struct{ *ir.Tensor }
 type fuser struct {
 	roles   map[*ir.Tensor]role
 	readers map[*ir.Tensor][]*kernel
-	stored  map[*ir.Tensor]bool // outputs, and the operands of sorts, scatters and externs
+	stored  map[*ir.Tensor]bool   // outputs, and the operands of sorts, scatters and externs
+	names   map[*ir.Tensor]string // what Named called a tensor, which says more than the operator's own name for it
 }
+
+func (f *fuser) nameOf(t *ir.Tensor) string { return cmp.Or(f.names[t], t.Name) }
 
 func (f *fuser) noteReads(k *kernel, t *ir.Tensor) {
 	for _, operand := range t.Operands {
@@ -95,8 +106,8 @@ func (f *fuser) inline(t *ir.Tensor) bool {
 			needed = true
 			continue
 		}
-		if !t.IsConstant() && !slices.Contains(merged.Fused, t.Name) && t.Name != merged.Name {
-			merged.Fused = append([]string{t.Name}, merged.Fused...)
+		if name := f.nameOf(t); !t.IsConstant() && t.Aliased() == nil && !slices.Contains(merged.Fused, name) && name != merged.Name {
+			merged.Fused = append([]string{name}, merged.Fused...)
 		}
 		k.Tensor = &merged
 		f.noteReads(k, t)
