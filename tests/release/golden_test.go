@@ -1,0 +1,226 @@
+//go:build linux
+
+package release
+
+import (
+	"bytes"
+	"context"
+	"flag"
+	"fmt"
+	"math"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"gonum.org/v1/gonum/floats"
+	"gonum.org/v1/gonum/mat"
+
+	"github.com/trivet/trivet"
+	"github.com/trivet/trivet/compiler"
+	"github.com/trivet/trivet/internal/container"
+	"github.com/trivet/trivet/internal/testenv"
+	"github.com/trivet/trivet/ndarray"
+	"github.com/trivet/trivet/ndarray/ndgonum"
+	"github.com/trivet/trivet/ops"
+	"github.com/trivet/trivet/runtime"
+	"github.com/trivet/trivet/runtime/cpu"
+	"github.com/trivet/trivet/runtime/cuda"
+	"github.com/trivet/trivet/runtime/registry"
+	_ "github.com/trivet/trivet/runtime/rocm/emulator"
+	"github.com/trivet/trivet/te"
+)
+
+var writeGolden = flag.Bool("golden", false, "write the golden files of a new format version")
+
+type arrays = map[string]*ndarray.NDArray
+
+const features, classes = 48, 32
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+func waves(rows, columns int) *mat.Dense {
+	m := mat.NewDense(rows, columns, nil)
+	m.Apply(func(i, j int, _ float64) float64 { return math.Sin(float64(i*i + 3*j)) }, m)
+	return m
+}
+
+func asFloat32(m *mat.Dense) *ndarray.NDArray {
+	return must(must(ndgonum.FromDense(m)).Cast(ndarray.Float32))
+}
+
+// dense has a symbolic size, a constant, scratch memory and several steps.
+func dense() *te.Func {
+	x := te.Placeholder("x", ndarray.Float32, te.Size("n"), te.Const(features))
+	scores := ops.MatMul(x, te.Constant("w", asFloat32(waves(features, classes))))
+	return te.NewFunc("dense", []*te.Tensor{x}, ops.Softmax(scores, 1).Named("y"))
+}
+
+func checkDense(t *testing.T, model *trivet.Model) {
+	for _, n := range []int{1, 67} {
+		var want mat.Dense
+		want.Mul(waves(n, features), waves(features, classes))
+		for i := range n {
+			total := floats.LogSumExp(want.RawRowView(i))
+			for j := range classes {
+				want.Set(i, j, math.Exp(want.At(i, j)-total))
+			}
+		}
+		got, err := model.Run(t.Context(), arrays{"x": asFloat32(waves(n, features))})
+		require.NoError(t, err)
+		testenv.CloseArrays(t, asFloat32(&want), got["y"], testenv.Model)
+	}
+}
+
+// lookup has a guard and an index that is checked at run time.
+func lookup() *te.Func {
+	table := te.Compute("table", te.Dims(10, 4), func(i, j te.Expr) te.Expr {
+		return i.Cast(ndarray.Float32).Add(j.Cast(ndarray.Float32).Mul(te.Const(0.25)))
+	}).Materialize()
+	ids := te.Placeholder("ids", ndarray.Int64, te.Size("n"))
+	rows := te.Compute("rows", te.Shape{ids.Dim(0), te.Const(4)}, func(i, j te.Expr) te.Expr { return table.At(ids.At(i), j) })
+	return te.NewFunc("lookup", []*te.Tensor{ids}, rows.Require(ids.Dim(0).Le(te.Const(100)), "too many ids"))
+}
+
+func checkLookup(t *testing.T, model *trivet.Model) {
+	run := func(ids ...int64) (arrays, error) {
+		return model.Run(t.Context(), arrays{"ids": must(ndarray.FromSlice(ids, len(ids)))})
+	}
+	_, err := run(3, 10)
+	assert.ErrorContains(t, err, "out of range")
+	_, err = run(make([]int64, 101)...)
+	assert.ErrorContains(t, err, "too many ids")
+	got, err := run(9)
+	require.NoError(t, err)
+	assert.Equal(t, []float32{9, 9.25, 9.5, 9.75}, must(ndarray.Data[float32](got["rows"])))
+}
+
+// outside calls an extern with every kind of argument.
+func outside() *te.Func {
+	x := te.Placeholder("x", ndarray.Float32, te.Size("n"))
+	y := te.Extern("golden.copy", ndarray.Float32, x.Shape(), x, x.Dim(0), te.Const(0.5), te.Text("text"))
+	return te.NewFunc("outside", []*te.Tensor{x}, y.Named("y"))
+}
+
+func checkOutside(t *testing.T, model *trivet.Model) {
+	x := must(ndarray.FromSlice([]float32{1, 2, 3}, 3))
+	got, err := model.Run(t.Context(), arrays{"x": x})
+	require.NoError(t, err)
+	testenv.CloseArrays(t, x, got["y"], testenv.Exact)
+}
+
+func init() {
+	registry.MustRegister("golden.copy", func(ctx context.Context, x *ndarray.NDArray, n int, half float64, text string, y *ndarray.NDArray) error {
+		if n != x.Len() || half != 0.5 || text != "text" {
+			return fmt.Errorf("got %v, %v and %q", n, half, text)
+		}
+		return ndarray.Copy(ctx, y, x)
+	})
+}
+
+// forEachVersion gives test the folder of each format version that there has been.
+func forEachVersion(t *testing.T, test func(t *testing.T, folder string)) {
+	if *writeGolden {
+		writeVersion(t)
+	}
+	for version := 1; version <= container.Version; version++ {
+		name := fmt.Sprint("v", version)
+		t.Run(name, func(t *testing.T) { test(t, testenv.Testdata(t, name)) })
+	}
+}
+
+func writeVersion(t *testing.T) {
+	*writeGolden = false
+	folder := testenv.Testdata(t, fmt.Sprint("v", container.Version))
+	require.NoError(t, os.Mkdir(folder, 0o777), "a version's files are written once")
+	options := compiler.Options{Targets: []string{"cpu:avx512", "cpu:avx2", "cpu:portable", "cpu:neon", "rocm:gfx942", "cuda:sm_90"}}
+	built, err := compiler.Build(t.Context(), options, dense(), lookup(), outside())
+	require.NoError(t, err)
+	require.NoError(t, built.SaveToFile(filepath.Join(folder, "model.trivet"), ""))
+
+	options = compiler.Options{Targets: []string{"cpu:avx2"}, Tuning: compiler.Tuning{Budget: time.Minute, Records: filepath.Join(folder, "tuning.json")}}
+	parts, err := compiler.BuildParts(t.Context(), options, dense())
+	require.NoError(t, err)
+	require.NoError(t, parts[0].Host.SaveToFile(filepath.Join(folder, "host.trivet"), ""))
+	require.NoError(t, parts[0].Devices[0].SaveToFile(filepath.Join(folder, "kernels.cpu"), ""))
+}
+
+func TestGoldenModulesRun(t *testing.T) {
+	forEachVersion(t, func(t *testing.T, folder string) {
+		for _, device := range []string{"cpu", "rocm-emu", "cuda:0"} {
+			t.Run(device, func(t *testing.T) {
+				if device == "cuda:0" {
+					devices, err := cuda.Devices()
+					if testenv.GPU(t, err); len(devices) == 0 || !strings.HasPrefix(devices[0].Arch, "sm_90") {
+						t.Skip("needs a Hopper GPU")
+					}
+				}
+				for name, check := range map[string]func(*testing.T, *trivet.Model){"dense": checkDense, "lookup": checkLookup, "outside": checkOutside} {
+					model, err := trivet.Open(filepath.Join(folder, "model.trivet"), trivet.WithFunction(name), trivet.WithDevice(device))
+					require.NoError(t, err)
+					check(t, model)
+					require.NoError(t, model.Close())
+				}
+			})
+		}
+	})
+}
+
+func TestGoldenModulesSurviveASave(t *testing.T) {
+	forEachVersion(t, func(t *testing.T, folder string) {
+		loaded, err := runtime.LoadFile(filepath.Join(folder, "model.trivet"), "")
+		require.NoError(t, err)
+		defer loaded.Close()
+		assert.Contains(t, must(loaded.Source("")), "__global__")
+		var saved bytes.Buffer
+		require.NoError(t, loaded.SaveToBinary(&saved))
+		model, err := trivet.Load(saved.Bytes(), trivet.WithFunction("dense"), trivet.WithDevice("cpu"))
+		require.NoError(t, err)
+		defer model.Close()
+		checkDense(t, model)
+	})
+}
+
+func needAVX2(t *testing.T) {
+	if !slices.Contains(cpu.Targets(), "cpu:avx2") {
+		t.Skip("needs a processor with AVX2")
+	}
+}
+
+func TestGoldenPartsRunTogether(t *testing.T) {
+	needAVX2(t)
+	forEachVersion(t, func(t *testing.T, folder string) {
+		host, err := runtime.LoadFile(filepath.Join(folder, "host.trivet"), "")
+		require.NoError(t, err)
+		defer host.Close()
+		kernels, err := runtime.LoadFile(filepath.Join(folder, "kernels.cpu"), "")
+		require.NoError(t, err)
+		require.NoError(t, host.Import(kernels))
+		checkDense(t, must(trivet.FromModule(host)))
+	})
+}
+
+// A later compiler may make other kernels, which old records say nothing of. It must still read and keep them.
+func TestGoldenTuningRecordsAreReadAndKept(t *testing.T) {
+	needAVX2(t)
+	testenv.Program(t, "cc")
+	forEachVersion(t, func(t *testing.T, folder string) {
+		old, records := string(read(t, filepath.Join(folder, "tuning.json"))), filepath.Join(t.TempDir(), "tuning.json")
+		write(t, records, old)
+		options := compiler.Options{Targets: []string{"cpu:avx2"}, Tuning: compiler.Tuning{Records: records}}
+		built, err := compiler.Build(t.Context(), options, dense())
+		require.NoError(t, err)
+		defer built.Close()
+		checkDense(t, must(trivet.FromModule(built)))
+		assert.Equal(t, old, string(read(t, records)))
+	})
+}
