@@ -18,6 +18,7 @@ type Elementwise interface {
 func Map[F Elementwise](f F, operands ...*te.Tensor) *te.Tensor {
 	b := begin("Map", operands...)
 	apply, arity := variadic(f)
+	b.check(f != nil, "the function is nil")
 	if !b.check(len(operands) > 0 && (arity == 0 || arity == len(operands)),
 		"the function takes %d operands, but there are %d", max(arity, 1), len(operands)) {
 		return b.failed()
