@@ -14,9 +14,14 @@ import (
 func TestNodeCases(t *testing.T) {
 	cases := generatedCases(t, "node_tests.py")
 	t.Run("interpreted", func(t *testing.T) { interpret(t, cases) })
+	t.Run("compiled", func(t *testing.T) { compileAndCheck(t, cases) })
 	t.Run("table", func(t *testing.T) { checkOperatorTable(t, cases) })
 	t.Run("damaged", func(t *testing.T) { checkDamagedCases(t, cases) })
-	t.Run("symbolic", func(t *testing.T) { interpret(t, withSymbolicSizes(t, cases)) })
+	t.Run("symbolic", func(t *testing.T) {
+		symbolic := withSymbolicSizes(t, cases)
+		interpret(t, symbolic)
+		compileAndCheck(t, symbolic)
+	})
 }
 
 func TestOlderOpsets(t *testing.T) {
@@ -27,7 +32,7 @@ func TestOlderOpsets(t *testing.T) {
 func TestAttributeSweeps(t *testing.T) {
 	cases := generatedCases(t, "sweeps.py")
 	requireImported(t, cases)
-	t.Run("interpreted", func(t *testing.T) { interpret(t, cases) })
+	compileAndCheck(t, cases)
 }
 
 func requireImported(t *testing.T, cases []*testCase) {

@@ -1,0 +1,63 @@
+package onnx
+
+import (
+	"flag"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/trivet/trivet"
+	"github.com/trivet/trivet/compiler"
+	"github.com/trivet/trivet/internal/testenv"
+	_ "github.com/trivet/trivet/runtime/rocm/emulator" // the device rocm-emu
+	"github.com/trivet/trivet/te"
+)
+
+var (
+	target    = flag.String("target", "cpu:native", "what to compile the cases for")
+	device    = flag.String("device", "cpu", "where to run them, such as rocm-emu with -target rocm:gfx942")
+	precision = flag.String("precision", "", "let GPU code multiply in f16, bf16 or tf32, and loosen the tolerance to match")
+	dump      = flag.String("dump", "", "a `folder` for the compiler's IR and source")
+)
+
+// compileAndCheck holds every imported case to its outputs. Many share a module, since each run of a toolchain costs.
+func compileAndCheck(t *testing.T, cases []*testCase) {
+	const perModule = 100
+	testenv.Program(t, "cc")
+	cases = slices.DeleteFunc(slices.Clone(cases), func(c *testCase) bool { return c.fn == nil })
+	for batch := range slices.Chunk(cases, perModule) {
+		checkModule(t, batch)
+	}
+}
+
+func checkModule(t *testing.T, cases []*testCase) {
+	funcs := make([]*te.Func, len(cases))
+	for i, c := range cases {
+		funcs[i] = te.NewFunc(c.name, c.fn.Inputs(), c.fn.Outputs()...).Typical(typicalSizes(c.fn.Inputs()))
+	}
+	module, err := compiler.Build(t.Context(), compiler.Options{Targets: []string{*target}, Precision: *precision, Dump: *dump}, funcs...)
+	if err != nil && len(cases) > 1 { // find out whose fault it is
+		checkModule(t, cases[:len(cases)/2])
+		checkModule(t, cases[len(cases)/2:])
+		return
+	}
+	if !assert.NoError(t, err, cases[0].name) {
+		return
+	}
+	defer module.Close()
+	for _, c := range cases {
+		t.Run(c.name, func(t *testing.T) {
+			model, err := trivet.FromModule(module, trivet.WithFunction(c.name), trivet.WithDevice(*device))
+			require.NoError(t, err)
+			loosened := *c
+			if *precision != "" {
+				loosened.tolerance.OfLargest = float64(testenv.BFloat16)
+			}
+			if err := loosened.check(t.Context(), model.Run); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+}
