@@ -173,7 +173,11 @@ func (n *nest) mergeAxes() {
 		joins := !slices.ContainsFunc(n.stores, func(s store) bool { return s.holds.Uses(outer, inner) || !follows(s.address) })
 		ir.Visit(func(e *ir.Expr) bool {
 			if e.Op == ir.OpLoad {
-				joins = joins && follows(loop.Address(e))
+				// An index that divides was simplified for the ranges that the two axes have now.
+				joins = joins && follows(loop.Address(e)) && !slices.ContainsFunc(e.Args, func(index *ir.Expr) bool {
+					return slices.ContainsFunc(slices.Concat(ir.Find(ir.OpFloorDiv, index), ir.Find(ir.OpMod, index)),
+						func(division *ir.Expr) bool { return division.Uses(outer, inner) })
+				})
 				return false
 			}
 			joins = joins && e != outer && e != inner
