@@ -15,9 +15,6 @@ import (
 
 var damageRounds = flag.Int("damage", 3, "how many damaged copies of each node test to import")
 
-// ErrInternal lets the fuzz target tell a converter's bug from a refusal.
-var ErrInternal = errInternal
-
 // checkDamagedCases spoils numbers in valid models. Each must then be imported or refused, without an internal error.
 func checkDamagedCases(t *testing.T, cases []*testCase) {
 	random := rand.New(rand.NewPCG(1, 2))

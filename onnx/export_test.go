@@ -1,0 +1,7 @@
+package onnx
+
+// For the tests outside the package.
+var (
+	ErrInternal = errInternal
+	Target      = target
+)
