@@ -2,6 +2,8 @@ package onnx
 
 import (
 	"flag"
+	"hash/crc32"
+	"os"
 	"slices"
 	"testing"
 
@@ -16,31 +18,51 @@ import (
 )
 
 var (
+	everyCase = flag.Bool("all", os.Getenv("CI") == "true", "compile every case for -target, not a sample")
 	target    = flag.String("target", "cpu:native", "what to compile the cases for")
 	device    = flag.String("device", "cpu", "where to run them, such as rocm-emu with -target rocm:gfx942")
 	precision = flag.String("precision", "", "let GPU code multiply in f16, bf16 or tf32, and loosen the tolerance to match")
 	dump      = flag.String("dump", "", "a `folder` for the compiler's IR and source")
 )
 
-// compileAndCheck holds every imported case to its outputs. Many share a module, since each run of a toolchain costs.
-func compileAndCheck(t *testing.T, cases []*testCase) {
-	const perModule = 100
+// place is what cases are compiled for, and where they run.
+type place struct{ target, device string }
+
+// compileAndCheck runs the cases on -device: one in every few, or all of them if flags say so.
+func compileAndCheck(t *testing.T, cases []*testCase, every uint32) {
 	testenv.Program(t, "cc")
-	cases = slices.DeleteFunc(slices.Clone(cases), func(c *testCase) bool { return c.fn == nil })
+	if *everyCase || *caseFilter != "" {
+		every = 1
+	}
+	place{*target, *device}.check(t, cases, every)
+}
+
+// emulateAndCheck runs one case in every few as AMD machine code.
+func emulateAndCheck(t *testing.T, cases []*testCase, every uint32) {
+	testenv.Program(t, "clang-19")
+	place{"rocm:gfx942", "rocm-emu"}.check(t, cases, every)
+}
+
+// check holds a sample of the imported cases to their outputs. Many share a module, since each run of a toolchain costs.
+func (p place) check(t *testing.T, cases []*testCase, every uint32) {
+	const perModule = 100
+	cases = slices.DeleteFunc(slices.Clone(cases), func(c *testCase) bool {
+		return c.fn == nil || crc32.ChecksumIEEE([]byte(c.name))%every != 0
+	})
 	for batch := range slices.Chunk(cases, perModule) {
-		checkModule(t, batch)
+		p.checkModule(t, batch)
 	}
 }
 
-func checkModule(t *testing.T, cases []*testCase) {
+func (p place) checkModule(t *testing.T, cases []*testCase) {
 	funcs := make([]*te.Func, len(cases))
 	for i, c := range cases {
 		funcs[i] = te.NewFunc(c.name, c.fn.Inputs(), c.fn.Outputs()...).Typical(typicalSizes(c.fn.Inputs()))
 	}
-	module, err := compiler.Build(t.Context(), compiler.Options{Targets: []string{*target}, Precision: *precision, Dump: *dump}, funcs...)
+	module, err := compiler.Build(t.Context(), compiler.Options{Targets: []string{p.target}, Precision: *precision, Dump: *dump}, funcs...)
 	if err != nil && len(cases) > 1 { // find out whose fault it is
-		checkModule(t, cases[:len(cases)/2])
-		checkModule(t, cases[len(cases)/2:])
+		p.checkModule(t, cases[:len(cases)/2])
+		p.checkModule(t, cases[len(cases)/2:])
 		return
 	}
 	if !assert.NoError(t, err, cases[0].name) {
@@ -49,7 +71,7 @@ func checkModule(t *testing.T, cases []*testCase) {
 	defer module.Close()
 	for _, c := range cases {
 		t.Run(c.name, func(t *testing.T) {
-			model, err := trivet.FromModule(module, trivet.WithFunction(c.name), trivet.WithDevice(*device))
+			model, err := trivet.FromModule(module, trivet.WithFunction(c.name), trivet.WithDevice(p.device))
 			require.NoError(t, err)
 			loosened := *c
 			if *precision != "" {

@@ -14,25 +14,27 @@ import (
 func TestNodeCases(t *testing.T) {
 	cases := generatedCases(t, "node_tests.py")
 	t.Run("interpreted", func(t *testing.T) { interpret(t, cases) })
-	t.Run("compiled", func(t *testing.T) { compileAndCheck(t, cases) })
+	t.Run("compiled", func(t *testing.T) { compileAndCheck(t, cases, 6) })
+	t.Run("emulated", func(t *testing.T) { emulateAndCheck(t, cases, 24) })
 	t.Run("table", func(t *testing.T) { checkOperatorTable(t, cases) })
 	t.Run("damaged", func(t *testing.T) { checkDamagedCases(t, cases) })
 	t.Run("symbolic", func(t *testing.T) {
 		symbolic := withSymbolicSizes(t, cases)
 		interpret(t, symbolic)
-		compileAndCheck(t, symbolic)
+		compileAndCheck(t, symbolic, 19)
 	})
 }
 
 func TestOlderOpsets(t *testing.T) {
 	cases := generatedCases(t, "older_opsets.py")
-	t.Run("interpreted", func(t *testing.T) { interpret(t, cases) })
+	interpret(t, cases)
 }
 
 func TestAttributeSweeps(t *testing.T) {
 	cases := generatedCases(t, "sweeps.py")
 	requireImported(t, cases)
-	compileAndCheck(t, cases)
+	t.Run("compiled", func(t *testing.T) { compileAndCheck(t, cases, 4) })
+	t.Run("emulated", func(t *testing.T) { emulateAndCheck(t, cases, 13) })
 }
 
 func requireImported(t *testing.T, cases []*testCase) {

@@ -13,5 +13,5 @@ func TestExportedNetworks(t *testing.T) {
 	}
 	cases := generatedCases(t, "exports.py", "torch", "torchvision", "transformers", "onnxscript")
 	requireImported(t, cases)
-	compileAndCheck(t, cases)
+	compileAndCheck(t, cases, 1)
 }
