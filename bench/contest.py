@@ -15,9 +15,11 @@ import numpy as np
 import report
 
 REFERENCE = "ONNX Runtime"
-PEERS = {"onnxruntime": REFERENCE, "openvino": "OpenVINO", "tvm": "TVM"}
+PEERS = {"onnxruntime": REFERENCE, "openvino": "OpenVINO", "tvm": "untuned TVM"}
 # Longer than any engine's threads spin after a run, so that none takes cores from the next.
 SETTLE_SECONDS = 0.25
+# After two turns, an engine that is this many times slower than the leader takes no more: noise is far smaller.
+FAR_BEHIND = 10
 
 # A program and its arguments up to the model's path; see bench/worker for the rest, and for the protocol.
 Command = list[str | Path]
@@ -43,7 +45,7 @@ def compile_module(model: Path, module: Path, flags: list[str], cache: Path | No
     """Compiles model to module, and returns the seconds that took."""
     environment = os.environ | ({"XDG_CACHE_HOME": str(cache)} if cache else {})
     start = time.perf_counter()
-    command = [os.environ["TRIVET"], "compile", model, "-o", module, *flags]
+    command = [os.environ["TRIVET"], "compile", model, "-o", module, "--quiet", *flags]
     subprocess.run(command, env=environment, check=True, stdout=subprocess.DEVNULL)
     return time.perf_counter() - start
 
@@ -74,8 +76,10 @@ def run(
             results[name] = Result(report.check(name, want, got), opened["open_ms"])
             time.sleep(SETTLE_SECONDS)
 
-        for _ in range(rounds):
+        for turn in range(rounds):
             for name, worker in workers.items():
+                if turn >= 2 and results[name].min_ms > FAR_BEHIND * min(r.min_ms for r in results.values()):
+                    continue
                 print(seconds, file=worker.stdin, flush=True)
                 timing = reply(name, worker)
                 results[name].min_ms = min(results[name].min_ms, timing["min_ms"])

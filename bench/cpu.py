@@ -67,7 +67,16 @@ class Suites:
         for title, names in {"Models": HEADLINE, "Larger models": LARGE}.items():
             for threads in self.options.threads:
                 rows = self._rows(names, partial(measure, threads=threads))
-                yield Table(f"{title} on {on_threads(threads)}", "ms", rows)
+                yield Table(f"{title} on {on_threads(threads)}", "ms", rows, series=on_threads(threads))
+
+    def peers(self) -> Iterator[Table]:
+        """three models beside OpenVINO and TVM too, on one thread"""
+
+        def measure(name: str) -> Row:
+            model, inputs = self._network(name)
+            return Row(name, times(self._race(model, inputs, {SUBJECT: fixed(inputs)}, engines=PEERS)))
+
+        yield Table("More peers on one thread", "ms", self._rows(HEADLINE, measure))
 
     def variants(self) -> Iterator[Table]:
         """the AVX2 code beside the target's; the peers use all that the processor has"""
@@ -116,7 +125,10 @@ class Suites:
         def measure(name: str, group: dict[str, workloads.Workload]) -> Row:
             workload = group[name]
             model = workloads.export(workload, self.scratch / f"{name}.onnx")
-            builds = {SUBJECT: []} | ({"Trivet, tuned": ["--tune"]} if self.options.tune else {})
+            builds = {SUBJECT: []}
+            if self.options.tune:
+                search = [f"--tune-budget={self.options.tune}s", f"--tune-records={self.scratch / name}.json"]
+                builds["Trivet, tuned"] = ["--tune", *search]
             row = Row(name, times(self._race(model, workloads.inputs(workload), builds)))
             if workload.flops():
                 # The clock moves, so the peak is measured beside each workload.
@@ -125,7 +137,7 @@ class Suites:
             return row
 
         for title, group in KERNELS.items():
-            yield Table(f"{title} on one thread", "ms", self._rows(group, partial(measure, group=group)))
+            yield Table(f"{title} on one thread", "ms", self._rows(group, partial(measure, group=group)), series="one thread")
 
     def accuracy(self) -> Iterator[Table]:
         """published models against ONNX Runtime, with symbolic sizes where they have them; nothing is timed"""
@@ -182,10 +194,16 @@ class Suites:
         return self.modules[key]
 
     def _race(
-        self, model: Path, inputs: Arrays, builds: Builds, threads: int = 1, rounds: int | None = None
+        self,
+        model: Path,
+        inputs: Arrays,
+        builds: Builds,
+        threads: int = 1,
+        rounds: int | None = None,
+        engines: Iterable[str] = (),
     ) -> dict[str, Result]:
         commands = {name: contest.trivet_worker(self._module(model, flags)) for name, flags in builds.items()}
-        commands |= {PEERS[engine]: contest.peer_worker(engine, model) for engine in self.options.peers}
+        commands |= {PEERS[engine]: contest.peer_worker(engine, model) for engine in engines or self.options.peers}
         rounds = self.options.rounds if rounds is None else rounds
         return contest.run(commands, inputs, threads, rounds, self.options.seconds)
 
@@ -214,9 +232,9 @@ def parse_options() -> argparse.Namespace:
     add("--peers", nargs="+", default=[], choices=PEERS, help="more engines beside ONNX Runtime")
     add("--threads", nargs="+", type=int, default=sorted({1, CORES}), metavar="N", help="default: 1 and all")
     add("--target", default="cpu:native", help="default: %(default)s")
-    add("--tune", action="store_true", help="time tuned kernels too")
+    add("--tune", type=float, metavar="SECONDS", help="also time each kernel after tuning it for this long")
     add("--rounds", type=int, default=7, help="turns that each engine takes; default: %(default)s")
-    add("--seconds", type=float, default=0.4, help="length of a turn; default: %(default)s")
+    add("--seconds", type=float, default=0.25, help="length of a turn; default: %(default)s")
     add("--random-weights", action="store_true", help="download nothing")
     add("--models", type=Path, default=os.environ["TRIVET_MODELS"], help="ONNX files; default: %(default)s")
     add("--out", type=Path, default=Path(__file__).with_name("results"), help="reports; default: %(default)s")
@@ -228,6 +246,7 @@ def parse_options() -> argparse.Namespace:
 
 
 def machine(options: argparse.Namespace) -> dict[str, str]:
+    engines = PEERS if "peers" in options.suites else options.peers
     processor = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     return {
         "processor": f"{processor[1] if processor else os.uname().machine}, {CORES} cores",
@@ -235,7 +254,7 @@ def machine(options: argparse.Namespace) -> dict[str, str]:
         "target": options.target,
         "weights": "random" if options.random_weights else "pretrained; random for MobileNetV2 and the detector",
         "method": f"best run in {options.rounds} alternating turns of {options.seconds} s",
-    } | {PEERS[engine]: metadata.version({"tvm": "apache-tvm"}.get(engine, engine)) for engine in options.peers}
+    } | {PEERS[engine]: metadata.version({"tvm": "apache-tvm"}.get(engine, engine)) for engine in engines}
 
 
 def main() -> None:
@@ -251,6 +270,7 @@ def main() -> None:
                     tables.append(table)
                     print(table.markdown(), flush=True)
                     report.save(f"cpu-{name}", facts, tables, options.out)
+            report.overview(tables, contest.REFERENCE, options.out / f"cpu-{name}.svg")
     if not measured:
         sys.exit(f"no workload of {', '.join(options.suites)} matches {' '.join(options.only)}")
     if suites.failures:

@@ -48,6 +48,8 @@ class Table:
     title: str
     unit: str
     rows: list[Row] = field(default_factory=list)
+    # The label of this table's bars in an overview.
+    series: str = ""
 
     def contestants(self) -> list[str]:
         return list(dict.fromkeys(name for row in self.rows for name in row.costs))
@@ -85,30 +87,46 @@ def times(ratio: float | None) -> str:
     return "" if ratio is None else f"{ratio:.2f}x"
 
 
-def chart(table: Table, path: Path) -> None:
-    """Draws Trivet's ratio to each peer as bars; the line at 1 is the peer."""
+def draw(title: str, caption: str, series: dict[str, dict[str, float | None]], path: Path) -> None:
+    """Draws each series' ratios, by workload, as bars; the line at 1 is the peer."""
     from matplotlib import rc_context
     from matplotlib.figure import Figure
 
-    peers, count = table.peers(), len(table.rows)
-    drawing = Figure(figsize=(7.5, 1.3 + count * (0.12 + 0.2 * len(peers))), layout="constrained")
+    workloads = list(dict.fromkeys(name for ratios in series.values() for name in ratios))
+    drawing = Figure(figsize=(7.5, 1.3 + len(workloads) * (0.1 + 0.18 * len(series))), layout="constrained")
     axes = drawing.subplots()
-    height = 0.75 / len(peers)
-    for i, peer in enumerate(peers):
-        ratios = [row.ratio(peer) for row in table.rows]
-        places = np.arange(count) + (i - (len(peers) - 1) / 2) * height
-        bars = axes.barh(places, [ratio or 0 for ratio in ratios], height, label=f"against {peer}")
+    height = 0.75 / len(series)
+    for i, (label, by_workload) in enumerate(series.items()):
+        ratios = [by_workload.get(name) for name in workloads]
+        places = np.arange(len(workloads)) + (i - (len(series) - 1) / 2) * height
+        bars = axes.barh(places, [ratio or 0 for ratio in ratios], height, label=label)
         axes.bar_label(bars, list(map(times, ratios)), padding=3, fontsize=9)
     axes.axvline(1, color="0.3", linewidth=1, linestyle="--", zorder=0)
-    axes.set_yticks(range(count), [row.workload for row in table.rows])
-    axes.set(title=table.title, xlabel=f"the peer's {table.unit} divided by {SUBJECT}'s: above 1, {SUBJECT} wins")
+    axes.set_yticks(range(len(workloads)), workloads)
+    axes.set(title=title, xlabel=f"{caption}: above 1, {SUBJECT} wins")
     axes.invert_yaxis()
-    axes.margins(x=0.12)
+    axes.margins(x=0.12, y=0.02)
     axes.spines[["top", "right"]].set_visible(False)
-    drawing.legend(loc="outside lower center", ncols=min(len(peers), 3), frameon=False)
+    drawing.legend(loc="outside lower center", ncols=min(len(series), 3), frameon=False)
     # Text stays text, and the same figures give the same file.
     with rc_context({"svg.fonttype": "none", "svg.hashsalt": SUBJECT}):
         drawing.savefig(path, metadata={"Date": None})
+
+
+def chart(table: Table, path: Path) -> None:
+    """Draws one table, with a bar for each peer."""
+    series = {f"against {peer}": {row.workload: row.ratio(peer) for row in table.rows} for peer in table.peers()}
+    draw(table.title, f"the peer's {table.unit} divided by {SUBJECT}'s", series, path)
+
+
+def overview(tables: list[Table], peer: str, path: Path) -> None:
+    """Draws all the tables that name a series in one chart, against one peer."""
+    series = {}
+    for table in tables:
+        if table.series:
+            series.setdefault(table.series, {}).update({row.workload: row.ratio(peer) for row in table.rows})
+    if series:
+        draw(f"{SUBJECT}'s speed against {peer}", f"its time divided by {SUBJECT}'s", series, path)
 
 
 def save(name: str, machine: dict[str, str], tables: list[Table], folder: Path) -> None:
