@@ -2,6 +2,9 @@
 
 package dl
 
+// Supported returns ErrUnsupported.
+func Supported() error { return ErrUnsupported }
+
 func open(string) (uintptr, error) { return 0, ErrUnsupported }
 
 // OpenBytes returns ErrUnsupported.

@@ -14,6 +14,7 @@ import (
 
 	features "golang.org/x/sys/cpu"
 
+	"github.com/trivet/trivet/internal/dl"
 	"github.com/trivet/trivet/internal/launch"
 	"github.com/trivet/trivet/internal/threads"
 	"github.com/trivet/trivet/ndarray"
@@ -45,6 +46,9 @@ func Targets() []string {
 type driver struct{}
 
 func (driver) Devices() ([]launch.DeviceInfo, error) {
+	if err := dl.Supported(); err != nil {
+		return nil, err
+	}
 	name := fmt.Sprintf("%s, %d threads", model(), threads.Limit())
 	return []launch.DeviceInfo{{Name: name, Target: Targets()[0]}}, nil
 }
@@ -61,6 +65,9 @@ func model() string {
 }
 
 func (driver) Pick(_ int, held []string) (int, error) {
+	if err := dl.Supported(); err != nil { // no other target would help
+		return 0, err
+	}
 	runs := Targets()
 	for _, target := range runs {
 		if i := slices.Index(held, target); i >= 0 {

@@ -5,18 +5,19 @@ import (
 	"unsafe"
 
 	"github.com/trivet/trivet/compiler/internal/family"
+	"github.com/trivet/trivet/internal/hostmem"
 	"github.com/trivet/trivet/internal/ir"
 	"github.com/trivet/trivet/ndarray"
 )
 
-// maxBytes leaves huge results to the interpreter, which refuses those that it cannot allocate.
-const maxBytes = 4 << 30
-
 // strided returns the bytes of a copy, or of a sum of float32 products, whose addresses are linear; otherwise nil.
 // Everything that t reads is a Constant.
 func strided(t *ir.Tensor) []byte {
-	if t.Kind != ir.Compute || len(t.Axes) == 0 || t.Len().Min == 0 || t.Len().Min > maxBytes/8 || t.Aliased() != nil {
+	if t.Kind != ir.Compute || len(t.Axes) == 0 || t.Len().Min == 0 || t.Aliased() != nil {
 		return nil
+	}
+	if t.Len().Min > ir.MaxSize || hostmem.Check(int(t.Len().Min)*t.Type.Size()) != nil {
+		return nil // for the interpreter to refuse
 	}
 	if a, b, ok := family.Factors(t.Body); ok {
 		return products(t, a, b)
