@@ -7,6 +7,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -111,8 +112,11 @@ func BenchmarkStep(b *testing.B) {
 	require.NoError(b, err)
 	s.variable("Idle").Store(1)
 	defer s.variable("Idle").Store(0)
+	best := time.Hour
 	for b.Loop() {
+		start := time.Now()
 		require.NoError(b, model.RunInto(b.Context(), inputs, outputs))
+		best = min(best, time.Since(start))
 	}
-	b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(b.N*steps), "ns/step")
+	b.ReportMetric(float64(best.Nanoseconds())/steps, "best-ns/step")
 }
