@@ -71,6 +71,11 @@ var cudaHelpers = helpers{
 	AwaitPrevious: ordered("", "griddepcontrol.wait;", ""),
 	AdmitNext:     ordered("", "griddepcontrol.launch_dependents;", ""),
 
+	Warp: `i32 NAME() { return __shfl_sync(~0u, threadIdx.x / 32, 0); }`,
+	Elect: `b8 NAME() {
+  u32 x; asm volatile("{ .reg .pred p; elect.sync _|p, 0xffffffff; selp.u32 %0, 1, 0, p; }" : "=r"(x)); return x;
+}`,
+
 	NewSignal:   ordered("i32 signal", "mbarrier.init.shared::cta.b64 [%0], %1;", `"r"(place(signal)), "n"(N)`),
 	Arrive:      ordered("i32 signal", "mbarrier.arrive.shared::cta.b64 _, [%0];", `"r"(place(signal))`),
 	ExpectBytes: ordered("i32 signal", "mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;", `"r"(place(signal)), "n"(N)`),

@@ -38,6 +38,10 @@ const (
 	AwaitPrevious = "await_previous" // until the previous kernel has ended
 	AdmitNext     = "admit_next"     // lets the next kernel start
 
+	// Warp and Elect tell the toolchain that a branch takes whole warps, or one thread, which it then need not check.
+	Warp  = "warp_number"
+	Elect = "elect" // true in one lane
+
 	NewSignal     = "new_signal"     // of N arrivals
 	Arrive        = "arrive"         // at a signal
 	ExpectBytes   = "expect_bytes"   // arrives, and makes the signal wait for N bytes too

@@ -87,6 +87,7 @@ type product struct {
 	tiles  []*ir.Expr // how many there are along the batch, M and N
 	// part is which of Split parts of each sum the block computes: count steps, from first.
 	part, first, count *ir.Expr
+	warp               *ir.Expr // the number of the thread's wave
 }
 
 func (c *contraction) lower(s schedule.Schedule) []*loop.Kernel {
@@ -104,6 +105,7 @@ func (c *contraction) lower(s schedule.Schedule) []*loop.Kernel {
 	p.halfResults, p.Kernel().Resident = isHalf(c.tensor.Type), c.resident(s)
 	p.useShared(c.sharedBytes(s))
 	steps := c.steps(s)
+	p.warp = over(p.id, c.Wave)
 	p.part, p.first, p.count = mod(p.block, s.Split), zero, steps
 	if s.Split > 1 {
 		p.first, p.count = ir.Mul(p.part, over(steps, s.Split)), over(steps, s.Split)

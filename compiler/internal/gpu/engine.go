@@ -7,6 +7,7 @@ import (
 	"github.com/trivet/trivet/compiler/internal/family"
 	"github.com/trivet/trivet/compiler/internal/loop"
 	"github.com/trivet/trivet/internal/ir"
+	"github.com/trivet/trivet/ndarray"
 )
 
 const signalBytes = 8
@@ -153,8 +154,10 @@ func (p *product) feedByEngine() {
 		described.Box = append(described.Box, 1, 1)
 	}
 	line.a = p.TensorMap(p.a.Load.Tensor, described)
-	feeds := ir.Eq(p.id, ir.Int(p.Threads))
-	p.when(feeds, func() {
+	warps := ir.Int(p.Threads / p.thread.Wave)
+	p.warp = p.Builtin(emit.Warp, ndarray.Int32, plus(warps, 1))
+	inOneLane := func(body func()) { p.when(p.call(emit.Elect, ndarray.Bool, 0), body) }
+	prepare := func() {
 		p.doAt(emit.PrefetchMap, 0, line.a)
 		for stage := range p.Stages {
 			p.do(emit.NewSignal, 1, line.full(ir.Int(stage)))
@@ -163,10 +166,11 @@ func (p *product) feedByEngine() {
 			}
 		}
 		p.do(emit.PublishShared, 0)
-	})
+	}
+	p.when(ir.Eq(p.warp, warps), func() { inOneLane(prepare) })
 	p.do(emit.Barrier, 0)
-	p.IfElse(ir.Lt(p.id, ir.Int(p.Threads)), func() { p.scoped(line.consume) }, func() {
-		p.when(feeds, line.produce)
+	p.IfElse(ir.Lt(p.warp, warps), func() { p.scoped(line.consume) }, func() {
+		inOneLane(line.produce)
 		if p.clustered(p.Schedule) {
 			p.do(emit.ClusterAwait, 0)
 			p.do(emit.ClusterArrive, 0)

@@ -56,7 +56,7 @@ func (p *product) newShare(o tileOrigin) *share {
 	c := p.contraction
 	rows, columns := c.waveTile(p.Schedule)
 	s := &share{product: p, tile: p.newTile(c.multiplier, rows, columns), origin: o}
-	wave, across := over(mod(p.id, p.Threads), c.Wave), p.TileN/columns
+	wave, across := mod(p.warp, p.Threads/c.Wave), p.TileN/columns
 	s.top, s.left = times(over(wave, across), rows), times(mod(wave, across), columns)
 	if c.warpgroups() {
 		s.top = ir.MulAdd(over(wave, 4), 4*rows, times(mod(wave, 4), c.rows()))
@@ -171,7 +171,7 @@ func (s *share) multiplyInGroups(stage *ir.Expr) {
 		bytes = int(terms.Max) * c.input.Size()
 	}
 	rows := len(s.sums) / 2 * groupRows
-	a := ir.MulAdd(over(mod(s.id, s.Threads), groupThreads), rows*rowBytes, stage)
+	a := ir.MulAdd(mod(over(s.warp, 4), s.Threads/groupThreads), rows*rowBytes, stage)
 	s.do(emit.BeginMultiplies, 0)
 	for start := 0; start < bytes; start += c.matrix.K * c.input.Size() {
 		for top := 0; top < len(s.sums); top += 2 {
