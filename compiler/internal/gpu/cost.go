@@ -60,7 +60,7 @@ func (c *contraction) pipelines(s schedule.Schedule) (all []schedule.Schedule) {
 		}
 		depths := []int{1, 2}
 		if c.AsyncCopy {
-			depths = []int{2, 3, 4, 6, 8}
+			depths = []int{2, 3, 4, 5, 6, 8}
 		}
 		useful := ceilDiv(c.estimate(steps), s.Split)
 		if s.Engine {
@@ -120,7 +120,7 @@ func (c *contraction) cost(s schedule.Schedule) float64 {
 	steps, area := float64(ceilDiv(c.estimate(c.steps(s)), s.Split)), float64(s.TileM*s.TileN)
 	perUnit, resident := float64(ceilDiv(tiles*s.Split, c.Units)), float64(c.resident(s))
 
-	multiply := area / 64
+	multiply := float64(s.TileM) / 16 * max(float64(s.TileN)/2, float64(64+s.TileN)/3.5)
 	rows, columns := c.waveTile(s)
 	switch {
 	case c.matrix == nil:
@@ -130,11 +130,12 @@ func (c *contraction) cost(s schedule.Schedule) float64 {
 	case !s.Engine:
 		multiply *= 1.25
 	}
-	step := max(multiply, float64(stageBytes(s))/45, 900/float64(max(s.Stages-1, 1))/resident)
+	step := max(multiply, float64(stageBytes(s))/55)
+	step = math.Hypot(step, 1000/max(float64(s.Stages)-1.5, 0.5)/resident)
 	epilogue := area / 8 / float64(s.Split)
 	total := perUnit*steps*step + math.Ceil(perUnit/resident)*(epilogue+300)
 	if s.Split > 1 {
-		total += 900 + area/8
+		total += 1200 + area/4
 		if !c.clustered(s) {
 			total += 3000 + float64(tiles*s.Split)*area/256
 		}
