@@ -73,7 +73,13 @@ func (l *lane) profile(ctx context.Context, rounds int) (profile []StepProfile, 
 	}
 	for round := -warmUps; round < rounds; round++ {
 		for i := range profile {
-			elapsed, err := l.stream.Time(func() error { return l.runStages(ctx, stages[i]) })
+			run := func() error { return l.runStages(ctx, stages[i]) }
+			if copies > 1 { // the GPU is then busy while the host queues what is timed
+				if err := run(); err != nil {
+					return nil, err
+				}
+			}
+			elapsed, err := l.stream.Time(run)
 			if err != nil {
 				return nil, err
 			}

@@ -171,6 +171,14 @@ func (r *Rig) Check(ctx context.Context, f *plan.Function) (err error) {
 // Time returns the best time of a few runs of f, which has been checked.
 func (r *Rig) Time(ctx context.Context, f *plan.Function) (time.Duration, error) {
 	inputs, outputs := r.arguments()
+	if r.device.Kind != ndarray.CPU { // launched one by one, small kernels would all take as long as the host does
+		steps, err := f.Profile(ctx, inputs, 3)
+		var total time.Duration
+		for _, step := range steps {
+			total += step.Time
+		}
+		return total, err
+	}
 	timing, err := f.Time(ctx, inputs, outputs, runtime.TimeOptions{Repeat: 3, MinSample: 500 * time.Microsecond, Span: 5 * time.Millisecond})
 	if err != nil {
 		return 0, err
