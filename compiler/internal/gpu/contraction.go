@@ -6,6 +6,7 @@ import (
 	"github.com/trivet/trivet/compiler/internal/emit"
 	"github.com/trivet/trivet/compiler/internal/family"
 	"github.com/trivet/trivet/compiler/internal/loop"
+	"github.com/trivet/trivet/compiler/internal/passes"
 	"github.com/trivet/trivet/compiler/internal/schedule"
 	"github.com/trivet/trivet/internal/ir"
 )
@@ -159,8 +160,13 @@ func (p *product) sumInMemory() []*loop.Kernel {
 // tileOrigin is where a tile is.
 type tileOrigin struct{ batch, row, column *ir.Expr }
 
-func (p *product) originOf(tile *ir.Expr) tileOrigin {
-	index := ir.Unflatten(tile, p.tiles)
+// originOf numbers tiles so that those in progress share the larger operand, which then leaves memory only once.
+func (p *product) originOf(n *ir.Expr) tileOrigin {
+	c, order := p.contraction, []int{0, 1, 2}
+	if c.estimate(c.width) > c.estimate(c.height) {
+		order = []int{0, 2, 1}
+	}
+	index := passes.Permute(ir.Unflatten(p.inTurn(n, ir.Product(p.tiles)), passes.Permute(p.tiles, order)), order)
 	index = sequence(len(index), func(i int) *ir.Expr { return p.LetIndex(index[i], p.tiles[i]) })
 	return tileOrigin{index[0], times(index[1], p.TileM), times(index[2], p.TileN)}
 }

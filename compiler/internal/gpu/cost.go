@@ -10,6 +10,7 @@ import (
 // The cost models rank schedules. Their constants were fitted on an H100, and stand in for other GPUs'.
 
 const (
+	maxStages     = 8
 	unitRegisters = 64 << 10
 	baseRegisters = 32 // what a contraction's thread needs besides its sums and operands
 )
@@ -58,23 +59,30 @@ func (c *contraction) pipelines(s schedule.Schedule) (all []schedule.Schedule) {
 			s.Split > 1 && !c.clustered(s) && c.tensor.Len().HasSize() {
 			continue
 		}
-		depths := []int{1, 2}
-		if c.AsyncCopy {
-			depths = []int{2, 3, 4, 5, 6, 8}
-		}
 		useful := ceilDiv(c.estimate(steps), s.Split)
 		if s.Engine {
 			useful *= ceilDiv(tiles, c.Units)
 		} else {
 			useful++
 		}
-		for i, depth := range depths {
-			if s.Stages = depth; c.sharedBytes(s) <= c.SharedPerBlock && (i == 0 || depths[i-1] < useful) {
-				all = append(all, s)
+		// A depth is worth trying only if one more would leave room for fewer blocks.
+		least, most := 1, 2
+		if c.AsyncCopy {
+			least, most = 2, min(max(useful, 2), maxStages)
+		}
+		room := 0
+		for s.Stages = most; s.Stages >= least; s.Stages-- {
+			if blocks := min(c.room(s), c.resident(s)+1); blocks > room && c.room(s) > 0 {
+				all, room = append(all, s), blocks
 			}
 		}
 	}
 	return all
+}
+
+// room returns how many blocks have room in a compute unit's shared memory.
+func (c *contraction) room(s schedule.Schedule) int {
+	return c.SharedPerUnit / (c.sharedBytes(s) + c.SharedPerUnit - c.SharedPerBlock)
 }
 
 // registers returns how many a thread needs at least.
@@ -103,7 +111,7 @@ func (c *contraction) allowance(s schedule.Schedule, blocks int) int {
 // resident returns how many blocks are to share a compute unit.
 func (c *contraction) resident(s schedule.Schedule) int {
 	tiles := c.estimate(c.batches) * ceilDiv(c.estimate(c.height), s.TileM) * ceilDiv(c.estimate(c.width), s.TileN)
-	blocks := min(c.SharedPerUnit/(c.sharedBytes(s)+c.SharedPerUnit-c.SharedPerBlock), ceilDiv(tiles*s.Split, c.Units), 6)
+	blocks := min(c.room(s), ceilDiv(tiles*s.Split, c.Units), 6)
 	for blocks > 1 && c.allowance(s, blocks) < c.registers(s) {
 		blocks--
 	}
@@ -139,6 +147,9 @@ func (c *contraction) cost(s schedule.Schedule) float64 {
 		if !c.clustered(s) {
 			total += 3000 + float64(tiles*s.Split)*area/256
 		}
+	}
+	if c.warpgroups() && !s.Engine {
+		total = 1.15*total + 200
 	}
 	return total + float64(s.Stages)
 }

@@ -18,8 +18,6 @@ import (
 	"github.com/trivet/trivet/ndarray"
 )
 
-var Experiment = map[string]int{}
-
 // Precision says how float32 operands may be multiplied. The zero value keeps them whole.
 type Precision struct {
 	Half ndarray.DType // float16, bfloat16, or no type
@@ -33,11 +31,29 @@ type Lowerer struct {
 	fn      *ir.Func
 	readers map[*ir.Tensor][]*ir.Tensor
 	panels  map[*ir.Tensor]panels // the packed operands that are not constants
+	// backwards holds the tensors that are computed from their end to their start.
+	backwards map[*ir.Tensor]bool
 }
 
 // NewLowerer takes a function that has been through every pass, Limit included.
 func NewLowerer(fn *ir.Func, gpu *target.GPU, precision Precision) *Lowerer {
-	return &Lowerer{gpu, precision, fn, passes.Readers(fn), map[*ir.Tensor]panels{}}
+	return &Lowerer{gpu, precision, fn, passes.Readers(fn), map[*ir.Tensor]panels{}, directions(fn)}
+}
+
+// directions makes a kernel start where the one that wrote its largest input ended, if that input is so large that
+// only its last part is still in the cache.
+func directions(fn *ir.Func) map[*ir.Tensor]bool {
+	const cached = 16 << 20
+	backwards := map[*ir.Tensor]bool{}
+	for _, t := range ir.Sorted(fn.Outputs...) {
+		largest := int64(cached)
+		for _, read := range t.Reads() {
+			if bytes := fn.Estimate(read.Len()) * int64(read.Type.Size()); bytes > largest && read.Kind != ir.Input && !read.IsConstant() {
+				largest, backwards[t] = bytes, !backwards[read]
+			}
+		}
+	}
+	return backwards
 }
 
 // method is a way to compute one tensor.
@@ -133,13 +149,21 @@ func indexWidth(t *ir.Tensor) loop.IndexWidth {
 	return loop.NarrowProved
 }
 
+// inTurn returns which of count pieces of the tensor is the nth to be computed.
+func (t *thread) inTurn(n, count *ir.Expr) *ir.Expr {
+	if !t.backwards[t.tensor] {
+		return n
+	}
+	return t.LetIndex(ir.Sub(plus(count, -1), n), count)
+}
+
 const defaultThreads = 256
 
 // overItems starts a kernel in which each thread takes one item, and calls body with its number.
 func (s site) overItems(family string, items *ir.Expr, threads int, body func(t *thread, item *ir.Expr)) *loop.Kernel {
 	t := s.start(family, covering(items, threads), threads)
 	t.awaitPrevious()
-	item := ir.MulAdd(t.block, threads, t.id)
+	item := ir.MulAdd(t.inTurn(t.block, t.Kernel().Grid[0]), threads, t.id)
 	t.when(ir.Lt(item, items), func() { body(t, t.LetIndex(item, items)) })
 	return t.Kernel()
 }

@@ -80,7 +80,7 @@ func (r *rows) lower(s schedule.Schedule) []*loop.Kernel {
 	if r.strided {
 		lane, member, team.spacing = over(t.id, perBlock), mod(t.id, perBlock), perBlock
 	}
-	row := ir.MulAdd(t.block, perBlock, member)
+	row := ir.MulAdd(t.inTurn(t.block, t.Kernel().Grid[0]), perBlock, member)
 	outer := family.Merged(r.Outer, t.clamp(row, r.count))
 	at := func(p point) ir.Bindings { return joined(outer, ir.Bindings{r.Along: p.along}) }
 	result := store{r.tensor, r.Address, r.Body, ir.Lt(row, r.count)}

@@ -44,7 +44,11 @@ func (p *product) transfers(o tileOrigin) func(i *ir.Expr) []transfer {
 		for i, row := range rows {
 			at, line := joined(row, term).Rewriter(), plus(line, i*apart)
 			place := ir.MulAdd(line, rowBytes, times(swizzled(chunk, line), chunkBytes))
-			all = append(all, transfer{c.a.Load.Tensor, at(c.a.Address()), p.flatten(ir.And(exists, at(c.a.Guard))), place, ir.Lt(line, ir.Int(p.TileM))})
+			inside := ir.And(exists, at(c.a.Guard))
+			if c.AsyncCopy { // zeros cost nothing there, and reading one row many times over does
+				inside = ir.And(inside, ir.Lt(ir.Add(o.row, line), c.height))
+			}
+			all = append(all, transfer{c.a.Load.Tensor, at(c.a.Address()), p.flatten(inside), place, ir.Lt(line, ir.Int(p.TileM))})
 		}
 		for first := 0; first < p.TileN*rowChunks; first += p.Threads {
 			number := plus(p.id, first)

@@ -32,7 +32,7 @@ func (s site) start(family string, blocks *ir.Expr, threads int) *thread {
 	t := &thread{site: s, views: map[*ir.Tensor]*ir.Tensor{}, constant: map[*ir.Tensor]bool{}, fetched: map[effect]slot{}, origins: map[*ir.Expr]origin{}}
 	t.Builder = loop.NewBuilder(family, loop.Options{Indices: s.indices, Math: t.expand})
 	k := t.Kernel()
-	k.Grid[0], k.Block, k.Overlap = blocks, [3]int{threads, 1, 1}, s.Hopper && Experiment["pdl"] >= 0
+	k.Grid[0], k.Block, k.Overlap = blocks, [3]int{threads, 1, 1}, s.Hopper
 	t.id = t.Builtin(emit.Thread, ndarray.Int32, ir.Int(threads))
 	t.block = t.Builtin(emit.Block, ndarray.Int32, blocks)
 
@@ -42,6 +42,8 @@ func (s site) start(family string, blocks *ir.Expr, threads int) *thread {
 			return ir.Load(t.flat(e.Tensor), ir.Flatten(ir.Map(e.Args, rewrite), e.Tensor.Shape))
 		case (e.Op == ir.OpLt || e.Op == ir.OpLe) && e.Args[0].IsIndex() && e.Args[1].IsIndex():
 			return reduced(e.With(ir.Map(e.Args, rewrite)))
+		case t.halfResults && e.Op == ir.OpAdd && e.Type == ndarray.Float32 && e.Args[0].Op == ir.OpErf && e.Args[1].Is(1):
+			return onePlusErf(rewrite(e.Args[0].Args[0]))
 		}
 		return nil
 	})
@@ -61,13 +63,8 @@ func (t *thread) flat(tensor *ir.Tensor) *ir.Tensor {
 // previous one is still running. It also lets the next one start.
 func (t *thread) awaitPrevious() {
 	if t.Kernel().Overlap {
-		if Experiment["pdl"] == 1 {
-			t.do(emit.AdmitNext, 0)
-		}
 		t.do(emit.AwaitPrevious, 0)
-		if Experiment["pdl"] == 0 {
-			t.do(emit.AdmitNext, 0)
-		}
+		t.do(emit.AdmitNext, 0)
 	}
 }
 
@@ -91,6 +88,17 @@ func (t *thread) expand(op ir.Op, args ...*ir.Expr) *ir.Expr {
 
 func (t *thread) exp(x *ir.Expr) *ir.Expr {
 	return t.call(emit.FastExp2, ndarray.Float32, 0, ir.Mul(x, ir.Float(ndarray.Float32, math.Log2E)))
+}
+
+// onePlusErf is GELU's factor to within 1e-6, in half the instructions of erf. log(erfc(a))/a is nearly a polynomial.
+func onePlusErf(x *ir.Expr) *ir.Expr {
+	number := func(c float64) *ir.Expr { return ir.Float(ndarray.Float32, c) }
+	a, logarithm := ir.Unary(ir.OpAbs, x), number(-0.002076397)
+	for _, c := range []float64{0.020652891, -0.10323433, -0.63657033, -1.12838} {
+		logarithm = ir.Add(ir.Mul(logarithm, a), number(c))
+	}
+	tail := ir.Unary(ir.OpExp, ir.Mul(logarithm, a))
+	return ir.Select(ir.Lt(x, number(0)), tail, ir.Sub(number(2), tail))
 }
 
 // do emits an intrinsic with no result.
