@@ -1,0 +1,232 @@
+"""Trivet beside PyTorch, cuBLAS and cuDNN on an NVIDIA GPU, in float16. Outputs are checked before anything is timed.
+
+Inputs and outputs stay on the device. Times are between device events, around replayed CUDA graphs.
+"""
+
+import argparse
+import fnmatch
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import onnx
+import torch
+
+import contest
+import networks
+import report
+import torch_peer
+import workloads
+from report import SUBJECT, Row, Table
+from workloads import Conv, Matmul, Operator, Workload
+
+MODELS = ["resnet50", "mobilenetv2", "minilm"]
+BATCHES = [1, 32]
+MATMULS = workloads.matmuls(
+    (4096, 4096, 4096), (1024, 1024, 1024), (128, 1536, 384), (128, 384, 1536),
+    (4096, 1536, 384), (4096, 384, 1536), (4096, 3072, 768),
+)  # fmt: skip
+STREAMING = {
+    "add": Operator("Add", (65536, 1024), vectors=("bias",)),
+    "softmax": Operator("Softmax", (65536, 1024)),
+    "layer_norm": Operator("LayerNormalization", (65536, 1024), vectors=("scale", "bias")),
+}
+KERNELS = [
+    ("GPU matmul", "cuBLAS", MATMULS, 1),
+    ("GPU convolution layers at batch 1", "cuDNN", workloads.LAYERS, 1),
+    ("GPU convolution layers at batch 32", "cuDNN", workloads.LAYERS, 32),
+    ("GPU memory-bound operators", "PyTorch", STREAMING, 1),
+    ("GPU awkward sizes", "PyTorch", workloads.AWKWARD, 1),
+]
+KERNEL_TOLERANCE = 2e-3
+TOLERANCES = {"f32": 1e-4, "f32, --extern cudnn": 1e-4, "bf16": 1e-1}
+
+
+def build(model: Path, inputs: Path, label: str, *flags: str) -> Path:
+    module = inputs.with_suffix(f".{label}.trivet")
+    command = [os.environ["TRIVET"], "compile", model, "-o", module, "--target=cuda", *flags]
+    result = subprocess.run(command, capture_output=True, text=True, check=False)
+    if result.returncode:
+        raise RuntimeError(result.stderr.strip())
+    return module
+
+
+def channels_last(model: Path) -> None:
+    """Gives a convolution's input and output the layout that cuDNN is timed in."""
+    proto = onnx.load(model)
+    nodes = proto.graph.node
+    nodes[0].input[0], nodes[-1].output[0] = "x_nchw", "y_nchw"
+    nodes.insert(0, onnx.helper.make_node("Transpose", ["x"], ["x_nchw"], perm=[0, 3, 1, 2]))
+    nodes.append(onnx.helper.make_node("Transpose", ["y_nchw"], ["y"], perm=[0, 2, 3, 1]))
+    for value in (*proto.graph.input, *proto.graph.output):
+        _, c, h, w = value.type.tensor_type.shape.dim
+        c.dim_value, h.dim_value, w.dim_value = h.dim_value, w.dim_value, c.dim_value
+    onnx.save(proto, model)
+
+
+@dataclass
+class Case:
+    """A workload's inputs, the outputs that it should give, and its modules as they are being built."""
+
+    model: Path
+    inputs: Path
+    want: Path
+    modules: dict[str, Future] = field(default_factory=dict)
+
+
+class Suites:
+    """Each public method is a suite, which yields its tables. Nothing is timed until all is compiled."""
+
+    def __init__(self, options: argparse.Namespace, scratch: Path, pool: ThreadPoolExecutor, worker: subprocess.Popen):
+        self.options, self.scratch, self.pool, self.worker = options, scratch, pool, worker
+        self.failures: list[str] = []
+
+    def models(self) -> Iterator[Table]:
+        """whole models; Trivet takes float32 images in NCHW, PyTorch takes them converted already"""
+        names = [(name, batch) for batch in BATCHES for name in MODELS if self._wanted(name)]
+        tables = {batch: Table(f"GPU models at batch {batch}", "us") for batch in BATCHES}
+        others = Table("GPU models built in other ways", "us")
+        with ExitStack() as running:
+            peers = [running.enter_context(self._start_peer(*pair)) for pair in names]
+            cases = [self._build_network(*pair) for pair in names]
+            for (name, _), peer, case in zip(names, peers, cases):
+                contest.reply(name, peer)
+                wait(case.modules.values())
+            for (name, batch), peer, case in zip(names, peers, cases):
+                ours = {who: self._measure(case, who, TOLERANCES.get(who, torch_peer.TOLERANCE)) for who in case.modules}
+                print(file=peer.stdin, flush=True)
+                theirs = contest.reply(name, peer)
+                row = Row(name, notes={f"{way}, us": report.figure(theirs[way]) for way in torch_peer.HALF if way in theirs})
+                if main := ours.pop(SUBJECT):
+                    row.costs[SUBJECT], row.notes["error"] = main["run"], f"{main['error']:.1e}"
+                row.costs["PyTorch's best"] = min(theirs[way] for way in torch_peer.HALF if way in theirs)
+                tables[batch].rows.append(row)
+                notes = {who: report.figure(result["run"]) for who, result in ours.items() if result}
+                notes |= {way: report.figure(cost) for way, cost in theirs.items() if way not in torch_peer.HALF}
+                others.rows.append(Row(f"{name}, batch {batch}", notes=notes))
+        yield from (*tables.values(), others)
+
+    def kernels(self) -> Iterator[Table]:
+        """single operators; the peer's figure is the best of its ways, even one that leaves out bias and ReLU"""
+        jobs = {
+            (name, batch): self.pool.submit(self._build_kernel, f"{name}-{batch}", workload, batch)
+            for _, _, group, batch in KERNELS
+            for name, workload in group.items()
+            if self._wanted(name)
+        }
+        wait([module for job in jobs.values() for module in job.result().modules.values()])
+        for title, peer, group, batch in KERNELS:
+            names = filter(self._wanted, group)
+            yield Table(title, "us", [self._time_kernel(name, group[name], peer, jobs[name, batch].result()) for name in names])
+
+    def _wanted(self, name: str) -> bool:
+        return any(fnmatch.fnmatch(name, pattern) for pattern in self.options.only)
+
+    def _measure(self, case: Case, who: str, tolerance: float) -> dict[str, float] | None:
+        """Returns a module's times and its error. A failure is recorded, and leaves a gap in the table."""
+        outputs = self.scratch / "outputs.npz"
+        try:
+            request = {"module": case.modules[who].result(), "inputs": case.inputs, "outputs": outputs}
+            print(json.dumps(request, default=str), file=self.worker.stdin, flush=True)
+            result = contest.reply(SUBJECT, self.worker)
+            if "error" in result:
+                raise RuntimeError(result["error"])
+            return result | {"error": report.check(who, dict(np.load(case.want)), dict(np.load(outputs)), tolerance)}
+        except (RuntimeError, ValueError) as error:
+            self.failures.append(f"{case.inputs.stem}, {who}: {error}")
+            return None
+
+    def _case(self, label: str, model: Path, inputs: dict[str, np.ndarray]) -> Case:
+        case = Case(model, self.scratch / f"{label}.npz", self.scratch / f"{label}.want.npz")
+        np.savez(case.inputs, **inputs)
+        return case
+
+    def _start(self, case: Case, who: str, *flags: str) -> None:
+        case.modules[who] = self.pool.submit(build, case.model, case.inputs, str(len(case.modules)), *flags)
+
+    def _start_peer(self, name: str, batch: int) -> subprocess.Popen:
+        want, lock = self.scratch / f"{name}-{batch}.want.npz", self.scratch / "lock"
+        command = [sys.executable, torch_peer.__file__, name, str(batch), want, lock]
+        return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+
+    def _build_network(self, name: str, batch: int) -> Case:
+        model = networks.export(name, Path(os.environ["TRIVET_MODELS"]), pretrained=False, batch=batch)
+        arrays = networks.inputs(name, batch)
+        case = self._case(f"{name}-{batch}", model, arrays)
+        fixed = [f"--shape={key}={'x'.join(map(str, array.shape))}" for key, array in arrays.items()]
+        self._start(case, SUBJECT, "--precision=f16", *fixed)
+        for precision in ("f32", "tf32", "bf16"):
+            self._start(case, precision, f"--precision={precision}", *fixed)
+        if networks.NETWORKS[name].symbolic:
+            self._start(case, "f16, symbolic sizes", "--precision=f16")
+        if self.options.cudnn and name == "resnet50":
+            for precision in ("f32", "f16"):
+                self._start(case, f"{precision}, --extern cudnn", f"--precision={precision}", "--extern=cudnn", *fixed)
+        return case
+
+    def _build_kernel(self, label: str, workload: Workload, batch: int) -> Case:
+        model = workloads.export(workload, self.scratch / f"{label}.onnx", batch, np.float16)
+        x = workloads.inputs(workload, batch)["x"].astype(np.float16)
+        if isinstance(workload, Conv):
+            channels_last(model)
+            x = np.ascontiguousarray(x.transpose(0, 2, 3, 1))
+        case = self._case(label, model, {"x": x})
+        self._start(case, SUBJECT)
+        return case
+
+    def _time_kernel(self, name: str, workload: Workload, peer: str, case: Case) -> Row:
+        want, calls = torch_peer.kernel(workload, np.load(case.inputs)["x"])
+        np.savez(case.want, y=want)
+        if self.options.tune and isinstance(workload, Matmul | Conv):
+            records = self.scratch / "records.json"
+            self._start(case, "Trivet, tuned", f"--tune-budget={self.options.tune}", f"--tune-records={records}")
+        wait(case.modules.values())
+        ours = {who: self._measure(case, who, KERNEL_TOLERANCE) for who in case.modules}
+        row = Row(name, {who: result["kernels"] for who, result in ours.items() if result})
+        row.costs[peer] = min(torch_peer.best_microseconds(call) for call in calls)
+        if workload in STREAMING.values():
+            row.costs["a copy"] = torch_peer.copy_microseconds(workload.shape())
+        return row
+
+
+def main() -> int:
+    suites = {name: method.__doc__ for name, method in vars(Suites).items() if not name.startswith("_")}
+    listing = "".join(f"\n  {name:10}{about}" for name, about in suites.items())
+    parser = argparse.ArgumentParser(
+        "bench/run gpu", description=__doc__, epilog="suites:" + listing, formatter_class=argparse.RawTextHelpFormatter
+    )
+    parser.add_argument("suites", nargs="+", choices=list(suites))
+    parser.add_argument("--only", nargs="+", default=["*"], metavar="PATTERN", help="the workloads to run")
+    parser.add_argument("--tune", metavar="DURATION", help="also time each contraction after tuning it for this long")
+    parser.add_argument("--cudnn", action="store_true", help="also time ResNet-50 with --extern cudnn")
+    parser.add_argument("--out", type=Path, default=Path(__file__).with_name("results"), help="where results go")
+    options = parser.parse_args()
+    if not torch.cuda.is_available():
+        parser.error("PyTorch sees no NVIDIA GPU")
+
+    tables = []
+    worker = subprocess.Popen([os.environ["TRIVET_GPU_WORKER"]], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+    with worker, tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(8) as pool:
+        runner = Suites(options, Path(scratch), pool, worker)
+        for suite in options.suites:
+            for table in getattr(runner, suite)():
+                if table.rows:
+                    tables.append(table)
+                    print(table.markdown(), flush=True)
+    machine = {"GPU": torch.cuda.get_device_name(), "PyTorch": torch.__version__, "cuDNN": str(torch.backends.cudnn.version())}
+    report.save("-".join(["gpu", *options.suites]), machine, tables, options.out)
+    for failure in runner.failures:
+        print(failure, file=sys.stderr)
+    return bool(runner.failures)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

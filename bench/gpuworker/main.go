@@ -1,0 +1,96 @@
+// Command gpuworker is Trivet's side of bench/gpu.py. It stays alive so that the driver starts only once.
+//
+// Each line that it reads is JSON with the paths of a module, its inputs and its outputs. It saves the outputs of one
+// run on the first NVIDIA GPU, and answers with the microseconds of a run and of its kernels.
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"log"
+	"os"
+	"time"
+
+	_ "github.com/trivet/trivet/contrib/cudnn"
+	"github.com/trivet/trivet/ndarray"
+	"github.com/trivet/trivet/runtime"
+	_ "github.com/trivet/trivet/runtime/cuda"
+	"github.com/trivet/trivet/runtime/plan"
+	"github.com/trivet/trivet/serialize"
+)
+
+type request struct{ Module, Inputs, Outputs string }
+
+type reply struct {
+	Run     float64 `json:"run"`     // the median of whole runs
+	Kernels float64 `json:"kernels"` // the sum of each kernel's best, replayed many times in one graph
+	Error   string  `json:"error,omitempty"`
+}
+
+const samples = 15
+
+func main() {
+	log.SetFlags(0)
+	requests, replies := json.NewDecoder(os.Stdin), json.NewEncoder(os.Stdout)
+	for {
+		var r request
+		if err := requests.Decode(&r); errors.Is(err, io.EOF) {
+			return
+		} else if err != nil {
+			log.Fatal(err)
+		}
+		answer, err := measure(context.Background(), r)
+		if err != nil {
+			answer.Error = err.Error()
+		}
+		if err := replies.Encode(answer); err != nil {
+			log.Fatal(err)
+		}
+	}
+}
+
+func measure(ctx context.Context, r request) (answer reply, err error) {
+	module, err := runtime.LoadFile(r.Module, "")
+	if err != nil {
+		return answer, err
+	}
+	defer module.Close()
+	f, err := plan.Find(module, "", "cuda:0")
+	if err != nil {
+		return answer, err
+	}
+	arrays, err := serialize.LoadArrays(r.Inputs)
+	if err != nil {
+		return answer, err
+	}
+	var inputs []*ndarray.NDArray
+	for _, param := range f.Signature().Inputs {
+		inputs = append(inputs, arrays[param.Name])
+	}
+	outputs, named := make([]*ndarray.NDArray, len(f.Signature().Outputs)), map[string]*ndarray.NDArray{}
+	if err := f.Run(ctx, inputs, outputs); err != nil {
+		return answer, err
+	}
+	for i, param := range f.Signature().Outputs {
+		named[param.Name] = outputs[i]
+	}
+	if err := serialize.SaveArrays(r.Outputs, named); err != nil {
+		return answer, err
+	}
+
+	steps, err := f.Profile(ctx, inputs, samples)
+	if err != nil {
+		return answer, err
+	}
+	for _, step := range steps {
+		answer.Kernels += step.Time.Seconds() * 1e6
+	}
+	timing, err := f.Time(ctx, inputs, outputs, runtime.TimeOptions{Repeat: samples, MinSample: time.Millisecond})
+	if err != nil {
+		return answer, err
+	}
+	answer.Run = timing.Median().Seconds() * 1e6
+	return answer, nil
+}

@@ -1,0 +1,175 @@
+"""PyTorch at its best on an NVIDIA GPU, in float16. As a program it serves one model's timings; see gpu.py."""
+
+import copy
+import fcntl
+import json
+import statistics
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from itertools import pairwise
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import nn
+from torch.fx.experimental.optimization import fuse
+
+import networks
+import report
+import workloads
+
+TOLERANCE = 2e-2
+GRAPH, COMPILED, FUSED = "PyTorch graph", "torch.compile", "cuDNN fused"
+HALF = [GRAPH, COMPILED, FUSED]  # the ways that are in float16
+
+Call = Callable[[], torch.Tensor]
+
+torch.backends.cudnn.benchmark = True
+torch.set_grad_enabled(False)
+
+
+def on_gpu(array: np.ndarray | torch.Tensor, dtype: torch.dtype = torch.half) -> torch.Tensor:
+    tensor = torch.as_tensor(array).cuda()
+    tensor = tensor.to(dtype) if tensor.is_floating_point() else tensor
+    return tensor.contiguous(memory_format=torch.channels_last) if tensor.ndim == 4 else tensor
+
+
+def capture(call: Call, calls: int) -> tuple[torch.Tensor, Callable[[], list[float]]]:
+    """Records a CUDA graph of several calls. Returns its output, and a timer that samples one call in microseconds."""
+    for _ in range(3):
+        call()
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        for _ in range(calls - 1):
+            call()
+        output = call()
+    graph.replay()
+
+    def microseconds() -> list[float]:
+        events = [torch.cuda.Event(enable_timing=True) for _ in range(16)]
+        graph.replay()
+        events[0].record()
+        for event in events[1:]:
+            graph.replay()
+            event.record()
+        torch.cuda.synchronize()
+        return [a.elapsed_time(b) * 1000 / calls for a, b in pairwise(events)]
+
+    microseconds.keeps = call  # the graph reads the tensors that call holds
+    return output, microseconds
+
+
+def best_microseconds(call: Call) -> float:
+    return min(capture(call, 16)[1]())
+
+
+def kernel(workload: workloads.Workload, x: np.ndarray) -> tuple[np.ndarray, list[Call]]:
+    """Returns the result, computed in float64, and the vendor's ways to it. Images have their channels last."""
+
+    def host(y: torch.Tensor) -> np.ndarray:
+        return y.float().cpu().numpy()
+
+    x, constants = torch.from_numpy(x).cuda(), {name: on_gpu(value) for name, value in workload.constants().items()}
+    if isinstance(workload, workloads.Matmul):
+        w, transposed = constants["w"], constants["w"].T.contiguous().T
+        return host(x.double() @ w.double()), [lambda: x @ w, lambda: x @ transposed]
+    if isinstance(workload, workloads.Conv):
+        x, w, b = x.permute(0, 3, 1, 2), constants["w"], constants["b"]
+        window = [workload.stride] * 2, [workload.kernel // 2] * 2, [1, 1], workload.groups
+        calls = [lambda: F.conv2d(x, w, None, *window), lambda: torch.cudnn_convolution_relu(x, w, b, *window)]
+        with torch.backends.cudnn.flags(enabled=False):
+            return host(F.conv2d(x.double(), w.double(), b.double(), *window).relu().permute(0, 2, 3, 1)), calls
+    operator = {
+        "Add": torch.add,
+        "Softmax": lambda x: x.softmax(-1),
+        "LayerNormalization": lambda x, *vectors: F.layer_norm(x, x.shape[-1:], *vectors),
+    }[workload.op]
+    want = operator(x.double(), *(c.double() for c in constants.values()))
+    return host(want), [lambda: operator(x, *constants.values())]
+
+
+def copy_microseconds(shape: tuple[int, ...]) -> float:
+    source = torch.randn(shape, device="cuda", dtype=torch.half)
+    destination = torch.empty_like(source)
+    return best_microseconds(lambda: destination.copy_(source))
+
+
+def fused_resnet(net: nn.Module, x: torch.Tensor) -> torch.Tensor:
+    """Runs torchvision's ResNet with cuDNN's calls that fold in the bias, the residual and the ReLU."""
+
+    def window(conv: nn.Conv2d) -> tuple:
+        return conv.bias, conv.stride, conv.padding, conv.dilation, conv.groups
+
+    def convolve(conv: nn.Conv2d, x: torch.Tensor) -> torch.Tensor:
+        return torch.cudnn_convolution_relu(x, conv.weight, *window(conv))
+
+    x = net.maxpool(convolve(net.conv1, x))
+    for layer in (net.layer1, net.layer2, net.layer3, net.layer4):
+        for block in layer.children():
+            residual = block.downsample.get_submodule("0")(x) if hasattr(block, "downsample") else x
+            y = convolve(block.conv2, convolve(block.conv1, x))
+            x = torch.cudnn_convolution_add_relu(y, block.conv3.weight, residual, 1, *window(block.conv3))
+    return net.fc(x.mean((2, 3)))
+
+
+class FusedBert(nn.Module):
+    """BERT with one projection for queries, keys and values, and PyTorch's fused attention."""
+
+    def __init__(self, bert: nn.Module):
+        super().__init__()
+        self.bert, self.heads, self.projections = bert, bert.config.num_attention_heads, nn.ModuleList()
+        for layer in bert.encoder.layer:
+            parts = layer.attention.self.query, layer.attention.self.key, layer.attention.self.value
+            merged = nn.Linear(parts[0].in_features, 3 * parts[0].out_features)
+            merged.weight.copy_(torch.cat([part.weight for part in parts]))
+            merged.bias.copy_(torch.cat([part.bias for part in parts]))
+            self.projections.append(merged)
+
+    def forward(self, ids: torch.Tensor, mask: torch.Tensor, types: torch.Tensor) -> torch.Tensor:
+        x = self.bert.embeddings(input_ids=ids, token_type_ids=types)
+        bias = torch.where(mask != 0, 0, -torch.inf).to(x.dtype)[:, None, None, :]
+        for layer, projection in zip(self.bert.encoder.layer, self.projections):
+            q, k, v = projection(x).unflatten(-1, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
+            mixed = F.scaled_dot_product_attention(q, k, v, bias).transpose(1, 2).flatten(2)
+            x = layer.attention.output(mixed, x)
+            x = layer.output(layer.intermediate(x), x)
+        return x
+
+
+@contextmanager
+def alone(lock_path: str) -> Iterator[None]:
+    """Keeps other peers' searches off the GPU while cuDNN times its algorithms."""
+    with open(lock_path, "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
+def serve(name: str, batch: int, want_path: str, lock_path: str) -> None:
+    """Prepares and checks each variant, saves the float32 output, prints a line, and times them when given a line."""
+    module, arrays = networks.module(name, pretrained=False), networks.inputs(name, batch).values()
+    want = {networks.NETWORKS[name].outputs[0]: module(*map(torch.from_numpy, arrays)).numpy()}
+    np.savez(want_path, **want)
+    module = FusedBert(module.model) if name == "minilm" else fuse(module)
+    single = module.cuda().to(memory_format=torch.channels_last).eval()
+    module, inputs = copy.deepcopy(single).half(), [on_gpu(array) for array in arrays]
+    single_inputs = [on_gpu(array, torch.float) for array in arrays]
+    variants = {GRAPH: lambda: module(*inputs)}
+    if name == "resnet50":
+        variants[FUSED] = lambda: fused_resnet(module, *inputs)
+    with alone(lock_path):
+        graphs = {variant: capture(call, 4) for variant, call in variants.items()}
+        for precision in ("f32", "tf32"):
+            torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = precision == "tf32"
+            graphs[f"{GRAPH}, {precision}"] = capture(lambda: single(*single_inputs), 4)
+    compiled = torch.compile(copy.deepcopy(module), options={"freezing": True})
+    graphs[COMPILED] = capture(lambda: compiled(*inputs), 4)
+    for variant, (output, _) in graphs.items():
+        report.check(variant, want, dict.fromkeys(want, output.float().cpu().numpy()), TOLERANCE)
+    print("{}", flush=True)
+    for _ in sys.stdin:
+        print(json.dumps({variant: statistics.median(timer()) for variant, (_, timer) in graphs.items()}), flush=True)
+
+
+if __name__ == "__main__":
+    serve(sys.argv[1], int(sys.argv[2]), *sys.argv[3:])
