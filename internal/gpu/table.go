@@ -16,7 +16,7 @@ import (
 // table runs a stretch of a plan. A graph fixes its addresses, and capturing one costs several
 // runs, so a set of addresses is launched kernel by kernel once, and captured if it comes again.
 type table struct {
-	node    *Node
+	nodes   []*Node // that hold its kernels
 	device  *Device
 	steps   []step
 	used    []int // the bases that the steps refer to
@@ -31,17 +31,20 @@ type step struct {
 }
 
 func (n *Node) NewTable(id ndarray.Device, launches []launch.Launch) (launch.Table, error) {
-	if !n.guard.Enter() {
-		return nil, modules.ErrClosed
-	}
-	defer n.guard.Leave()
 	device, err := n.vendor.Open(id)
 	if err != nil {
 		return nil, err
 	}
-	t := &table{node: n, device: device, steps: make([]step, len(launches))}
+	t := &table{device: device, steps: make([]step, len(launches))}
 	for i, l := range launches {
-		if t.steps[i], err = n.newStep(device, l); err != nil {
+		holder := n
+		if other, ok := l.Library.(*Node); ok {
+			holder = other
+		}
+		if !slices.Contains(t.nodes, holder) {
+			t.nodes = append(t.nodes, holder)
+		}
+		if t.steps[i], err = holder.newStep(device, l); err != nil {
 			return nil, fmt.Errorf("launch %s: %w", l.Kernel, err)
 		}
 		for _, arg := range l.Args {
@@ -58,6 +61,10 @@ func (n *Node) NewTable(id ndarray.Device, launches []launch.Launch) (launch.Tab
 }
 
 func (n *Node) newStep(device *Device, l launch.Launch) (step, error) {
+	if !n.guard.Enter() {
+		return step{}, modules.ErrClosed
+	}
+	defer n.guard.Leave()
 	k, err := n.kernel(device, l.Kernel)
 	if err != nil {
 		return step{}, err
@@ -80,10 +87,13 @@ func (n *Node) newStep(device *Device, l launch.Launch) (step, error) {
 }
 
 func (t *table) Run(ctx context.Context, bases []uintptr) error {
-	if !t.node.guard.Enter() {
-		return modules.ErrClosed
+	for i, n := range t.nodes {
+		if !n.guard.Enter() {
+			leave(t.nodes[:i])
+			return modules.ErrClosed
+		}
 	}
-	defer t.node.guard.Leave()
+	defer leave(t.nodes)
 	return t.device.Queue(ctx, func(s *Stream) error {
 		if t.graphs == nil || s.handle == 0 { // a caller's default stream cannot be captured
 			return t.launchEach(ctx, bases, s.handle)
@@ -103,6 +113,12 @@ func (t *table) Run(ctx context.Context, bases []uintptr) error {
 		}
 		return t.graphs.capturer.LaunchGraph(entry.graph, s.handle)
 	})
+}
+
+func leave(nodes []*Node) {
+	for _, n := range nodes {
+		n.guard.Leave()
+	}
 }
 
 func (t *table) launchEach(ctx context.Context, bases []uintptr, stream StreamHandle) error {

@@ -30,6 +30,7 @@ type Table interface {
 // Launch is one kernel with every size known.
 type Launch struct {
 	Kernel  string
+	Library Library // holds Kernel; nil means the one that makes the table. Only a GPU's tables mix libraries
 	Args    []Arg
 	Grid    [3]int64 // blocks on a GPU; on the CPU, Grid[0] tasks
 	Block   [3]int

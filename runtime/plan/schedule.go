@@ -17,7 +17,7 @@ type schedule struct {
 	stages  []stage
 }
 
-// stage is a stretch of one library's kernels, or a call of an extern.
+// stage is a stretch of kernels, or a call of an extern. A GPU's takes in every library, and so is one graph.
 type stage struct {
 	table  launch.Table
 	extern *externCall
@@ -61,8 +61,14 @@ func (f *Function) newStages(s *schedule, steps []int) ([]stage, error) {
 			continue
 		}
 		var launches []launch.Launch
-		for ; len(steps) > 0 && f.callees[steps[0]].library == library; steps = steps[1:] {
-			launches = append(launches, f.resolve(s, &f.code.Steps[steps[0]]))
+		for ; len(steps) > 0; steps = steps[1:] {
+			holder := f.callees[steps[0]].library
+			if holder == nil || holder != library && f.device.Kind == ndarray.CPU {
+				break
+			}
+			next := f.resolve(s, &f.code.Steps[steps[0]])
+			next.Library = holder
+			launches = append(launches, next)
 		}
 		table, err := library.NewTable(f.device, launches)
 		if err != nil {
