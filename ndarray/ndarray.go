@@ -77,10 +77,10 @@ func New(dtype DType, shape ...int) (*NDArray, error) {
 		return nil, err
 	}
 	size := a.ByteSize()
-	if err := hostmem.Check(size); err != nil {
+	padded, err := hostmem.Make(size + hostAlignment)
+	if err != nil {
 		return nil, fmt.Errorf("allocate %v%v: %w", dtype, a.shape, err)
 	}
-	padded := make([]byte, size+hostAlignment)
 	start := int(-addressOf(padded) % hostAlignment)
 	a.host = padded[start : start+size : start+size]
 	hostmem.AdviseHugePages(a.host)

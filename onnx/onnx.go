@@ -16,6 +16,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/trivet/trivet/internal/hostmem"
 	"github.com/trivet/trivet/ndarray"
 	"github.com/trivet/trivet/onnx/internal/proto"
 	"github.com/trivet/trivet/te"
@@ -79,12 +80,11 @@ func readAll(r io.Reader) ([]byte, error) {
 	if size > proto.MaxFileSize {
 		return nil, errTooLarge
 	}
-	buffer := bytes.NewBuffer(make([]byte, 0, size+bytes.MinRead))
-	n, err := buffer.ReadFrom(io.LimitReader(r, proto.MaxFileSize))
-	if n == proto.MaxFileSize {
+	data, err := hostmem.ReadAll(io.LimitReader(r, proto.MaxFileSize), int(size))
+	if len(data) == proto.MaxFileSize {
 		return nil, errTooLarge
 	}
-	return buffer.Bytes(), err
+	return data, err
 }
 
 func importModel(r io.Reader, folder *proto.Folder, options []Option) (*te.Func, error) {

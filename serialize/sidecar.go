@@ -6,13 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"strconv"
 	"strings"
 	"unicode/utf8"
 
 	"github.com/trivet/trivet/internal/atomicfile"
+	"github.com/trivet/trivet/internal/hostmem"
 )
 
 const sidecarSuffix = ".tvm_meta.json"
@@ -25,7 +25,7 @@ func SidecarPath(path string) string {
 
 // ReadDeviceCodeFile reads a code file and its sidecar. With no sidecar, the result has no functions.
 func ReadDeviceCodeFile(path, format string) (*DeviceCode, error) {
-	code, err := os.ReadFile(path)
+	code, err := hostmem.ReadFile(path)
 	if err != nil {
 		return nil, err
 	}
@@ -34,7 +34,7 @@ func ReadDeviceCodeFile(path, format string) (*DeviceCode, error) {
 	}
 	d := &DeviceCode{Format: format, Code: code}
 	sidecar := SidecarPath(path)
-	text, err := os.ReadFile(sidecar)
+	text, err := hostmem.ReadFile(sidecar)
 	if errors.Is(err, fs.ErrNotExist) {
 		return d, nil
 	}

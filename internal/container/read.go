@@ -22,6 +22,9 @@ import (
 // ErrNotModule is the error of a file that does not start with Magic.
 var ErrNotModule = errors.New("not a Trivet module")
 
+// ErrKind is the error of a whole file that holds another kind of module.
+var ErrKind = errors.New("wrong format")
+
 // Reader gives access to the sections of a file.
 type Reader struct {
 	source   io.ReaderAt
@@ -41,7 +44,7 @@ func Open[T any](source *io.SectionReader, kind string) (*Reader, T, error) {
 		return nil, h.Contents, damaged("its header: %w", err)
 	}
 	if h.Kind != kind {
-		return nil, h.Contents, fmt.Errorf("it holds a %.20q module, not a %q one", h.Kind, kind)
+		return nil, h.Contents, fmt.Errorf("%w: it holds a %.20q module, not a %q one", ErrKind, h.Kind, kind)
 	}
 	r := &Reader{source: source, sections: h.Sections, taken: make([]bool, len(h.Sections))}
 	offset := Padded(preambleSize + int64(len(encoded)))
@@ -125,10 +128,10 @@ func (r *Reader) Read(number int) ([]byte, error) {
 		return nil, damaged("it uses section %d twice", number)
 	}
 	r.taken[number] = true
-	if err := hostmem.Check(int(Padded(size))); err != nil {
+	data, err := hostmem.Make(int(Padded(size)))
+	if err != nil {
 		return nil, err
 	}
-	data := make([]byte, Padded(size))
 	return data[:size:size], r.ReadInto(data, []int{number})
 }
 
@@ -197,18 +200,16 @@ func FromBytes(data []byte) *io.SectionReader {
 
 // FromStream reads exactly one file from a stream. Memory grows only as bytes arrive.
 func FromStream(stream io.Reader) (*io.SectionReader, error) {
-	var data bytes.Buffer
-	if _, err := data.ReadFrom(io.LimitReader(stream, preambleSize)); err != nil {
-		return nil, err
-	}
-	total, err := checkPreamble(data.Bytes())
+	preamble, err := io.ReadAll(io.LimitReader(stream, preambleSize))
 	if err != nil {
 		return nil, err
 	}
-	if _, err := data.ReadFrom(io.LimitReader(stream, total-preambleSize)); err != nil {
+	total, err := checkPreamble(preamble)
+	if err != nil {
 		return nil, err
 	}
-	return FromBytes(data.Bytes()), nil
+	data, err := hostmem.ReadAll(io.MultiReader(bytes.NewReader(preamble), io.LimitReader(stream, total-preambleSize)), 0)
+	return FromBytes(data), err
 }
 
 // FromFile returns the source for an open file, which may be a pipe.

@@ -1,22 +1,8 @@
 // Package hostmem allocates large blocks outside Go's heap, where they neither pace the garbage
-// collector nor wait for it.
+// collector nor wait for it, and refuses sizes that the process has no room for.
 package hostmem
 
-import (
-	"fmt"
-	"sync"
-	"unsafe"
-)
-
-var installed = sync.OnceValue(installedBytes)
-
-// Check refuses a size that this process could never hold. Go's allocator would end the process instead.
-func Check(size int) error {
-	if limit := installed(); size < 0 || uint64(size) > limit {
-		return fmt.Errorf("%d bytes is more than this machine's memory or the process's limit, %d bytes", size, limit)
-	}
-	return nil
-}
+import "unsafe"
 
 // Pointer turns an address outside Go's heap into a pointer.
 func Pointer(address uintptr) unsafe.Pointer { return *(*unsafe.Pointer)(unsafe.Pointer(&address)) }
@@ -28,11 +14,11 @@ type Block struct {
 }
 
 // Alloc returns a block of size bytes, on huge pages where the system grants them.
-func Alloc(size int) (Block, error) {
-	if err := Check(size); err != nil {
-		return Block{}, err
-	}
-	return alloc(size)
+func Alloc(size int) (Block, error) { return ifRoom(size, alloc) }
+
+// Make returns size zero bytes of Go's heap, if there is room for them.
+func Make(size int) ([]byte, error) {
+	return ifRoom(size, func(size int) ([]byte, error) { return make([]byte, size), nil })
 }
 
 // Address returns where the block starts.

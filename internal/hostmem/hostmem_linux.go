@@ -2,8 +2,10 @@ package hostmem
 
 import (
 	"fmt"
+	"io/fs"
 	"math"
 	"os"
+	"path"
 	"strconv"
 	"strings"
 	"unsafe"
@@ -28,11 +30,27 @@ func installedBytes() uint64 {
 			least = min(least, limit.Cur)
 		}
 	}
-	// A container sees its own control group at the root, in version 2 or 1.
-	for _, path := range []string{"/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"} {
-		text, _ := os.ReadFile(path) // a missing file is no limit, like "max"
-		if limit, err := strconv.ParseUint(strings.TrimSpace(string(text)), 10, 64); err == nil {
-			least = min(least, limit)
+	return min(least, groupLimit(os.DirFS("/")))
+}
+
+// groupLimit returns the least limit of the process's control group and those above it, in version 2 or 1.
+// A container may see its own group at the root, whatever its name.
+func groupLimit(root fs.FS) uint64 {
+	least := uint64(math.MaxInt)
+	groups, _ := fs.ReadFile(root, "proc/self/cgroup")
+	for _, version := range []struct{ controller, mount, file string }{
+		{"", "sys/fs/cgroup", "memory.max"}, {"memory", "sys/fs/cgroup/memory", "memory.limit_in_bytes"},
+	} {
+		_, group, _ := strings.Cut(string(groups), ":"+version.controller+":")
+		group, _, _ = strings.Cut(group, "\n")
+		for group = path.Clean("/" + group); ; group = path.Dir(group) {
+			text, _ := fs.ReadFile(root, path.Join(version.mount, group, version.file)) // a missing file is no limit, like "max"
+			if limit, err := strconv.ParseUint(strings.TrimSpace(string(text)), 10, 64); err == nil {
+				least = min(least, limit)
+			}
+			if group == "/" {
+				break
+			}
 		}
 	}
 	return least
@@ -47,6 +65,7 @@ func alloc(size int) (Block, error) {
 	if err != nil {
 		return Block{}, fmt.Errorf("allocate %d bytes: %w", size, err)
 	}
+	mapped.Add(int64(len(mapping)))
 	if alignment == hugePage {
 		_ = unix.Madvise(mapping, unix.MADV_HUGEPAGE) // only a hint: small pages work too
 	}
@@ -58,7 +77,11 @@ func (b Block) Free() error {
 	if b.mapping == nil {
 		return nil
 	}
-	return unix.Munmap(b.mapping)
+	if err := unix.Munmap(b.mapping); err != nil {
+		return err
+	}
+	mapped.Add(-int64(len(b.mapping)))
+	return nil
 }
 
 // AdviseHugePages asks for huge pages under a large slice of Go's heap, which makes filling it several times quicker.

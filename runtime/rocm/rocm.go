@@ -21,6 +21,7 @@ import (
 
 	"github.com/trivet/trivet/internal/gpu"
 	"github.com/trivet/trivet/internal/gpu/hip"
+	"github.com/trivet/trivet/internal/hostmem"
 	"github.com/trivet/trivet/ndarray"
 	"github.com/trivet/trivet/runtime"
 	"github.com/trivet/trivet/runtime/rocm/codeobject"
@@ -103,9 +104,9 @@ func LoadFatBinaryAt(path string, offset int64) (*runtime.Module, error) {
 	if offset < 0 || offset >= size {
 		return nil, fmt.Errorf("load %s: offset %d is outside its %d bytes", path, offset, size)
 	}
-	data, err := io.ReadAll(io.NewSectionReader(file, offset, size-offset))
+	data, err := hostmem.ReadAll(io.NewSectionReader(file, offset, size-offset), int(size-offset))
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("load %s: %w", path, err)
 	}
 	module, err := LoadFatBinary(data)
 	if err != nil {

@@ -18,13 +18,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	goruntime "runtime"
 	"slices"
 	"sync"
 
 	"github.com/trivet/trivet/internal/atomicfile"
 	"github.com/trivet/trivet/internal/dl"
+	"github.com/trivet/trivet/internal/hostmem"
 	"github.com/trivet/trivet/internal/tvmstream"
 	"github.com/trivet/trivet/runtime"
 	"github.com/trivet/trivet/runtime/packed"
@@ -37,7 +37,7 @@ const (
 
 func init() {
 	runtime.RegisterFileLoader(format, func(path, _ string) (*runtime.Module, error) {
-		data, err := os.ReadFile(path)
+		data, err := hostmem.ReadFile(path)
 		if err != nil {
 			return nil, err
 		}

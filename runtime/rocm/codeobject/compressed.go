@@ -10,6 +10,8 @@ import (
 	"io"
 
 	"github.com/klauspost/compress/zstd"
+
+	"github.com/trivet/trivet/internal/hostmem"
 )
 
 const compressedMagic = "CCOB"
@@ -39,6 +41,9 @@ func expand(data []byte, budget uint64) ([]byte, *Compression, error) {
 	if header.expanded > budget {
 		return nil, nil, fmt.Errorf("the bundle claims to expand to %d bytes; the limit is %d times the file's size and %d GiB",
 			header.expanded, maxExpansion, maxExpanded>>30)
+	}
+	if err := hostmem.Check(int(header.expanded)); err != nil {
+		return nil, nil, fmt.Errorf("expand the bundle: %w", err)
 	}
 	info := &Compression{Version: header.version, UncompressedSize: int(header.expanded), Hash: header.hash}
 	var plain []byte
@@ -101,7 +106,7 @@ func readCompressedHeader(data []byte) (compressedHeader, []byte, error) {
 
 // readExpanded reads one byte past size, to notice a stream that is too long.
 func readExpanded(r io.Reader, size int) ([]byte, error) {
-	return io.ReadAll(io.LimitReader(r, int64(size)+1))
+	return hostmem.ReadAll(io.LimitReader(r, int64(size)+1), size)
 }
 
 func inflate(stream []byte, size int) (plain []byte, used int, err error) {
