@@ -51,8 +51,11 @@ func ParseDevice(name string) (Device, error) {
 	device := Device{Kind: DeviceKind(kind)}
 	if numbered {
 		id, err := strconv.ParseUint(number, 10, 16)
-		if err != nil || device.Kind == CPU && id != 0 {
+		if err != nil {
 			return Device{}, fmt.Errorf("device %q: want a device's number after the colon, as in %s:0", name, kindName)
+		}
+		if device.Kind == CPU && id != 0 {
+			return Device{}, fmt.Errorf("there is no device %q: all the processors together are the device cpu", name)
 		}
 		device.ID = int(id)
 	}

@@ -2,6 +2,7 @@ package main
 
 import (
 	"encoding/json"
+	"io"
 	"os"
 	"path/filepath"
 	"strings"
@@ -14,19 +15,6 @@ import (
 	"github.com/trivet/trivet/serialize"
 )
 
-// convertOutcome returns the exit status of trivet convert, and all that it printed.
-func convertOutcome(t *testing.T, args ...string) (int, string) {
-	var printed strings.Builder
-	return execute(t.Context(), append([]string{"convert"}, args...), &printed, &printed), printed.String()
-}
-
-func mustConvert(t *testing.T, args ...string) string {
-	t.Helper()
-	status, printed := convertOutcome(t, args...)
-	require.Zero(t, status, printed)
-	return printed
-}
-
 func TestConvertBetweenEveryPairOfFormats(t *testing.T) {
 	original := testenv.Testdata(t, "tvm", "v0.19.0", "f32_2x3.ndarray")
 	want, err := os.ReadFile(original)
@@ -35,17 +23,14 @@ func TestConvertBetweenEveryPairOfFormats(t *testing.T) {
 	for _, from := range formats {
 		for _, to := range formats {
 			in, out := filepath.Join(t.TempDir(), "f32_2x3."+from), filepath.Join(t.TempDir(), "f32_2x3."+to)
-			mustConvert(t, original, in)
-			assert.Equal(t, "wrote 1 array to "+out+"\n", mustConvert(t, in, out))
+			succeed(t, "convert", original, in)
+			assert.Equal(t, "wrote 1 array to "+out+"\n", succeed(t, "convert", in, out))
 
-			var printed strings.Builder
-			require.Zero(t, execute(t.Context(), []string{"inspect", out, "--json"}, &printed, &printed), printed.String())
-			var report struct{ Arrays json.RawMessage }
-			require.NoError(t, json.Unmarshal([]byte(printed.String()), &report))
+			report := decode[struct{ Arrays json.RawMessage }](t, succeed(t, "inspect", out, "--json"))
 			assert.JSONEq(t, `[{"name": "f32_2x3", "dtype": "float32", "shape": [2, 3]}]`, string(report.Arrays))
 
 			back := filepath.Join(t.TempDir(), "a name with spaces.NDARRAY")
-			mustConvert(t, out, back)
+			succeed(t, "convert", out, back)
 			got, err := os.ReadFile(back)
 			require.NoError(t, err)
 			assert.Equal(t, want, got, "%s to %s", from, to)
@@ -57,14 +42,14 @@ func TestConvertParameters(t *testing.T) {
 	in, out := testenv.Testdata(t, "tvm", "v0.26.0", "model.params"), filepath.Join(t.TempDir(), "model.safetensors")
 	want, err := serialize.LoadArrays(in, serialize.WithTVMRelease("v0.26.0"))
 	require.NoError(t, err)
-	mustConvert(t, in, out, "--tvm", "v0.26.0")
+	succeed(t, "convert", in, out, "--tvm", "v0.26.0")
 	got, err := serialize.LoadArrays(out)
 	require.NoError(t, err)
 	assert.Equal(t, want, got)
 
 	for name, array := range want {
 		one := filepath.Join(t.TempDir(), "one.ndarray")
-		mustConvert(t, out, one, "--array", name, "--tvm", "v0.19.0")
+		succeed(t, "convert", out, one, "--array", name, "--tvm", "v0.19.0")
 		got, err := serialize.LoadArray(one, serialize.WithTVMRelease("v0.19.0"))
 		require.NoError(t, err)
 		assert.Equal(t, array, got, name)
@@ -72,15 +57,17 @@ func TestConvertParameters(t *testing.T) {
 }
 
 func TestConvertSaysWhenATypeIsWidened(t *testing.T) {
-	printed := mustConvert(t, testenv.Testdata(t, "tvm", "v0.26.0", "f8e4m3_4.ndarray"), filepath.Join(t.TempDir(), "x.npy"))
-	assert.Contains(t, printed, `warning: array "f8e4m3_4" is float8_e4m3fn, and is written as float16`)
+	var warnings strings.Builder
+	args := []string{"convert", testenv.Testdata(t, "tvm", "v0.26.0", "f8e4m3_4.ndarray"), filepath.Join(t.TempDir(), "x.npy")}
+	require.Zero(t, execute(t.Context(), args, io.Discard, &warnings))
+	assert.Contains(t, warnings.String(), `warning: array "f8e4m3_4" is float8_e4m3fn, and is written as float16`)
 }
 
 func TestARefusedConversionKeepsTheOldFile(t *testing.T) {
 	t.Chdir(testenv.Testdata(t, "tvm"))
 	dir := t.TempDir()
 	old := filepath.Join(dir, "old.npy")
-	mustConvert(t, "v0.19.0/i64_4.ndarray", old)
+	succeed(t, "convert", "v0.19.0/i64_4.ndarray", old)
 	want, err := os.ReadFile(old)
 	require.NoError(t, err)
 	for cause, args := range map[string][]string{
@@ -95,9 +82,7 @@ func TestARefusedConversionKeepsTheOldFile(t *testing.T) {
 		"it is a folder":           {old, dir},
 		"convert IN OUT":           {old},
 	} {
-		status, printed := convertOutcome(t, args...)
-		assert.Equal(t, 1, status, cause)
-		assert.Contains(t, printed, cause)
+		assert.Contains(t, refuse(t, append([]string{"convert"}, args...)...), cause)
 	}
 	got, err := os.ReadFile(old)
 	require.NoError(t, err)

@@ -115,7 +115,9 @@ func (in Inputs) Arrange(params []plan.Param) ([]*ndarray.NDArray, error) {
 		case in.Samples[param.Name] != nil:
 			arrays[i] = in.Samples[param.Name]
 		default:
-			arrays[i], problems[i] = makeUp(param, sizes, random)
+			if arrays[i], err = makeUp(param, sizes, random); err != nil {
+				return nil, fmt.Errorf("input %q: %w", param.Name, err)
+			}
 		}
 	}
 	return arrays, errors.Join(problems...)
@@ -163,18 +165,23 @@ func makeUp(param plan.Param, sizes map[string]int, random *rand.Rand) (*ndarray
 			shape[axis] = size
 		}
 	}
-	array, err := ndarray.New(ndarray.Float32, shape...)
-	if err != nil {
-		return nil, fmt.Errorf("input %q: %w", param.Name, err)
+	if param.DType.IsFloat() {
+		return filled(param.DType, shape, func() float32 { return 2*random.Float32() - 1 })
 	}
-	values, err := ndarray.Data[float32](array)
+	return filled(param.DType, shape, func() uint8 { return 1 })
+}
+
+func filled[T ndarray.Element](dtype ndarray.DType, shape []int, next func() T) (*ndarray.NDArray, error) {
+	array, err := ndarray.New(ndarray.DTypeOf[T](), shape...)
 	if err != nil {
 		return nil, err
 	}
+	values, err := ndarray.Data[T](array)
 	for i := range values {
-		if values[i] = 1; param.DType.IsFloat() {
-			values[i] = 2*random.Float32() - 1
-		}
+		values[i] = next()
 	}
-	return array.Cast(param.DType)
+	if err != nil || array.DType() == dtype {
+		return array, err
+	}
+	return array.Cast(dtype)
 }

@@ -8,8 +8,10 @@ import (
 	"os"
 	"slices"
 
+	"github.com/trivet/trivet/internal/container"
 	"github.com/trivet/trivet/internal/elfview"
 	"github.com/trivet/trivet/internal/gpu"
+	"github.com/trivet/trivet/internal/hostmem"
 	"github.com/trivet/trivet/runtime"
 	_ "github.com/trivet/trivet/runtime/cpu"  // the loaders of every kind of module
 	_ "github.com/trivet/trivet/runtime/cuda" // likewise
@@ -44,9 +46,15 @@ func Inspect(path string, options InspectOptions) (*Report, error) {
 	case Arrays:
 		err = in.arrays()
 	case Module:
-		err = in.file("trivet", "cpu")
+		if err = in.file("trivet"); errors.Is(err, container.ErrKind) {
+			err = in.file("cpu")
+		}
 	case CUDACode:
-		err = in.file("cubin", "ptx")
+		if extension(path) == "ptx" {
+			err = in.file("ptx")
+		} else {
+			err = in.file("cubin")
+		}
 	default:
 		err = in.binary(kind)
 	}
@@ -112,12 +120,8 @@ func (in inspector) arrays() error {
 	return nil
 }
 
-// file describes a module in the usual format, or in the other if its extension says so.
-func (in inspector) file(usual, other string) error {
-	if extension(in.path) == other {
-		usual = other
-	}
-	module, err := runtime.LoadFile(in.path, usual)
+func (in inspector) file(format string) error {
+	module, err := runtime.LoadFile(in.path, format)
 	if err != nil {
 		return err
 	}
@@ -125,7 +129,7 @@ func (in inspector) file(usual, other string) error {
 }
 
 func (in inspector) binary(kind Kind) error {
-	data, err := os.ReadFile(in.path)
+	data, err := hostmem.ReadFile(in.path)
 	if err != nil {
 		return err
 	}
@@ -143,14 +147,14 @@ func (in inspector) binary(kind Kind) error {
 			return in.named(err)
 		case elf.Machine(file.Header.Machine) == elf.EM_CUDA:
 			in.Kind = "cubin"
-			return in.file("cubin", "cubin")
+			return in.file("cubin")
 		case elf.Machine(file.Header.Machine) == elf.EM_AMDGPU:
 			in.Kind = "AMD code object"
 		case file.Section(".hip_fatbin") != nil:
 			in.Kind = "host binary with HIP kernels"
 		default:
 			in.Kind = "TVM library"
-			return in.file("so", "so")
+			return in.file("so")
 		}
 	}
 	// No module is made: a bundle with no code that Trivet could run is still worth describing.

@@ -38,7 +38,7 @@ type Dim struct {
 	// Name is empty if the extent is fixed. Otherwise it is the name of a size that the inputs decide, or a
 	// formula of such sizes.
 	Name string
-	// Size is the fixed extent or, if there is a Name, the one that the code was tuned for.
+	// Size is the fixed extent or, if there is a Name, a typical one.
 	Size int
 }
 
@@ -101,12 +101,28 @@ func (h *host) needs() []string {
 	return slices.Compact(names)
 }
 
-func signatureOf(code *program.Function) Signature {
+// typicalSizes returns the sizes that the code was tuned for, halved until the function accepts them if that helps:
+// the default length may be more than a small model has positions. It returns nil if they overflow.
+func typicalSizes(code *program.Function) []int64 {
+	var first []int64
 	symbols := make([]int64, len(code.Symbols))
-	for i, symbol := range code.Symbols {
-		symbols[i] = max(symbol.Typical, 1)
+	for halvings := range 16 {
+		for i, symbol := range code.Symbols {
+			symbols[i] = max(symbol.Typical>>halvings, 1)
+		}
+		sizes, err := code.Evaluate(symbols)
+		if err == nil && !slices.ContainsFunc(code.Guards, func(g program.Guard) bool { return sizes[g.Holds] == 0 }) {
+			return sizes
+		}
+		if halvings == 0 {
+			first = sizes
+		}
 	}
-	typical, _ := code.Evaluate(symbols) // if these overflow, no size is typical
+	return first
+}
+
+func signatureOf(code *program.Function) Signature {
+	typical := typicalSizes(code)
 	describe := func(params []program.Param) []Param {
 		described := make([]Param, len(params))
 		for i, param := range params {

@@ -1,0 +1,116 @@
+package main
+
+import (
+	"bytes"
+	"encoding/binary"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/trivet/trivet/internal/testenv"
+)
+
+// process returns the command as a process of its own, started after a line of shell.
+func process(t *testing.T, before string, args ...string) *exec.Cmd {
+	self, err := os.Executable()
+	assert.NoError(t, err)
+	command := exec.CommandContext(t.Context(), "sh", append([]string{"-c", before + "\n" + `exec "$0" "$@"`, self}, args...)...)
+	command.Env = append(os.Environ(), "TRIVET_TEST_AS_COMMAND=1")
+	return command
+}
+
+func TestEightProcessesShareOneCache(t *testing.T) {
+	spec, cache, out := fileWith(t, "spec.json", softmaxSpec), t.TempDir(), filepath.Join(t.TempDir(), "shared.trivet")
+	want := contentsOf(t, compiled(t, spec))
+	t.Setenv("XDG_CACHE_HOME", cache)
+	var processes sync.WaitGroup
+	for range 8 {
+		processes.Go(func() {
+			printed, err := process(t, "", "compile", spec, "-o", out, "-t", "cpu:native").CombinedOutput()
+			assert.NoError(t, err, "%s", printed)
+			got, err := os.ReadFile(out) // which the others are replacing
+			assert.NoError(t, err)
+			assert.True(t, bytes.Equal(want, got))
+		})
+	}
+	processes.Wait()
+	info, err := os.Stat(filepath.Join(cache, "trivet"))
+	require.NoError(t, err)
+	assert.EqualValues(t, 0o700, info.Mode().Perm())
+}
+
+func TestAnInterruptEndsACompileAndLeavesNothing(t *testing.T) {
+	cc := fileWith(t, "cc", "#!/bin/sh\n[ \"$1\" = --version ] && exec echo slow\necho $$ > \"$0.new\"; mv \"$0.new\" \"$0.pid\"; exec sleep 600\n")
+	require.NoError(t, os.Chmod(cc, 0o700))
+	spec, out, scratch := fileWith(t, "spec.json", softmaxSpec), fileWith(t, "old.trivet", "old"), t.TempDir()
+	command := process(t, "", "compile", spec, "-o", out, "-t", "cpu:portable")
+	var printed strings.Builder
+	command.Env, command.Stderr = append(command.Env, "CC="+cc, "TMPDIR="+scratch), &printed
+	require.NoError(t, command.Start())
+	require.Eventually(t, func() bool { _, err := os.Stat(cc + ".pid"); return err == nil }, time.Minute, 10*time.Millisecond)
+	require.NoError(t, command.Process.Signal(syscall.SIGINT))
+	require.EqualError(t, command.Wait(), "exit status 1")
+
+	assert.Contains(t, printed.String(), "trivet: interrupted\n")
+	assert.NoDirExists(t, "/proc/"+strings.TrimSpace(string(contentsOf(t, cc+".pid"))))
+	assert.Equal(t, "old", string(contentsOf(t, out)))
+	left, err := os.ReadDir(scratch)
+	require.NoError(t, err)
+	assert.Empty(t, left)
+}
+
+func TestWhatIsTooLargeIsRefusedUnderAGiB(t *testing.T) {
+	if testenv.Race {
+		t.Skip("the race detector needs more memory than that")
+	}
+	padded := func(name, head string, size int64) string { // with a hole, which takes no disk
+		path := fileWith(t, name, head)
+		require.NoError(t, os.Truncate(path, size))
+		return path
+	}
+	npy := func(shape string, size int64) string {
+		header := fmt.Sprintf("%-117s\n", "{'descr': '|u1', 'fortran_order': False, 'shape': ("+shape+"), }")
+		return padded("x.npy", "\x93NUMPY\x01\x00\x76\x00"+header, 128+size)
+	}
+	bundle := func(size, expanded uint64) string {
+		head := binary.LittleEndian.AppendUint64(binary.LittleEndian.AppendUint64([]byte("CCOB\x03\x00\x01\x00"), size), expanded)
+		return padded("x.hipfb", string(head), int64(size))
+	}
+	spec := func(lens string) string { return fileWith(t, "x.json", strings.Replace(softmaxSpec, "2, 3", lens, 1)) }
+	dense := []string{"run", testenv.Testdata(t, "v1", "model.trivet"), "-d", "cpu", "--function", "dense"}
+	const noRoom = "the process's limit"
+	for _, c := range []struct {
+		args []string
+		want string
+	}{
+		{[]string{"inspect", padded("x.onnx", "\x08\x08", 3<<30)}, "2 GiB"},
+		{[]string{"inspect", padded("x.onnx", "\x08\x08", 1020<<20)}, noRoom},
+		{[]string{"inspect", padded("x.hsaco", "\x7fELF", 2<<30)}, noRoom},
+		{[]string{"inspect", padded("x.ptx", "//", 2<<30)}, noRoom},
+		{[]string{"inspect", padded("x.json", "{", 2<<30)}, "limit"},
+		{[]string{"inspect", fileWith(t, "x.json", strings.Repeat("{a: ", 100_000))}, "32"},
+		{[]string{"inspect", spec(strings.Repeat("1, ", 100) + "1")}, "16"},
+		{[]string{"inspect", spec("4000000000, 4000000000")}, "elements"},
+		{[]string{"inspect", bundle(1<<10, 1<<40)}, "the limit is 512 times"},
+		{[]string{"inspect", bundle(4<<20, 1020<<20)}, noRoom},
+		{slices.Concat(dense, []string{"-i", npy("1000000000000,", 0)}), "cut short"},
+		{slices.Concat(dense, []string{"-i", npy("1070000000,", 1070_000_000)}), noRoom},
+		{slices.Concat(dense, []string{"--random", "--shape", "x=3000000x48"}), noRoom}, // the input fits, and the rest does not
+	} {
+		command := process(t, "ulimit -d 1048576", c.args...)
+		printed, err := command.CombinedOutput()
+		assert.EqualError(t, err, "exit status 1", "%q", c.args)
+		assert.Contains(t, string(printed[:min(len(printed), 1000)]), c.want, "%q", c.args)
+		t.Logf("%v of processor time: %.300s", command.ProcessState.UserTime()+command.ProcessState.SystemTime(), printed)
+	}
+}
