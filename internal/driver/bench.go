@@ -50,7 +50,7 @@ func milliseconds(d time.Duration) float64 { return float64(d) / float64(time.Mi
 // Print writes the timing for people.
 func (t *Timing) Print(w io.Writer) error {
 	if t.Profile != nil {
-		if err := t.Profile.print(w); err != nil {
+		if err := t.print(w); err != nil {
 			return err
 		}
 	}

@@ -47,7 +47,7 @@ func expand(data []byte, budget uint64) ([]byte, *Compression, error) {
 	}
 	info := &Compression{Version: header.version, UncompressedSize: int(header.expanded), Hash: header.hash}
 	var plain []byte
-	used := len(stream)
+	var used int
 	switch header.method {
 	case 0:
 		info.Method = "zlib"
