@@ -141,7 +141,7 @@ func (d *draw) images(channels, kernel int, layer func(*te.Tensor) *te.Tensor) *
 
 func drawWindow(d *draw) *te.Tensor {
 	d.floats()
-	channels, kernel := d.extent(24), pick(d, 2, 3, 3, 5)
+	channels, kernel := d.extent(24), pick(d, 2, 3, 3, 5, 7)
 	return d.images(channels, kernel, func(x *te.Tensor) *te.Tensor {
 		switch w := d.window(kernel); d.IntN(4) {
 		case 0:

@@ -92,6 +92,9 @@ func (p *product) cost(s schedule.Schedule) float64 {
 // maxTaskM bounds the partial sums of a deep product.
 const maxTaskM = 256
 
+// transposedRows is the rows whose sums wait to be transposed: few enough to stay in cache, and enough for long stores.
+const transposedRows = 192
+
 // blocked sizes the loops around a tile to the caches.
 func (p *product) blocked(s schedule.Schedule) schedule.Schedule {
 	size, depth, rowTiles := p.element.Size(), p.depth(), ceilDiv(p.typical(p.m), s.TileM)
@@ -102,6 +105,10 @@ func (p *product) blocked(s schedule.Schedule) schedule.Schedule {
 		outer := p.typical(p.K[0].Extent)
 		s.TileK = ceilDiv(outer, passes)
 		depth = depth / outer * s.TileK
+	}
+	if storesTransposed(p.Contraction) {
+		s.TaskM = min(ceilDiv(transposedRows, s.TileM), rowTiles)
+		return s
 	}
 	if depth*p.typical(p.n)*size <= wholeB && s.TileK == 0 && rowTiles > 32 {
 		s.TaskM = 1

@@ -8,7 +8,6 @@ import (
 	"github.com/trivet/trivet/compiler/internal/loop"
 	"github.com/trivet/trivet/compiler/internal/passes"
 	"github.com/trivet/trivet/compiler/internal/schedule"
-	"github.com/trivet/trivet/compiler/internal/serial"
 	"github.com/trivet/trivet/compiler/internal/target"
 	"github.com/trivet/trivet/internal/ir"
 )
@@ -37,7 +36,7 @@ func (l *Lowerer) Schedules(t *ir.Tensor) []schedule.Schedule {
 // Lower returns the kernels that write t.
 func (l *Lowerer) Lower(t *ir.Tensor, s schedule.Schedule) []*loop.Kernel {
 	if t.Kind != ir.Compute {
-		return ir.Map(serial.Stages(t), l.stage)
+		return ir.Map(l.stagesOf(t), l.stage)
 	}
 	if a := l.asAttention(t); a != nil {
 		return []*loop.Kernel{l.attention(a)}
@@ -53,14 +52,6 @@ func (l *Lowerer) Lower(t *ir.Tensor, s schedule.Schedule) []*loop.Kernel {
 		}
 	}
 	return []*loop.Kernel{l.elementwise(t)}
-}
-
-func (l *Lowerer) stage(s serial.Stage) *loop.Kernel {
-	const cyclesPerStep = 4
-	k := l.newKernel(s.Family)
-	k.Kernel().When = s.When
-	k.parallel([]*ir.Expr{s.Items}, cyclesPerStep*l.typical(s.Steps), func(index []*ir.Expr) { s.Body(k.Builder, index[0]) })
-	return k.Kernel()
 }
 
 // typical returns the usual value of a size, at least 1.

@@ -46,20 +46,35 @@ func (l *Lowerer) elementwise(t *ir.Tensor) *loop.Kernel {
 	}
 	n.unrollChoices()
 	l.alignConstants(n)
-	unrolled := l.unrollReductions(n)
+	l.padAhead(n)
+	unrolled := l.unrollReductions(n, slide)
 	n.mergeAxes()
 
 	k, lanes := l.newKernel(name), fitLanes(l.lanesFor(n.inner(), n.values()...), n.inner().Extent)
+	if n.readsWhereDataSays() {
+		lanes = 1
+	}
 	if operand, along := l.transposedOperand(n, lanes); operand != nil {
 		k.transpose(n, operand, along, lanes)
 		return k.Kernel()
 	}
 	jammed, width := slices.Index(n.axes, slide), 1
-	if jammed >= 0 && unrolled && len(n.stores) == 1 {
+	switch {
+	case jammed < 0 || len(n.stores) > 1:
+	case unrolled:
 		width = l.jamWidth(slide.Extent, l.cycles(n.values()...))
+	case name == "window" && n.loopedWindow() != nil:
+		width = l.jamWidth(slide.Extent, 1)
 	}
 	k.loops(n, lanes, jammed, width)
 	return k.Kernel()
+}
+
+// readsWhereDataSays reports whether each lane would load an index of its own. Scalar code does that faster.
+func (n *nest) readsWhereDataSays() bool {
+	return slices.ContainsFunc(ir.Find(ir.OpLoad, n.values()...), func(load *ir.Expr) bool {
+		return slices.ContainsFunc(ir.Find(ir.OpLoad, load.Args...), func(index *ir.Expr) bool { return index.Uses(n.inner()) })
+	})
 }
 
 // loops emits the nest. Along the jammed axis it computes width points at a time, which then share their loads.
@@ -73,8 +88,14 @@ func (k kernel) loops(n *nest, lanes, jammed, width int) {
 	emit := func(stores []store, vector *ir.Expr, points ...[]*ir.Expr) {
 		start := ir.Mul(vector, ir.Int(lanes))
 		k.vector(start, extent, lanes, func(lane *ir.Expr) {
-			for _, outer := range points {
-				at := across(lane, ir.Bind(n.axes, append(slices.Clip(outer), ir.Add(start, lane))))
+			places := ir.Map(points, func(outer []*ir.Expr) ir.Bindings {
+				return ir.Bind(n.axes, append(slices.Clip(outer), ir.Add(start, lane)))
+			})
+			if window := n.loopedWindow(); len(points) > 1 && window != nil {
+				k.reduceTogether(window, n.axes[jammed], lane, places)
+			}
+			for _, place := range places {
+				at := across(lane, place)
 				for _, s := range stores {
 					k.store(n.tensor, s, at)
 				}

@@ -98,6 +98,10 @@ func (p *product) pack() *ir.Tensor {
 // lower sweeps each block of TaskM tiles of rows across all the columns. The block's rows of A stay in the second
 // cache meanwhile, as does each strip of B while it meets those rows.
 func (p *product) lower(s schedule.Schedule) *loop.Kernel {
+	transposed := storesTransposed(p.Contraction)
+	for transposed && s.TaskM*s.TileM%p.lanes != 0 {
+		s.TaskM++
+	}
 	p.Schedule = s
 	k := p.newKernel("contraction")
 	rowTiles, perBlock := ir.CeilDiv(p.m, ir.Int(s.TileM)), ir.Int(s.TaskM)
@@ -107,14 +111,25 @@ func (p *product) lower(s schedule.Schedule) *loop.Kernel {
 		row := ir.MulAdd(index[batches], s.TaskM, turn)
 		k.If(ir.Lt(row, rowTiles), func() { p.tileAt(k, site{index[:batches], row, index[batches+1], turn, pass}) })
 	}
-	if s.TileK == 0 {
+	if s.TileK == 0 && !transposed {
 		k.parallel(append(shape, perBlock), cycles, func(index []*ir.Expr) { place(index, index[batches+2], depthPass{}) })
 		return k.Kernel()
 	}
 	partial := k.Shared(p.element, perBlock, ir.Int(s.TileM), ir.Int(s.TileN))
-	passes := ir.Max(ir.CeilDiv(p.K[0].Extent, ir.Int(s.TileK)), ir.Int(1))
+	passes := ir.Int(1)
+	if s.TileK > 0 {
+		passes = ir.Max(ir.CeilDiv(p.K[0].Extent, ir.Int(s.TileK)), passes)
+	}
 	k.parallel(shape, cycles*s.TaskM, func(index []*ir.Expr) {
-		k.Nest([]*ir.Expr{passes, perBlock}, func(step []*ir.Expr) { place(index, step[1], depthPass{step[0], passes, partial}) })
+		k.Nest([]*ir.Expr{passes, perBlock}, func(step []*ir.Expr) {
+			if transposed {
+				p.fetchDestination(k, index, step[1])
+			}
+			place(index, step[1], depthPass{step[0], passes, partial, transposed})
+		})
+		if transposed {
+			p.storeTransposed(k, partial, index)
+		}
 	})
 	return k.Kernel()
 }
@@ -131,6 +146,7 @@ type site struct {
 type depthPass struct {
 	number, count *ir.Expr
 	partial       *ir.Tensor
+	stay          bool // the finished sums wait there too
 }
 
 // tileAt emits the tile at a site: a whole one, or a smaller one at the edges.

@@ -41,7 +41,7 @@ func (t tile) emit() {
 		}
 		t.multiply(sums)
 		t.k.If(ir.Lt(ir.Int(0), t.number), eachPartial(func(sum, load *ir.Expr) { t.k.Set(sum, ir.Add(sum, load)) }))
-		t.k.IfElse(ir.Lt(ir.Add(t.number, ir.Int(1)), t.count),
+		t.k.IfElse(ir.Or(ir.Bool(t.stay), ir.Lt(ir.Add(t.number, ir.Int(1)), t.count)),
 			eachPartial(func(sum, load *ir.Expr) { t.k.Store(t.partial, ir.Flatten(load.Args, t.partial.Shape), sum) }),
 			func() { t.finish(sums) })
 	})
@@ -115,7 +115,7 @@ func (t tile) multiply(sums [][]*ir.Expr) {
 func (t tile) alongK(axis int, body func(i *ir.Expr)) {
 	extent := t.K[axis].Extent
 	from, to, unroll := ir.Int(0), extent, 0
-	if axis == 0 && t.partial != nil {
+	if axis == 0 && t.partial != nil && t.TileK > 0 {
 		from = ir.Mul(t.number, ir.Int(t.TileK))
 		to = ir.Min(ir.Add(from, ir.Int(t.TileK)), extent)
 	}
@@ -176,7 +176,7 @@ func (t tile) upcoming() (distances []*ir.Expr) {
 	length := ir.Mul(family.Size(t.K), ir.Int(panel))
 	panels := ceilDiv(t.vectors*t.lanes, panel)
 	next := ir.Mul(length, ir.Int(panels))
-	if t.partial != nil {
+	if t.partial != nil && t.TileK > 0 {
 		pass := ir.Mul(family.Size(t.K[1:]), ir.Int(t.TileK*panel))
 		next = ir.Select(ir.Lt(ir.Add(t.number, ir.Int(1)), t.count), pass, ir.Sub(next, ir.Mul(pass, t.number)))
 	}

@@ -43,28 +43,34 @@ func (k kernel) transpose(n *nest, operand, along *ir.Expr, lanes int) {
 	shape := append(ir.Extents(outer), ir.CeilDiv(sides[0].Extent, side), ir.CeilDiv(sides[1].Extent, side))
 	k.parallel(shape, lanes*(6+k.cycles(n.values()...)), func(index []*ir.Expr) {
 		corner := ir.Bind(sides, ir.Map(index[len(outer):], func(block *ir.Expr) *ir.Expr { return ir.Mul(block, side) }))
-		at := func(i, j *ir.Expr) ir.Bindings {
-			return ir.Bind(outer, index).And([]*ir.Expr{along, inner}, []*ir.Expr{i, j})
+		k.transposeBlock(n, operand, along, lanes, corner.And(outer, index))
+	})
+}
+
+// transposeBlock emits the square that starts where corner binds the nest's axes.
+func (k kernel) transposeBlock(n *nest, operand, along *ir.Expr, lanes int, corner ir.Bindings) {
+	inner, side := n.inner(), ir.Int(lanes)
+	at := func(i, j *ir.Expr) ir.Bindings {
+		return corner.And([]*ir.Expr{along, inner}, []*ir.Expr{i, j})
+	}
+	block := k.Private(operand.Type, lanes, lanes)
+	k.vector(corner[along], along.Extent, lanes, func(lane *ir.Expr) {
+		vectors := make([]*loop.Value, lanes)
+		for j := range vectors {
+			column := ir.Min(ir.Add(corner[inner], ir.Int(j)), ir.Sub(inner.Extent, ir.Int(1)))
+			vectors[j] = k.EvalAs(ir.Substitute(operand, at(ir.Add(corner[along], lane), column)), operand.Type, lanes)
 		}
-		block := k.Private(operand.Type, lanes, lanes)
-		k.vector(corner[along], along.Extent, lanes, func(lane *ir.Expr) {
-			vectors := make([]*loop.Value, lanes)
-			for j := range vectors {
-				column := ir.Min(ir.Add(corner[inner], ir.Int(j)), ir.Sub(inner.Extent, ir.Int(1)))
-				vectors[j] = k.EvalAs(ir.Substitute(operand, at(ir.Add(corner[along], lane), column)), operand.Type, lanes)
+		k.Vector(lanes, nil, func(lane *ir.Expr) {
+			for i, row := range k.transposeVectors(vectors) {
+				k.Write(block, ir.Add(ir.Int(i*lanes), lane), row)
 			}
-			k.Vector(lanes, nil, func(lane *ir.Expr) {
-				for i, row := range k.transposeVectors(vectors) {
-					k.Write(block, ir.Add(ir.Int(i*lanes), lane), row)
-				}
-			})
 		})
-		k.vector(corner[inner], inner.Extent, lanes, func(lane *ir.Expr) {
-			k.Range(ir.Int(0), ir.Min(ir.Sub(along.Extent, corner[along]), side), side, 0, func(i *ir.Expr) {
-				bindings := at(ir.Add(corner[along], i), ir.Add(corner[inner], lane))
-				bindings[operand] = ir.Load(block, i, lane)
-				k.store(n.tensor, n.stores[0], bindings.Rewriter())
-			})
+	})
+	k.vector(corner[inner], inner.Extent, lanes, func(lane *ir.Expr) {
+		k.Range(ir.Int(0), ir.Min(ir.Sub(along.Extent, corner[along]), side), side, 0, func(i *ir.Expr) {
+			bindings := at(ir.Add(corner[along], i), ir.Add(corner[inner], lane))
+			bindings[operand] = ir.Load(block, i, lane)
+			k.store(n.tensor, n.stores[0], bindings.Rewriter())
 		})
 	})
 }

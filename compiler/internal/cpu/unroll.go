@@ -11,7 +11,7 @@ import (
 const (
 	maxChoices  = 8   // values of one axis
 	maxStores   = 36  // in one nest
-	maxTaps     = 49  // of one reduction
+	maxTaps     = 27  // of one reduction
 	maxUnrolled = 500 // cycles of a body
 )
 
@@ -47,7 +47,7 @@ func (n *nest) unrollChoices() {
 }
 
 // unrollReductions writes out the short ones, and reports whether there were any.
-func (l *Lowerer) unrollReductions(n *nest) (unrolled bool) {
+func (l *Lowerer) unrollReductions(n *nest, slide *ir.Expr) (unrolled bool) {
 	if l.cycles(n.values()...) > maxUnrolled {
 		return false
 	}
@@ -62,6 +62,10 @@ func (l *Lowerer) unrollReductions(n *nest) (unrolled bool) {
 			return nil
 		}
 		unrolled = true
+		// Neighbouring windows of a pool have whole lines in common, if those are folded first.
+		if tap, others := tapAlong(e, slide); tap != nil && len(others) > 0 && len(ir.Find(ir.OpLoad, e)) == 1 {
+			e = ir.Reduce(e.Reducer(), ir.Reduce(e.Reducer(), e.Args[0], others...), tap)
+		}
 		return rewrite(ir.Unroll(e))
 	}))
 	return unrolled
@@ -71,14 +75,25 @@ func (l *Lowerer) unrollReductions(n *nest) (unrolled bool) {
 func (n *nest) slidingAxis() *ir.Expr {
 	for _, v := range slices.Backward(n.axes[:len(n.axes)-1]) {
 		for _, reduce := range ir.Find(ir.OpReduce, n.values()...) {
-			for _, load := range ir.Find(ir.OpLoad, reduce) {
-				if slices.ContainsFunc(load.Args, func(index *ir.Expr) bool { return index.Uses(v) && index.Uses(reduce.Args[1:]...) }) {
-					return v
-				}
+			if tap, _ := tapAlong(reduce, v); tap != nil {
+				return v
 			}
 		}
 	}
 	return nil
+}
+
+// tapAlong returns the axis of a reduction that moves some index together with v, or nil, and its other axes.
+func tapAlong(reduce, v *ir.Expr) (tap *ir.Expr, others []*ir.Expr) {
+	taps := reduce.Args[1:]
+	for _, load := range ir.Find(ir.OpLoad, reduce) {
+		for _, index := range load.Args {
+			if at := slices.IndexFunc(taps, func(tap *ir.Expr) bool { return v != nil && index.Uses(v) && index.Uses(tap) }); at >= 0 {
+				return taps[at], slices.Concat(taps[:at], taps[at+1:])
+			}
+		}
+	}
+	return nil, taps
 }
 
 // jamWidth returns how many neighbouring windows to compute together, preferring a number that divides the extent.

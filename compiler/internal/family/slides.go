@@ -6,31 +6,43 @@ import (
 	"github.com/trivet/trivet/internal/ir"
 )
 
-// Slide is a pair of a contraction's axes that A depends on only through Position*Stride + Tap.
+// Slide is a pair of a contraction's axes that A depends on only through Position*Stride + Tap*Dilation.
 type Slide struct {
-	Position, Tap *ir.Expr // one of M, and one of K
-	Stride        int
+	Position, Tap    *ir.Expr // one of M, and one of K
+	Stride, Dilation int      // one of them is 1
 }
 
-// Span returns how many values Position*Stride + Tap takes.
-func (s Slide) Span() *ir.Expr {
-	return ir.MulAdd(ir.Sub(s.Position.Extent, ir.Int(1)), s.Stride, s.Tap.Extent)
+func (s Slide) at(position, tap *ir.Expr) *ir.Expr {
+	return ir.MulAdd(position, s.Stride, ir.Mul(tap, ir.Int(s.Dilation)))
 }
+
+// Span returns how many elements lie under the windows.
+func (s Slide) Span() *ir.Expr {
+	one := ir.Int(1)
+	return ir.Add(s.at(ir.Sub(s.Position.Extent, one), ir.Sub(s.Tap.Extent, one)), one)
+}
+
+// slide returns how a position and a tap move an index, if together they leave no gaps.
+func slide(index, position, tap *ir.Expr) (s Slide, ok bool) {
+	stride, fixedStride := Stride(index, position).Int()
+	dilation, fixedDilation := Stride(index, tap).Int()
+	dense := dilation == 1 && stride <= tap.Extent.Min || stride == 1 && dilation <= min(position.Extent.Max, widestDilation)
+	return Slide{position, tap, int(stride), int(dilation)}, fixedStride && fixedDilation && stride > 0 && dilation > 0 && dense
+}
+
+const widestDilation = 64
 
 // Slides returns the windows that slide over A and leave no gaps, outermost first.
 func (c *Contraction) Slides() (slides []Slide) {
 	value := c.A.Value()
 	for _, position := range c.M {
 		for _, index := range c.A.Load.Args {
-			at := slices.IndexFunc(c.K, func(tap *ir.Expr) bool { return Stride(index, tap).Is(1) })
-			stride, constant := Stride(index, position).Int()
-			if at < 0 || !constant || stride < 1 || stride > c.K[at].Extent.Min {
-				continue
-			}
-			tap := c.K[at]
-			taken := slices.ContainsFunc(slides, func(s Slide) bool { return s.Tap == tap || s.Position == position })
-			if !taken && value == ir.Substitute(value, ir.Bindings{position: ir.Add(position, ir.Int(1)), tap: ir.Sub(tap, ir.Int(stride))}) {
-				slides = append(slides, Slide{position, tap, int(stride)})
+			for _, tap := range c.K {
+				s, ok := slide(index, position, tap)
+				taken := slices.ContainsFunc(slides, func(s Slide) bool { return s.Tap == tap || s.Position == position })
+				if ok && !taken && value == ir.Substitute(value, ir.Bindings{position: ir.Add(position, ir.Int(s.Dilation)), tap: ir.Sub(tap, ir.Int(s.Stride))}) {
+					slides = append(slides, s)
+				}
 			}
 		}
 	}
@@ -56,8 +68,11 @@ func (c *Contraction) Gathered(channelsLast bool) *Contraction {
 	origin := ir.Bindings{}
 	for _, s := range c.Slides() {
 		at := slices.Index(axes, s.Position)
-		shape[at], index[at], sources[at] = s.Span(), ir.MulAdd(s.Position, s.Stride, s.Tap), s.Tap
-		origin[s.Position] = ir.Int(0)
+		stepping, resting := s.Tap, s.Position
+		if s.Dilation > 1 {
+			stepping, resting = resting, stepping
+		}
+		shape[at], index[at], sources[at], origin[resting] = s.Span(), s.at(s.Position, s.Tap), stepping, ir.Int(0)
 	}
 	copied := ir.NewCompute(c.A.Load.Tensor.Name, shape, func(i []*ir.Expr) *ir.Expr {
 		return ir.Cast(ir.Arithmetic(c.Sum.Type), ir.Substitute(c.A.Value(), origin.And(sources, i)))

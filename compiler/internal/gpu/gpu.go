@@ -175,7 +175,9 @@ func (stages) schedules() []schedule.Schedule { return []schedule.Schedule{{Thre
 
 func (s stages) lower(choice schedule.Schedule) []*loop.Kernel {
 	return ir.Map(serial.Stages(s.tensor), func(stage serial.Stage) *loop.Kernel {
-		k := s.overItems(stage.Family, stage.Items, choice.Threads, func(t *thread, item *ir.Expr) { stage.Body(t.Builder, item) })
+		k := s.overItems(stage.Family, ir.Product(stage.Shape), choice.Threads, func(t *thread, item *ir.Expr) {
+			stage.Body(t.Builder, ir.Unflatten(item, stage.Shape))
+		})
 		k.When = stage.When
 		return k
 	})

@@ -49,6 +49,16 @@ func Fuse(fn *ir.Func) *ir.Func {
 	}
 	fused := *fn
 	fused.Outputs = ir.Map(fn.Outputs, lookup)
+	readers := Readers(&fused)
+	for i, out := range fused.Outputs {
+		// A scan, sort or scatter cannot be inlined, but it can write the output that merely copies it.
+		if source := out.Aliased(); source != nil && slices.Contains([]ir.Kind{ir.Scan, ir.Sort, ir.Scatter}, source.Kind) &&
+			len(readers[source]) == 1 && len(readers[out]) == 1 && !source.IsConstant() {
+			named := *source
+			named.Name, named.Fused = out.Name, append(slices.Clip(source.Fused), source.Name)
+			fused.Outputs[i] = ir.Seal(named)
+		}
+	}
 	return &fused
 }
 

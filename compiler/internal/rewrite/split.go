@@ -21,9 +21,9 @@ func SplitRows(fn *ir.Func) *ir.Func {
 			slices.ContainsFunc(rows.Passes, func(p family.Pass) bool { return p.Reducer.CarriesIndex() }) {
 			return t
 		}
-		// A symbolic length is not to be trusted when nothing else can be shared out.
-		count, length := family.Size(rows.Outer), rows.Along.Extent
-		if (fn.Estimate(count) >= fewRows || fn.Estimate(length) < 4*chunk) && (!count.Is(1) || length.Max < 4*chunk) {
+		// Split passes no longer share their work. A symbolic length is not to be trusted when there is only one row.
+		count, length, long := family.Size(rows.Outer), rows.Along.Extent, int64(4*chunk*len(rows.Passes)*len(rows.Passes))
+		if (fn.Estimate(count) >= fewRows || fn.Estimate(length) < long) && (!count.Is(1) || length.Max < long) {
 			return t
 		}
 		results := ir.Bindings{}

@@ -17,21 +17,23 @@ import (
 func Winograd(fn *ir.Func) *ir.Func {
 	return fn.Transformed(func(_, t *ir.Tensor) *ir.Tensor {
 		c := family.AsContraction(t)
-		if c == nil || t.IsConstant() || !isPlain3x3(c) {
+		if c == nil || t.IsConstant() || !SuitsWinograd(fn, c) {
 			return t
 		}
-		if f := cheapestFilter(fn, c); f != nil {
-			return f.convolve(c)
-		}
-		return t
+		return cheapestFilter(fn, c).convolve(c)
 	})
+}
+
+// SuitsWinograd reports whether Winograd would rewrite c.
+func SuitsWinograd(fn *ir.Func, c *family.Contraction) bool {
+	return isPlain3x3(c) && cheapestFilter(fn, c) != nil
 }
 
 func isPlain3x3(c *family.Contraction) bool {
 	slides := c.Slides()
 	return len(slides) == 2 && len(c.K) == 3 && len(c.Batch) == 0 && len(c.N) == 1 && slices.Equal(c.Index, c.Tensor.Axes) &&
 		c.B.IsConstant() && c.Sum.Type == ndarray.Float32 &&
-		!slices.ContainsFunc(slides, func(s family.Slide) bool { return s.Stride != 1 || !s.Tap.Extent.Is(3) })
+		!slices.ContainsFunc(slides, func(s family.Slide) bool { return s.Stride != 1 || s.Dilation != 1 || !s.Tap.Extent.Is(3) })
 }
 
 // filter is F(m, 3), which gives m results from m+2 inputs with m+2 products.
