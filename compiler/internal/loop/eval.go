@@ -107,7 +107,11 @@ func (b *Builder) arithmetic(e *ir.Expr) *Value {
 	}
 	t := ir.Arithmetic(e.Args[0].Type)
 	if t.IsFloat() {
-		if expanded := b.options.Math(e.Op, ir.Map(e.Args, func(a *ir.Expr) *ir.Expr { return ir.Cast(t, a) })...); expanded != nil {
+		operands := ir.Map(e.Args, func(a *ir.Expr) *ir.Expr { return ir.Cast(t, a) })
+		if e.Op.IsTranscendental() { // or each select in the expansion would load them again, under its own mask
+			operands = ir.Map(operands, b.Let)
+		}
+		if expanded := b.options.Math(e.Op, operands...); expanded != nil {
 			return b.Eval(expanded)
 		}
 	}

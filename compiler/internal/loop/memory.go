@@ -101,6 +101,7 @@ func (b *Builder) readStrided(t *ir.Tensor, offset, cond *ir.Expr) *Value {
 	step, start, linear := ir.Linear(offset, lane)
 	cond = ir.And(cond, b.Active())
 	if !linear || step.Op != ir.OpConst || step.Min < 2 || step.Min > MaxShuffledStride || b.varies(start) || cond.HasLoad() ||
+		b.vector.sparse && (start.HasLoad() || start.HasCheck()) ||
 		slices.ContainsFunc(cond.Free(), func(v *ir.Expr) bool { return v != lane && b.varies(v) }) {
 		return nil
 	}
@@ -160,12 +161,13 @@ func (b *Builder) access(op Op, t *ir.Tensor, offset, cond *ir.Expr) *Stmt {
 	switch inside := (ir.Facts{}).InRange; {
 	case b.varies(offset):
 		s.Dst.Lanes, cond = b.Lanes(), ir.And(cond, b.Active())
-		if stride, start, ok := ir.Linear(offset, b.vector.lane); ok && stride.Is(1) && !b.varies(start) {
+		if stride, start, ok := ir.Linear(offset, b.vector.lane); ok && stride.Is(1) && !b.varies(start) && b.Eval(start).Lanes == 1 {
 			s.Args, s.N = []*Value{b.Eval(start)}, int(ir.Divisor(start))
 		} else {
 			s.Args = []*Value{b.offsets(offset)}
 		}
-	case b.varies(cond) || b.vector.sparse && !inside(offset, t.Len()):
+	// Under a sparse mask, an offset that is loaded or checked is a vector even if every lane agrees on it.
+	case b.varies(cond) || b.vector.sparse && (!inside(offset, t.Len()) || b.Eval(offset).Lanes > 1):
 		s.Dst.Lanes, cond = b.Lanes(), ir.And(cond, b.Active())
 		start := b.Eval(offset)
 		s.Args = []*Value{b.fit(start, start.Type, b.Lanes())}
