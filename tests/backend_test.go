@@ -1,0 +1,214 @@
+package tests
+
+import (
+	"bytes"
+	"encoding/gob"
+	"encoding/json"
+	"flag"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	goruntime "runtime"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/trivet/trivet/compiler"
+	"github.com/trivet/trivet/internal/amdgpu/isatest"
+	"github.com/trivet/trivet/internal/testenv"
+	"github.com/trivet/trivet/ndarray"
+	"github.com/trivet/trivet/runtime"
+	"github.com/trivet/trivet/runtime/cpu"
+	_ "github.com/trivet/trivet/runtime/rocm/emulator"
+	"github.com/trivet/trivet/te"
+	"github.com/trivet/trivet/tests/internal/trial"
+)
+
+var onlyFunctions = flag.String("func", "", "compile and call only the functions whose names match this regular expression")
+
+// backend is a target, and where its code runs.
+type backend struct {
+	name, target string
+	device       string // or qemu, or "" if the code is only compiled
+}
+
+const qemu = "qemu"
+
+var backends = []backend{
+	{"avx512", "cpu:avx512", "cpu"},
+	{"avx2", "cpu:avx2", "cpu"},
+	{"portable", "cpu:portable", "cpu"},
+	{"neon", "cpu:neon", map[bool]string{true: "cpu", false: qemu}[goruntime.GOARCH == "arm64"]},
+	{"gfx942", "rocm:gfx942", "rocm-emu:0"},
+	{"gfx90a", "rocm:gfx90a", "rocm-emu:1"},
+	{"sm_90", "cuda:sm_90", ""},
+	{"rocm", "rocm", "rocm:0"},
+	{"cuda", "cuda", "cuda:0"},
+}
+
+func (b backend) vendor() string {
+	vendor, _, _ := strings.Cut(b.target, ":")
+	return vendor
+}
+
+// format is that of a device module's file.
+func (b backend) format() string {
+	return map[string]string{"cpu": "cpu", "rocm": "hsaco", "cuda": "cubin"}[b.vendor()]
+}
+
+func (b backend) isEmulatedGPU() bool { return strings.HasPrefix(b.device, "rocm-emu") }
+
+func (b backend) isRealGPU() bool { return b.device == "rocm:0" || b.device == "cuda:0" }
+
+// forEachBackend runs test, in parallel, for each backend that this machine has.
+func forEachBackend(t *testing.T, test func(*testing.T, backend)) {
+	t.Parallel()
+	for _, b := range backends {
+		t.Run(b.name, func(t *testing.T) {
+			t.Parallel()
+			b.require(t)
+			test(t, b)
+		})
+	}
+}
+
+func (b backend) require(t *testing.T) {
+	switch {
+	case goruntime.GOOS != "linux":
+		t.Skip("compiled code runs only on Linux")
+	case b.isRealGPU():
+		device, err := ndarray.ParseDevice(b.device)
+		require.NoError(t, err)
+		probe, err := ndarray.NewOn(device, ndarray.Uint8)
+		testenv.GPU(t, err)
+		require.NoError(t, probe.Close())
+	case b.device == "cpu" && !slices.Contains(cpu.Targets(), b.target):
+		t.Skipf("this processor runs only %v", cpu.Targets())
+	case b.device == qemu:
+		testenv.Program(t, "qemu-aarch64")
+		testenv.Program(t, "clang-19", "clang")
+	case b.isEmulatedGPU():
+		testenv.Program(t, "clang-19", "clang")
+	case b.device == "":
+		testenv.NVRTC(t)
+	}
+}
+
+// subject is a function and the calls that try it.
+type subject struct {
+	fn    *te.Func
+	calls []trial.Call
+}
+
+// check compiles the subjects into one module, saves it, and makes their calls from the file.
+func (b backend) check(t *testing.T, options compiler.Options, subjects ...subject) {
+	wanted := regexp.MustCompile(*onlyFunctions)
+	var fns []*te.Func
+	var calls []trial.Call
+	for _, s := range subjects {
+		require.NoError(t, s.fn.Err())
+		if wanted.MatchString(s.fn.Name()) {
+			fns = append(fns, s.fn)
+			for _, call := range s.calls {
+				call.Function = s.fn.Name()
+				calls = append(calls, call)
+			}
+		}
+	}
+	if len(fns) == 0 {
+		t.Skip("-func matches nothing here")
+	}
+	path := b.compile(t, options, fns...)
+	for i, verdict := range b.run(t, path, calls) {
+		if verdict != "" {
+			t.Errorf("%s: %s", calls[i].Function, verdict)
+		}
+	}
+}
+
+// compile returns the path of the functions' module.
+func (b backend) compile(t *testing.T, options compiler.Options, fns ...*te.Func) string {
+	path := filepath.Join(t.TempDir(), "suite.trivet")
+	require.NoError(t, b.reassemble(t, b.build(t, options, fns...)).SaveToFile(path, ""))
+	return path
+}
+
+// build returns the host module and the device modules, still apart.
+func (b backend) build(t *testing.T, options compiler.Options, fns ...*te.Func) compiler.Part {
+	options.Targets = []string{b.target}
+	parts, err := compiler.BuildParts(t.Context(), options, fns...)
+	require.NoError(t, err)
+	t.Cleanup(func() {
+		for _, part := range parts {
+			for _, module := range append(part.Devices, part.Host) {
+				require.NoError(t, module.Close())
+			}
+		}
+	})
+	return parts[0] // a machine with several kinds of GPU gives one for each, in the order of its devices
+}
+
+// reassemble saves each device module to a file of its own, such as an hsaco, and imports what loads from that into
+// the host module. It compares the emulator's reading of each AMD instruction with LLVM's.
+func (b backend) reassemble(t *testing.T, part compiler.Part) *runtime.Module {
+	for _, device := range part.Devices {
+		path := filepath.Join(t.TempDir(), "kernels."+b.format())
+		require.NoError(t, device.SaveToFile(path, ""))
+		require.NoError(t, part.Host.Import(load(t, path)))
+	}
+	if b.isEmulatedGPU() {
+		isatest.CheckModule(t, part.Host)
+	}
+	return part.Host
+}
+
+func load(t *testing.T, path string) *runtime.Module {
+	module, err := runtime.LoadFile(path, "")
+	require.NoError(t, err)
+	t.Cleanup(func() { require.NoError(t, module.Close()) })
+	return module
+}
+
+// run returns what went wrong with each call, or "".
+func (b backend) run(t *testing.T, path string, calls []trial.Call) []string {
+	if b.device == qemu {
+		return runUnderQEMU(t, path, calls)
+	}
+	module, verdicts := load(t, path), make([]string, len(calls))
+	if b.device == "" {
+		return verdicts
+	}
+	for i, call := range calls {
+		placements := trial.Placements
+		if b.isEmulatedGPU() { // too slow for all, so they take turns
+			placements = placements[i%len(placements):][:1]
+		}
+		if *onlyFunctions != "" {
+			t.Log(call.Function, call.Inputs) // a fault in native code ends the process
+		}
+		if err := call.Run(t.Context(), module, b.device, placements); err != nil {
+			verdicts[i] = err.Error()
+		}
+	}
+	return verdicts
+}
+
+func runUnderQEMU(t *testing.T, path string, calls []trial.Call) (verdicts []string) {
+	var input, problems bytes.Buffer
+	require.NoError(t, gob.NewEncoder(&input).Encode(calls))
+	runner := exec.CommandContext(t.Context(), testenv.Program(t, "go"), "run", "-exec", "qemu-aarch64", "./internal/runner", path)
+	runner.Env = append(os.Environ(), "GOARCH=arm64", "CGO_ENABLED=0", "QEMU_LD_PREFIX=/usr/aarch64-linux-gnu")
+	runner.Stdin, runner.Stderr = &input, &problems
+	output, err := runner.Output()
+	for line := range bytes.Lines(output) {
+		verdicts = append(verdicts, "")
+		require.NoError(t, json.Unmarshal(line, &verdicts[len(verdicts)-1]))
+	}
+	if len(verdicts) < len(calls) {
+		t.Fatalf("the runner ended in %s: %v\n%s", calls[len(verdicts)].Function, err, &problems)
+	}
+	return verdicts
+}

@@ -1,0 +1,75 @@
+package tests
+
+import (
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/trivet/trivet/compiler"
+	"github.com/trivet/trivet/internal/testenv"
+	"github.com/trivet/trivet/onnx"
+	"github.com/trivet/trivet/serialize"
+	"github.com/trivet/trivet/te"
+	"github.com/trivet/trivet/tests/internal/trial"
+)
+
+var models = []string{"bert_tiny", "mobilenet_tiny", "resnet_tiny", "vit_tiny", "yolo_tiny"}
+
+func glob(t *testing.T, elem ...string) []string {
+	paths, err := filepath.Glob(filepath.Join(elem...))
+	require.NoError(t, err)
+	require.NotEmpty(t, paths, elem)
+	return paths
+}
+
+func arraysIn(t *testing.T, folder string) trial.Arrays {
+	arrays := trial.Arrays{}
+	for _, path := range glob(t, folder, "*.npy") {
+		array, err := serialize.LoadArray(path)
+		require.NoError(t, err)
+		arrays[strings.TrimSuffix(filepath.Base(path), ".npy")] = array
+	}
+	return arrays
+}
+
+// model returns a network with ONNX Runtime's outputs at each of its sizes.
+func model(t *testing.T, name string, tolerance testenv.Tolerance) subject {
+	folder := testenv.Testdata(t, "onnx", name)
+	imported, err := onnx.ReadFile(filepath.Join(folder, "model.onnx"))
+	require.NoError(t, err)
+	s := subject{fn: te.NewFunc(name, imported.Inputs(), imported.Outputs()...)}
+	for _, inputs := range glob(t, folder, "inputs*") {
+		outputs := filepath.Join(folder, strings.Replace(filepath.Base(inputs), "inputs", "outputs", 1))
+		s.calls = append(s.calls, trial.Call{Inputs: arraysIn(t, inputs), Want: arraysIn(t, outputs), Tolerance: tolerance})
+	}
+	return s
+}
+
+func TestModels(t *testing.T) {
+	forEachBackend(t, func(t *testing.T, b backend) {
+		var subjects []subject
+		for _, name := range models {
+			subjects = append(subjects, model(t, name, testenv.Model))
+		}
+		b.check(t, compiler.Options{}, subjects...)
+	})
+}
+
+func TestModelsInHalfPrecision(t *testing.T) {
+	forEachBackend(t, func(t *testing.T, b backend) {
+		if b.vendor() == "cpu" {
+			t.Skip("CPU code is always float32")
+		}
+		names := models
+		if !b.isRealGPU() { // the others add no family of kernels, and take long to compile
+			names = []string{"bert_tiny", "resnet_tiny"}
+		}
+		var subjects []subject
+		for _, name := range names {
+			subjects = append(subjects, model(t, name, testenv.BFloat16))
+		}
+		b.check(t, compiler.Options{Precision: "f16"}, subjects...)
+	})
+}

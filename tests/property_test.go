@@ -1,0 +1,52 @@
+package tests
+
+import (
+	"flag"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/trivet/trivet/compiler"
+	"github.com/trivet/trivet/internal/testenv"
+	"github.com/trivet/trivet/internal/tetest"
+	"github.com/trivet/trivet/te"
+	"github.com/trivet/trivet/tests/internal/trial"
+)
+
+var (
+	draws     = flag.Int("draws", 4, "how many functions of each family each backend gets")
+	firstSeed = flag.Int("seed", -1, "the first seed for every backend; by default each has its own")
+)
+
+// interpreted returns the subject whose calls must give what the interpreter does.
+func interpreted(t *testing.T, fn *te.Func, tolerance testenv.Tolerance, inputs ...tetest.Arrays) subject {
+	s := subject{fn: fn}
+	for _, arrays := range inputs {
+		want, err := fn.Eval(t.Context(), arrays)
+		require.NoError(t, err, fn)
+		s.calls = append(s.calls, trial.Call{Inputs: arrays, Want: want, Tolerance: tolerance})
+	}
+	return s
+}
+
+// draw gives each backend other functions: they share most of the compiler, so together they cover more of it.
+func (b backend) draw(t *testing.T, families []string, count int, atLeast testenv.Tolerance) (subjects []subject) {
+	first := *firstSeed
+	if first < 0 {
+		first = 1000 * slices.Index(backends, b)
+	}
+	for _, family := range families {
+		for seed := first; seed < first+count; seed++ {
+			drawn := tetest.Draw(family, seed)
+			subjects = append(subjects, interpreted(t, drawn.Func, max(drawn.Tolerance, atLeast), drawn.Inputs...))
+		}
+	}
+	return subjects
+}
+
+func TestDrawnFunctions(t *testing.T) {
+	forEachBackend(t, func(t *testing.T, b backend) {
+		b.check(t, compiler.Options{}, b.draw(t, tetest.Families(), *draws, 0)...)
+	})
+}
