@@ -173,8 +173,8 @@ func (d cDialect) apply(p *printer, s *loop.Stmt, args []string) bool {
 		p.let(s.Dst, "__builtin_convertvector(-%s, %s)", args[0], result)
 	case op == ir.OpCast && t == ir.Arithmetic(t) && s.Dst.Type == ir.Arithmetic(s.Dst.Type) && (t.IsInt() || s.Dst.Type.IsFloat()):
 		p.let(s.Dst, "__builtin_convertvector(%s, %s)", args[0], result)
-	case op.IsComparison():
-		p.let(s.Dst, "__builtin_convertvector(%s %s %s, %s)", args[0], operators[op], args[1], result)
+	case op.IsComparison(): // clang compares bytes into plain chars, which are unsigned on Arm
+		p.let(s.Dst, "__builtin_convertvector((%s)(%s %s %s), %s)", bits, args[0], operators[op], args[1], result)
 	case op == ir.OpShl || op == ir.OpShr:
 		p.let(s.Dst, "%s %s (%s & %d)", args[0], operators[op], args[1], 8*t.Size()-1)
 	case op == ir.OpNeg:
