@@ -110,9 +110,14 @@ func (f *filter) convolve(c *family.Contraction) *ir.Tensor {
 	images := slices.DeleteFunc(slices.Clone(c.M), func(v *ir.Expr) bool { return v == down.Position || v == across.Position })
 	grid := slices.Concat([]*ir.Expr{points, points}, ir.Extents(images),
 		[]*ir.Expr{ir.CeilDiv(down.Position.Extent, m), ir.CeilDiv(across.Position.Extent, m)})
-	name, last := c.Tensor.Name, len(grid)
+	last := len(grid)
+	stage := func(depth *ir.Expr, body func(index []*ir.Expr) *ir.Expr) *ir.Tensor {
+		t := *ir.NewCompute(c.Tensor.Name, append(slices.Clip(grid), depth), body)
+		t.Fused = c.Tensor.Fused // for profiles: the tensor is named after its epilogue
+		return ir.Seal(t)
+	}
 
-	inputs := ir.NewCompute(name, append(slices.Clip(grid), channel.Extent), func(index []*ir.Expr) *ir.Expr {
+	inputs := stage(channel.Extent, func(index []*ir.Expr) *ir.Expr {
 		at := ir.Bindings{channel: index[last], down.Position: ir.Int(0), across.Position: ir.Int(0)}.And(images, index[2:])
 		return f.transform(f.input, index[0], index[1], func(i, j int) *ir.Expr {
 			y, x := ir.MulAdd(index[last-2], f.m, ir.Int(i)), ir.MulAdd(index[last-1], f.m, ir.Int(j))
@@ -122,7 +127,7 @@ func (f *filter) convolve(c *family.Contraction) *ir.Tensor {
 		})
 	})
 	weights := f.transformWeights(c.B, down.Tap, across.Tap, channel, n)
-	products := ir.NewCompute(name, append(slices.Clip(grid), n.Extent), func(index []*ir.Expr) *ir.Expr {
+	products := stage(n.Extent, func(index []*ir.Expr) *ir.Expr {
 		k := ir.NewAxis("k", channel.Extent)
 		return ir.Reduce(ir.Sum, ir.Mul(ir.Load(inputs, append(slices.Clip(index[:last]), k)...), ir.Load(weights, index[0], index[1], k, index[last])), k)
 	})
