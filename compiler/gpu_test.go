@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"hash/crc32"
 	"math/rand/v2"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -189,7 +190,7 @@ func guardedOn(t *testing.T, device ndarray.Device, like *ndarray.NDArray) *ndar
 	require.NoError(t, err)
 	t.Cleanup(func() {
 		require.NoError(t, ndarray.Copy(context.Background(), filled, whole))
-		around := append(poison[:guard:guard], poison[len(poison)-guard:]...)
+		around := slices.Concat(poison[:guard], poison[len(poison)-guard:])
 		require.Equal(t, 2*guard, bytes.Count(around, []byte{0xff}), "bytes outside an array were written")
 		require.NoError(t, view.Close())
 		require.NoError(t, whole.Close())
