@@ -29,7 +29,7 @@ func simplifyDivision(op Op, x, d *Expr) *Expr {
 	}
 
 	divisor := polyOf(d)
-	if q, r := polyOf(x).divide(divisor); len(q.terms) > 0 || q.constant != 0 {
+	if q, r := polyOf(x).divide(divisor); !r.wrapped && (len(q.terms) > 0 || q.constant != 0) {
 		// (q*d + r) / d == q + r/d. A negative r would cost a signed division, so it is not split off.
 		if r := r.expr(); r.Is(0) || facts.InRange(r, d) || len(divisor.terms) == 0 && (r.Min >= 0 || x.Min < 0) {
 			return pick(func() *Expr { return Add(q.expr(), FloorDiv(r, d)) }, func() *Expr { return Mod(r, d) })
@@ -50,7 +50,9 @@ func simplifyDivision(op Op, x, d *Expr) *Expr {
 	case op == OpFloorDiv && inner.Op == OpFloorDiv && inner.Args[1].Min >= 0 && inner.Args[1].IsSize():
 		// (y/a + c) / d == (y + a*c) / (a*d)
 		y, a := inner.Args[0], inner.Args[1]
-		return FloorDiv(Add(y, Mul(a, offset)), Mul(a, d))
+		if !polyOf(y).plus(polyOf(a).times(polyOf(offset)), 1).plus(polyOf(a).times(divisor), 1).wrapped {
+			return FloorDiv(Add(y, Mul(a, offset)), Mul(a, d))
+		}
 	case x.Op == OpMod && isPositiveDivisor(x.Args[1]):
 		// (y % (d*e)) % d == y % d, and (y % (d*e)) / d == (y/d) % e
 		if e, r := polyOf(x.Args[1]).divide(divisor); len(r.terms) == 0 && r.constant == 0 {

@@ -1,6 +1,7 @@
 package ir
 
 import (
+	"math"
 	"slices"
 
 	"github.com/trivet/trivet/ndarray"
@@ -10,6 +11,7 @@ import (
 type poly struct {
 	terms    []term
 	constant int64
+	wrapped  bool // a number overflowed: it is still right modulo 2^64, but says nothing of order
 }
 
 // term is a coefficient times sorted atoms. An atom is anything but a sum, a product or a constant.
@@ -90,27 +92,41 @@ func (t term) over(d term) (term, bool) {
 
 // plus returns p + scale*q.
 func (p poly) plus(q poly, scale int64) poly {
-	sum := poly{constant: p.constant + scale*q.constant, terms: slices.Clone(p.terms)}
+	sum := poly{terms: slices.Clone(p.terms), wrapped: p.wrapped || q.wrapped}
+	sum.constant = sum.mulAdd(scale, q.constant, p.constant)
 	for _, t := range q.terms {
-		t.coef *= scale
 		at, found := slices.BinarySearchFunc(sum.terms, t, compareTerms)
 		if !found {
 			sum.terms = slices.Insert(sum.terms, at, term{0, t.atoms})
 		}
-		if sum.terms[at].coef += t.coef; sum.terms[at].coef == 0 {
+		if sum.terms[at].coef = sum.mulAdd(scale, t.coef, sum.terms[at].coef); sum.terms[at].coef == 0 {
 			sum.terms = slices.Delete(sum.terms, at, at+1)
 		}
 	}
 	return sum
 }
 
+// mulAdd returns a*b + c, and notes an overflow.
+func (p *poly) mulAdd(a, b, c int64) int64 {
+	product := a * b
+	if b != 0 && (product/b != a || b == -1 && a == math.MinInt64) || (product+c > product) != (c > 0) {
+		p.wrapped = true
+	}
+	return product + c
+}
+
+func (p poly) offset(n int64) poly {
+	p.constant = p.mulAdd(1, n, p.constant)
+	return p
+}
+
 func (p poly) times(q poly) poly {
-	product := poly{}.plus(p, q.constant).plus(poly{terms: q.terms}, p.constant)
+	product := poly{}.plus(p, q.constant).plus(poly{terms: q.terms, wrapped: q.wrapped}, p.constant)
 	for _, a := range p.terms {
 		for _, b := range q.terms {
 			atoms := slices.Concat(a.atoms, b.atoms)
 			slices.SortFunc(atoms, compare)
-			product = product.plus(term{a.coef * b.coef, atoms}.poly(), 1)
+			product = product.plus(term{a.coef, atoms}.poly(), b.coef)
 		}
 	}
 	return product
@@ -130,7 +146,11 @@ func (p poly) factor(atom *Expr) (cofactor, rest poly) {
 }
 
 func (p poly) bounds() (lo, hi int64) {
-	lo, hi = p.constant, p.constant
+	if p.wrapped {
+		return math.MinInt64, math.MaxInt64
+	}
+	const huge = 1 << 61 // a lower bound that saturated upwards is not infinite, but it is above this
+	lo, hi = min(p.constant, huge), max(p.constant, -huge)
 	for _, t := range p.terms {
 		least, most := t.coef, t.coef
 		for _, a := range t.atoms {
@@ -138,7 +158,7 @@ func (p poly) bounds() (lo, hi int64) {
 			y, z := saturatingMul(most, a.Min), saturatingMul(most, a.Max)
 			least, most = min(w, x, y, z), max(w, x, y, z)
 		}
-		lo, hi = saturatingAdd(lo, least), saturatingAdd(hi, most)
+		lo, hi = min(saturatingAdd(lo, min(least, huge)), huge), max(saturatingAdd(hi, max(most, -huge)), -huge)
 	}
 	return lo, hi
 }

@@ -35,8 +35,7 @@ func (f Facts) Given(cond *Expr, value bool) Facts {
 		f.holding = append(slices.Clip(f.holding), rawComparison(OpLe, a, b))
 		return f
 	}
-	gap := polyOf(b).plus(polyOf(a), -1)
-	gap.constant -= int64(boolScalar(strict))
+	gap := polyOf(b).plus(polyOf(a), -1).offset(-int64(boolScalar(strict)))
 	f.nonNegative = append(slices.Clip(f.nonNegative), gap)
 	if cond.Op == OpEq {
 		f.nonNegative = append(f.nonNegative, poly{}.plus(gap, -1))
@@ -64,8 +63,7 @@ func (f Facts) ordered(op Op, a, b *Expr) bool {
 	case (a.has|b.has)&mayWrap != 0:
 		return f.orderedData(op, a, b)
 	}
-	gap := polyOf(b).plus(polyOf(a), -1)
-	gap.constant -= int64(boolScalar(op == OpLt))
+	gap := polyOf(b).plus(polyOf(a), -1).offset(-int64(boolScalar(op == OpLt)))
 	effort := 100
 	if f.prove(gap, &effort) {
 		return true
@@ -94,7 +92,7 @@ func (f Facts) prove(p poly, effort *int) bool {
 	if lo >= 0 || slices.ContainsFunc(f.nonNegative, func(known poly) bool { lo, _ := p.plus(known, -1).bounds(); return lo >= 0 }) {
 		return true
 	}
-	if *effort--; hi < 0 || *effort < 0 {
+	if *effort--; hi < 0 || *effort < 0 || p.wrapped {
 		return false
 	}
 	last := p.terms[len(p.terms)-1].atoms
@@ -106,8 +104,7 @@ func (f Facts) prove(p poly, effort *int) bool {
 	}
 	upper := least < 0
 	with := func(bound *Expr, offset int64) bool {
-		value := polyOf(bound)
-		value.constant += offset
+		value := polyOf(bound).offset(offset)
 		return bound.has&mayWrap == 0 && f.prove(rest.plus(cofactor.times(value), 1), effort)
 	}
 
@@ -148,15 +145,6 @@ func Conjuncts(cond *Expr) []*Expr {
 		return append(Conjuncts(cond.Args[0]), Conjuncts(cond.Args[1])...)
 	}
 	return []*Expr{cond}
-}
-
-// All returns the conjunction of the conditions.
-func All(conds ...*Expr) *Expr {
-	all := Bool(true)
-	for _, c := range conds {
-		all = And(all, c)
-	}
-	return all
 }
 
 // Extremes returns the least and greatest values of an index that is linear in its axes, none being empty.

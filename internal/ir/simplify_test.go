@@ -129,6 +129,23 @@ func TestWhatKernelsNeedIsProved(t *testing.T) {
 	assert.True(t, none.Given(ir.And(ir.Le(ir.Int(0), data), ir.Lt(data, n)), true).InRange(data, n), "a guarded gather")
 }
 
+// Proofs multiply divisors together. An overflow there once took the edge off a loop.
+func TestHugeDivisorsProveNothingFalse(t *testing.T) {
+	const n, lanes, tile = 10, 8, 5000
+	size := ir.Size("n")
+	for shift := 4; shift < 63; shift++ {
+		for _, step := range []int{1 << shift, 1<<shift - 3} {
+			extent := ir.CeilDiv(ir.CeilDiv(size, ir.Int(step)), ir.Int(lanes))
+			tasks := ir.CeilDiv(extent, ir.Int(tile))
+			task := ir.NewAxis("task", tasks)
+			end := ir.Min(ir.MulAdd(task, tile, ir.Int(tile)), extent)
+			for _, e := range []*ir.Expr{extent, tasks, end} {
+				assert.Same(t, ir.Int(1), ir.Substitute(e, ir.Bindings{size: ir.Int(n), task: ir.Int(0)}), "%v, with a step of %d", e, step)
+			}
+		}
+	}
+}
+
 func TestFloatsAreNotSimplifiedAsIntegersAre(t *testing.T) {
 	x, zero := ir.NewVar("x", ndarray.Float32), ir.Float(ndarray.Float32, 0)
 	for _, e := range []*ir.Expr{ir.Mul(x, zero), ir.Sub(x, x), ir.Eq(x, x), ir.Le(x, x), ir.Div(x, x)} {
