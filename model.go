@@ -99,4 +99,10 @@ func (m *Model) inOrder(ordered []*ndarray.NDArray, role string, params []Param,
 }
 
 // Close waits for the runs under way, and frees the model. Later runs return an error that wraps runtime.ErrClosed.
-func (m *Model) Close() error { return m.closer.Close() }
+// It does nothing to a nil model, or a second time.
+func (m *Model) Close() error {
+	if m == nil {
+		return nil
+	}
+	return m.closer.Close()
+}

@@ -91,9 +91,13 @@ func TestWhatCannotBeOpenedIsNamed(t *testing.T) {
 		{path, []trivet.Option{chain, trivet.WithDevice("gpu")}, "want cpu, rocm:N, cuda:N or rocm-emu"},
 		{path, []trivet.Option{chain, trivet.WithDevice("cuda:0")}, "compile it with --target cuda"},
 	} {
-		_, err := trivet.Open(c.path, c.options...)
+		model, err := trivet.Open(c.path, c.options...)
 		assert.ErrorContains(t, err, c.want)
+		assert.NoError(t, model.Close(), "a Close deferred before the error is checked")
 	}
+	module, err := runtime.LoadFile("absent.trivet", "")
+	assert.ErrorIs(t, err, os.ErrNotExist)
+	assert.NoError(t, module.Close())
 }
 
 func TestWrongNamesAreNamed(t *testing.T) {

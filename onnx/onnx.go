@@ -102,7 +102,9 @@ func importModel(r io.Reader, folder *proto.Folder, options []Option) (*te.Func,
 func convertModel(model *proto.Model, folder *proto.Folder, options []Option) (*te.Func, error) {
 	s := settings{shapes: map[string][]int{}, constants: map[string]*ndarray.NDArray{}}
 	for _, option := range options {
-		option(&s)
+		if option != nil {
+			option(&s)
+		}
 	}
 	im, err := newImporter(model, folder)
 	if err != nil {

@@ -214,8 +214,11 @@ func (m *Module) walk(order []*Module, seen map[*Module]bool) []*Module {
 }
 
 // Close waits for calls in flight, then frees the module and the imports that nothing else imports.
-// A second Close does nothing.
+// It does nothing to a nil module, or a second time.
 func (m *Module) Close() error {
+	if m == nil {
+		return nil
+	}
 	return m.guard.Close(func() error {
 		err := m.node.Close()
 		for _, imported := range m.Imports() {

@@ -193,6 +193,12 @@ func TestTimeFillsItsSamplesAndLeavesOutTheWarmUp(t *testing.T) {
 	})
 }
 
+func TestAFailedTimingReadsAsZero(t *testing.T) {
+	timing, err := runtime.Time(t.Context(), nil, nil, runtime.TimeOptions{})
+	require.Error(t, err)
+	assert.Zero(t, timing.Min()+timing.Median()+timing.Max())
+}
+
 func TestLaunchTags(t *testing.T) {
 	tags, err := runtime.ParseLaunchTags([]string{"threadIdx.x", "tir.use_cooperative_launch", "blockIdx.y", "tirx.use_dyn_shared_memory"})
 	require.NoError(t, err)

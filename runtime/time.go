@@ -34,14 +34,21 @@ type Timing struct {
 }
 
 // Min returns the fastest sample.
-func (t Timing) Min() time.Duration { return t.Samples[0] }
+func (t Timing) Min() time.Duration { return t.sample(0) }
 
 // Max returns the slowest sample.
-func (t Timing) Max() time.Duration { return t.Samples[len(t.Samples)-1] }
+func (t Timing) Max() time.Duration { return t.sample(len(t.Samples) - 1) }
 
 // Median returns the middle sample, or the mean of the middle two.
 func (t Timing) Median() time.Duration {
-	return (t.Samples[(len(t.Samples)-1)/2] + t.Samples[len(t.Samples)/2]) / 2
+	return (t.sample((len(t.Samples)-1)/2) + t.sample(len(t.Samples)/2)) / 2
+}
+
+func (t Timing) sample(i int) time.Duration {
+	if len(t.Samples) == 0 { // as comes with an error
+		return 0
+	}
+	return t.Samples[i]
 }
 
 // Time is the time evaluator: it calls f once to warm it up, then measures repeated calls.

@@ -55,7 +55,9 @@ func WithTVMRelease(release string) ArrayOption {
 func releaseFrom(options []ArrayOption) (tvmRelease, error) {
 	var o arrayOptions
 	for _, apply := range options {
-		apply(&o)
+		if apply != nil {
+			apply(&o)
+		}
 	}
 	return parseTVMRelease(o.tvmRelease)
 }

@@ -1,9 +1,11 @@
 package main
 
 import (
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -85,4 +87,24 @@ func TestInspectFindsAChangedByteInAnyPartOfAModule(t *testing.T) {
 		require.NoError(t, os.WriteFile(path, changed, 0o666))
 		require.Contains(t, refuse(t, "inspect", path), "damaged", "byte %d", at)
 	}
+}
+
+// FuzzInspect reaches every reader as a user's file does. Whatever it holds, a name must not drive the terminal.
+func FuzzInspect(f *testing.F) {
+	f.Add([]byte(softmaxSpec))
+	for _, name := range slices.Sorted(maps.Keys(samples)) {
+		data, err := os.ReadFile(testenv.Testdata(f, name))
+		require.NoError(f, err)
+		if len(data) < 1<<16 {
+			f.Add(data)
+		}
+	}
+	path := filepath.Join(f.TempDir(), "file")
+	f.Fuzz(func(t *testing.T, data []byte) {
+		require.NoError(t, os.WriteFile(path, data, 0o666))
+		var printed strings.Builder
+		execute(t.Context(), []string{"inspect", path}, &printed, &printed)
+		require.NotEmpty(t, printed.String())
+		require.NotRegexp(t, "[\x00-\x08\x0b-\x1f\x7f]", printed.String())
+	})
 }

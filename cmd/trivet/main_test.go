@@ -18,6 +18,8 @@ import (
 	"github.com/trivet/trivet/internal/testenv"
 )
 
+const softmaxSpec = `{settings: {type: float, lens: [2, 3]}, precompile_op: {name: softmax, fields: {axis: 1}, inputs: [{}, {}]}}`
+
 // TestMain lets a test start this binary as the command, for what only a process can show.
 func TestMain(m *testing.M) {
 	if os.Getenv("TRIVET_TEST_AS_COMMAND") != "" {

@@ -15,8 +15,6 @@ import (
 	"github.com/trivet/trivet/serialize"
 )
 
-const softmaxSpec = `{settings: {type: float, lens: [2, 3]}, precompile_op: {name: softmax, fields: {axis: 1}, inputs: [{}, {}]}}`
-
 func bert(t *testing.T, elem ...string) string {
 	return testenv.Testdata(t, "onnx", "bert_tiny", filepath.Join(elem...))
 }
