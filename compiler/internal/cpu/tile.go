@@ -121,12 +121,31 @@ func (t tile) alongK(axis int, body func(i *ir.Expr)) {
 	}
 	switch {
 	case axis < len(t.K)-1:
-	case extent.Max < shortestRun && axis > 0:
-		unroll = shortestRun
+	case extent.Max <= 4 && axis > 0:
+		unroll = 4
+	case extent.Max < shortestRun && axis > 0: // written out, overlapping windows tempt the C compiler to spill sums
+		unroll = 1
 	case t.rows*t.vectors <= 16: // the loop's own instructions would compete with so few others
 		unroll = 2
 	}
-	t.k.Range(from, to, extent, unroll, body)
+	var streams []stream
+	if axis == 0 {
+		streams = t.streams()
+	}
+	if len(streams) == 0 {
+		t.k.Range(from, to, extent, unroll, body)
+		return
+	}
+	// A few requests at a time leave the processor's queues free for B.
+	parts := ir.Int(min(t.rows, int(extent.Min), t.depth()/shortestRun))
+	steps, rows := ir.CeilDiv(extent, parts), ir.CeilDiv(ir.Int(t.rows), parts)
+	t.k.For(parts, func(part *ir.Expr) {
+		for i := range rows.Min {
+			t.fetchRow(streams, ir.Add(ir.Mul(part, rows), ir.Int(i)))
+		}
+		first := ir.Mul(part, steps)
+		t.k.Range(first, ir.Min(ir.Add(first, steps), extent), extent, unroll, body)
+	})
 }
 
 // pointToB returns the function that loads a step's vectors of B.
@@ -150,45 +169,22 @@ func (t tile) pointToB() func(index []*ir.Expr) []*ir.Expr {
 	for j := range columns {
 		columns[j] = k.Point(t.packed, origin(t.columnOf(j)), ir.Bool(true), nil)
 	}
-	ahead := ir.Map(t.upcoming(), func(distance *ir.Expr) *ir.Tensor {
+	distances, pace := t.upcoming()
+	ahead := ir.Map(distances, func(distance *ir.Expr) *ir.Tensor {
 		return k.Point(t.packed, ir.Add(origin(t.column), distance), ir.Bool(true), nil)
 	})
 	return func(index []*ir.Expr) []*ir.Expr {
-		offset := ir.Mul(ir.Flatten(index, ir.Extents(t.K)), ir.Int(panel))
+		step := ir.Flatten(index, ir.Extents(t.K))
 		for _, next := range ahead {
-			k.Prefetch(next, offset, 2)
+			k.Prefetch(next, ir.Mul(step, ir.Int(pace)), 2)
 		}
 		k.Vector(t.lanes, nil, func(lane *ir.Expr) {
 			for j, column := range columns {
-				vectors[j] = k.Let(ir.Load(column, ir.Add(offset, lane)))
+				vectors[j] = k.Let(ir.Load(column, ir.MulAdd(step, panel, lane)))
 			}
 		})
 		return vectors
 	}
-}
-
-// upcoming returns the distances to the panels that this tile fetches for the next strip of B. The tiles that share
-// a strip take turns, so that weights arrive from main memory while there is other work to do.
-func (t tile) upcoming() (distances []*ir.Expr) {
-	if t.TaskM == 1 || !t.packed.IsConstant() {
-		return nil
-	}
-	length := ir.Mul(family.Size(t.K), ir.Int(panel))
-	panels := ceilDiv(t.vectors*t.lanes, panel)
-	next := ir.Mul(length, ir.Int(panels))
-	if t.partial != nil && t.TileK > 0 {
-		pass := ir.Mul(family.Size(t.K[1:]), ir.Int(t.TileK*panel))
-		next = ir.Select(ir.Lt(ir.Add(t.number, ir.Int(1)), t.count), pass, ir.Sub(next, ir.Mul(pass, t.number)))
-	}
-	each := ceilDiv(panels, t.TaskM)
-	if t.m.HasSize() { // there may be as few as two turns
-		each = ceilDiv(panels, 2)
-	}
-	for i := range each {
-		which := ir.MulAdd(t.turn, each, ir.Int(i))
-		distances = append(distances, ir.Select(ir.Lt(which, ir.Int(panels)), ir.Add(next, ir.Mul(which, length)), ir.Int(0)))
-	}
-	return distances
 }
 
 // longEpilogue is the cycles above which an epilogue is a loop over rows, to keep the code small.

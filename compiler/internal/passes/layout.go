@@ -115,9 +115,6 @@ func axisOrder(original, t *ir.Tensor, readers []*ir.Tensor) []int {
 	return orderBy(sourceRanks(t))
 }
 
-// OperandOrder returns the order of A's axes in which the contraction reads it best.
-func OperandOrder(c *family.Contraction) []int { return orderBy(operandRanks(c)) }
-
 // operandRanks ranks the axes of A in the order of the result's, with those that only K moves along last.
 func operandRanks(c *family.Contraction) []int {
 	return ir.Map(c.A.Load.Args, func(index *ir.Expr) int {

@@ -20,13 +20,13 @@ func Winograd(fn *ir.Func) *ir.Func {
 		if c == nil || t.IsConstant() || !SuitsWinograd(fn, c) {
 			return t
 		}
-		return cheapestFilter(fn, c).convolve(c)
+		return cheapestTiling(fn, c).convolve(c)
 	})
 }
 
 // SuitsWinograd reports whether Winograd would rewrite c.
 func SuitsWinograd(fn *ir.Func, c *family.Contraction) bool {
-	return isPlain3x3(c) && cheapestFilter(fn, c) != nil
+	return isPlain3x3(c) && cheapestTiling(fn, c) != nil
 }
 
 func isPlain3x3(c *family.Contraction) bool {
@@ -42,6 +42,8 @@ type filter struct {
 	weights       [][3]float64
 	input, output func([]*ir.Expr) []*ir.Expr
 }
+
+func (f *filter) points() *ir.Expr { return ir.Int(f.m + 2) }
 
 // plus returns a + scale*b.
 func plus(a *ir.Expr, scale float64, b *ir.Expr) *ir.Expr {
@@ -80,36 +82,42 @@ var filters = []filter{{
 	},
 }}
 
-// cheapestFilter returns nil if the direct convolution is about as cheap. Costs are in vector multiplications.
-func cheapestFilter(fn *ir.Func, c *family.Contraction) (best *filter) {
-	const lanes, fetch, transform, margin = 16, 8, 8, 0.85
+// tiling is a filter for each of the two axes, down and across.
+type tiling [2]*filter
+
+var tilings = []tiling{{&filters[0], &filters[0]}, {&filters[1], &filters[0]}, {&filters[1], &filters[1]}}
+
+// cheapestTiling returns nil if the direct convolution is about as cheap. Costs are in vector multiplications.
+// A vector of weights takes about fetch of those to arrive, while others go on.
+func cheapestTiling(fn *ir.Func, c *family.Contraction) (best *tiling) {
+	const lanes, fetch, transform, margin = 16, 20, 8, 0.85
 	size := func(e *ir.Expr) float64 { return float64(fn.Estimate(e)) }
 	slides := c.Slides()
 	channels, filterVectors := size(c.Channels()[0].Extent), math.Ceil(size(c.N[0].Extent)/lanes)
 	height, width := size(slides[0].Position.Extent), size(slides[1].Position.Extent)
 	images := size(family.Size(c.M)) / (height * width)
+	product := func(rows float64) float64 { return channels * filterVectors * (max(rows, fetch) + 2) }
 
-	least := margin * 9 * channels * filterVectors * (images*height*width + fetch)
-	for i, f := range filters {
-		m := float64(f.m)
-		tiles := images * math.Ceil(height/m) * math.Ceil(width/m)
-		cost := (m + 2) * (m + 2) * (channels*filterVectors*(tiles+fetch) + tiles*(math.Ceil(channels/lanes)+filterVectors)*transform)
+	least := margin * 9 * product(images*height*width)
+	for i, f := range tilings {
+		tiles := images * math.Ceil(height/float64(f[0].m)) * math.Ceil(width/float64(f[1].m))
+		cost := float64((f[0].m+2)*(f[1].m+2)) * (product(tiles) + tiles*(math.Ceil(channels/lanes)+filterVectors)*transform)
 		if cost < least {
-			best, least = &filters[i], cost
+			best, least = &tilings[i], cost
 		}
 	}
 	return best
 }
 
-func (f *filter) convolve(c *family.Contraction) *ir.Tensor {
+func (f *tiling) convolve(c *family.Contraction) *ir.Tensor {
 	if !family.Stride(c.A.Address(), c.Channels()[0]).Is(1) {
 		c = c.Gathered(true)
 	}
 	slides, channel, n := c.Slides(), c.Channels()[0], c.N[0]
-	down, across, points, m := slides[0], slides[1], ir.Int(f.m+2), ir.Int(f.m)
+	down, across, height, width := slides[0], slides[1], ir.Int(f[0].m), ir.Int(f[1].m)
 	images := slices.DeleteFunc(slices.Clone(c.M), func(v *ir.Expr) bool { return v == down.Position || v == across.Position })
-	grid := slices.Concat([]*ir.Expr{points, points}, ir.Extents(images),
-		[]*ir.Expr{ir.CeilDiv(down.Position.Extent, m), ir.CeilDiv(across.Position.Extent, m)})
+	grid := slices.Concat([]*ir.Expr{f[0].points(), f[1].points()}, ir.Extents(images),
+		[]*ir.Expr{ir.CeilDiv(down.Position.Extent, height), ir.CeilDiv(across.Position.Extent, width)})
 	last := len(grid)
 	stage := func(depth *ir.Expr, body func(index []*ir.Expr) *ir.Expr) *ir.Tensor {
 		t := *ir.NewCompute(c.Tensor.Name, append(slices.Clip(grid), depth), body)
@@ -119,8 +127,8 @@ func (f *filter) convolve(c *family.Contraction) *ir.Tensor {
 
 	inputs := stage(channel.Extent, func(index []*ir.Expr) *ir.Expr {
 		at := ir.Bindings{channel: index[last], down.Position: ir.Int(0), across.Position: ir.Int(0)}.And(images, index[2:])
-		return f.transform(f.input, index[0], index[1], func(i, j int) *ir.Expr {
-			y, x := ir.MulAdd(index[last-2], f.m, ir.Int(i)), ir.MulAdd(index[last-1], f.m, ir.Int(j))
+		return f.transform(f[0].input, f[1].input, index[0], index[1], func(i, j int) *ir.Expr {
+			y, x := ir.MulAdd(index[last-2], f[0].m, ir.Int(i)), ir.MulAdd(index[last-1], f[1].m, ir.Int(j))
 			value := ir.Substitute(c.A.Value(), at.And([]*ir.Expr{down.Tap, across.Tap}, []*ir.Expr{y, x}))
 			inside := ir.And(ir.Lt(y, down.Span()), ir.Lt(x, across.Span()))
 			return ir.Cast(ndarray.Float32, ir.Select(inside, value, ir.Number(value.Type, 0)))
@@ -133,27 +141,27 @@ func (f *filter) convolve(c *family.Contraction) *ir.Tensor {
 	})
 
 	y, x := down.Position, across.Position
-	sum := f.transform(f.output, ir.Mod(y, m), ir.Mod(x, m), func(i, j int) *ir.Expr {
-		return ir.Load(products, slices.Concat([]*ir.Expr{ir.Int(i), ir.Int(j)}, images, []*ir.Expr{ir.FloorDiv(y, m), ir.FloorDiv(x, m), n})...)
+	sum := f.transform(f[0].output, f[1].output, ir.Mod(y, height), ir.Mod(x, width), func(i, j int) *ir.Expr {
+		return ir.Load(products, slices.Concat([]*ir.Expr{ir.Int(i), ir.Int(j)}, images, []*ir.Expr{ir.FloorDiv(y, height), ir.FloorDiv(x, width), n})...)
 	})
 	result := *c.Tensor
 	result.Body = ir.Substitute(c.Body, ir.Bindings{c.Sum: sum})
 	return ir.Seal(result)
 }
 
-// transform applies line to the columns and then the rows of a tile, and selects one element of the result.
+// transform goes down the columns and then across the rows of a tile, and selects one element of the result.
 // A schedule that unrolls the selection computes all of them at once.
-func (f *filter) transform(line func([]*ir.Expr) []*ir.Expr, row, column *ir.Expr, element func(i, j int) *ir.Expr) *ir.Expr {
-	columns := make([][]*ir.Expr, f.m+2)
+func (f *tiling) transform(down, across func([]*ir.Expr) []*ir.Expr, row, column *ir.Expr, element func(i, j int) *ir.Expr) *ir.Expr {
+	columns := make([][]*ir.Expr, f[1].m+2)
 	for j := range columns {
-		for i := range f.m + 2 {
+		for i := range f[0].m + 2 {
 			columns[j] = append(columns[j], element(i, j))
 		}
-		columns[j] = line(columns[j])
+		columns[j] = down(columns[j])
 	}
 	rows := make([]*ir.Expr, len(columns[0]))
 	for i := range rows {
-		rows[i] = choose(column, line(ir.Map(columns, func(c []*ir.Expr) *ir.Expr { return c[i] })))
+		rows[i] = choose(column, across(ir.Map(columns, func(c []*ir.Expr) *ir.Expr { return c[i] })))
 	}
 	return choose(row, rows)
 }
@@ -166,24 +174,26 @@ func choose(index *ir.Expr, values []*ir.Expr) *ir.Expr {
 	return chosen
 }
 
-// transformWeights returns the constant [m+2, m+2, channels, filters].
-func (f *filter) transformWeights(b family.Operand, r, s, channel, n *ir.Expr) *ir.Tensor {
-	name, axes, points := b.Load.Tensor.Name, []*ir.Expr{r, s, channel, n}, ir.Int(f.m+2)
-	taps := ir.NewCompute(name, ir.Extents(axes), func(index []*ir.Expr) *ir.Expr {
+// transformWeights returns the constant [points down, points across, channels, filters].
+func (f *tiling) transformWeights(b family.Operand, r, s, channel, n *ir.Expr) *ir.Tensor {
+	axes := []*ir.Expr{r, s, channel, n}
+	taps := ir.NewCompute(b.Load.Tensor.Name, ir.Extents(axes), func(index []*ir.Expr) *ir.Expr {
 		return ir.Cast(ndarray.Float32, ir.Substitute(b.Value(), ir.Bind(axes, index)))
 	})
+	return f[1].transformTaps(f[0].transformTaps(taps, 0), 1)
+}
+
+// transformTaps replaces the three taps along an axis of t with f's points.
+func (f *filter) transformTaps(t *ir.Tensor, axis int) *ir.Tensor {
 	var data []byte
 	for _, row := range f.weights {
 		for _, g := range row {
 			data = binary.LittleEndian.AppendUint32(data, math.Float32bits(float32(g)))
 		}
 	}
-	g := ir.Seal(ir.Tensor{Kind: ir.Constant, Name: "winograd", Type: ndarray.Float32, Shape: []*ir.Expr{points, ir.Int(3)}, Data: data})
-	along := func(t *ir.Tensor, axis int) *ir.Tensor {
-		return ir.NewCompute(name, slices.Replace(slices.Clone(t.Shape), axis, axis+1, points), func(index []*ir.Expr) *ir.Expr {
-			k := ir.NewAxis("k", ir.Int(3))
-			return ir.Reduce(ir.Sum, ir.Mul(ir.Load(g, index[axis], k), ir.Load(t, slices.Replace(slices.Clone(index), axis, axis+1, k)...)), k)
-		})
-	}
-	return along(along(taps, 0), 1)
+	g := ir.Seal(ir.Tensor{Kind: ir.Constant, Name: "winograd", Type: ndarray.Float32, Shape: []*ir.Expr{f.points(), ir.Int(3)}, Data: data})
+	return ir.NewCompute(t.Name, slices.Replace(slices.Clone(t.Shape), axis, axis+1, f.points()), func(index []*ir.Expr) *ir.Expr {
+		k := ir.NewAxis("k", ir.Int(3))
+		return ir.Reduce(ir.Sum, ir.Mul(ir.Load(g, index[axis], k), ir.Load(t, slices.Replace(slices.Clone(index), axis, axis+1, k)...)), k)
+	})
 }

@@ -60,17 +60,3 @@ func (p *product) storeTransposed(k kernel, sums *ir.Tensor, task []*ir.Expr) {
 		squares(firstRow, p.m, height, func(i *ir.Expr) { k.transposeBlock(n, sum, column, p.lanes, ir.Bindings{column: j, row: i}) })
 	})
 }
-
-// fetchDestination asks for one turn's share of the lines that a task will store to. Its stores come all at once, and
-// would otherwise wait for memory with nothing else to do.
-func (p *product) fetchDestination(k kernel, task []*ir.Expr, turn *ir.Expr) {
-	const lineBytes = 64
-	batches, height, line := len(p.Batch), p.TaskM*p.TileM, lineBytes/p.Tensor.Type.Size()
-	each := ceilDiv(p.TileN, p.TaskM)
-	first := ir.Mul(turn, ir.Int(each))
-	k.Range(first, ir.Min(ir.Add(first, ir.Int(each)), ir.Int(p.TileN)), ir.Int(p.TileN), 0, func(j *ir.Expr) {
-		at := family.Merged(p.M, ir.Int(0)).And(p.Batch, task).And(p.N, ir.Unflatten(ir.MulAdd(task[batches+1], p.TileN, j), ir.Extents(p.N)))
-		start := ir.MulAdd(task[batches], height, ir.Substitute(p.Address(), at))
-		k.For(ir.Int(ceilDiv(height, line)), func(i *ir.Expr) { k.Prefetch(p.Tensor, ir.MulAdd(i, line, start), 2) })
-	})
-}

@@ -1,0 +1,102 @@
+package cpu
+
+import (
+	"github.com/trivet/trivet/compiler/internal/family"
+	"github.com/trivet/trivet/compiler/internal/loop"
+	"github.com/trivet/trivet/internal/ir"
+)
+
+const lineBytes = 64
+
+// upcoming returns the distances to the parts of the next strip of B that this tile fetches, and how many elements
+// of each for a step along K. The tiles that share a strip take turns, so that weights arrive from main memory
+// at an even rate while there is other work to do.
+func (t tile) upcoming() (distances []*ir.Expr, pace int) {
+	if t.TaskM == 1 || !t.packed.IsConstant() {
+		return nil, 0
+	}
+	panels, turns := ceilDiv(t.vectors*t.lanes, panel), t.TaskM
+	if t.m.HasSize() { // there may be as few as two
+		turns = 2
+	}
+	parts := 1 // of each panel
+	for parts < 4 && 2*parts*panels <= turns {
+		parts *= 2
+	}
+	pace = panel / parts
+	steps, done := family.Size(t.K), ir.Int(0)
+	length := ir.Mul(steps, ir.Int(panel))
+	next := ir.Mul(length, ir.Int(panels))
+	if t.partial != nil && t.TileK > 0 {
+		steps = ir.Mul(family.Size(t.K[1:]), ir.Int(t.TileK))
+		done = ir.Mul(steps, t.number)
+		next = ir.Select(ir.Lt(ir.Add(t.number, ir.Int(1)), t.count), ir.Mul(ir.Add(done, steps), ir.Int(panel)), next)
+	}
+	each := ceilDiv(panels, turns)
+	for i := range each {
+		share := ir.MulAdd(t.turn, each, ir.Int(i))
+		which, part := ir.FloorDiv(share, ir.Int(parts)), ir.Mod(share, ir.Int(parts))
+		start := ir.MulAdd(ir.Sub(ir.Mul(part, steps), done), pace, ir.Add(next, ir.Mul(which, length)))
+		distances = append(distances, ir.Select(ir.Lt(which, ir.Int(panels)), start, ir.Mul(done, ir.Int(panel-pace))))
+	}
+	return distances, pace
+}
+
+// stream is memory that a tile touches once, with the same number of consecutive elements for each row.
+type stream struct {
+	tensor  *ir.Tensor
+	address *ir.Expr
+	length  int
+	ahead   int // rows
+}
+
+// streams returns what is too large for the second cache, and would keep the tile waiting if it were not asked for
+// while the tile multiplies: its results, what its epilogue reads beside them, and the next tile's rows of A.
+func (t tile) streams() (streams []stream) {
+	const cached, longestRow = 600 << 10, 512
+	if t.partial != nil || t.K[0].Extent.Op != ir.OpConst || t.K[0].Extent.Min < 2 || t.depth() < 2*shortestRun {
+		return nil
+	}
+	large := func(of *ir.Tensor, bytes int) bool {
+		return !of.IsConstant() && t.typical(of.Len()) > bytes/of.Type.Size()
+	}
+	add := func(of *ir.Tensor, address *ir.Expr) {
+		if large(of, cached) && address.Uses(t.M...) && family.Stride(address, t.N[len(t.N)-1]).Is(1) {
+			streams = append(streams, stream{of, address, t.vectors * t.lanes, 0})
+		}
+	}
+	add(t.Tensor, t.Address())
+	for _, load := range ir.Find(ir.OpLoad, t.Body) {
+		if _, direct := family.AsOperand(load); direct {
+			add(load.Tensor, loop.Address(load))
+		}
+	}
+	if a := t.A.Load.Tensor; large(a, 2*cached) && len(t.K) == 1 && t.depth() <= longestRow && family.Stride(t.A.Address(), t.K[0]).Is(1) {
+		streams = append(streams, stream{a, ir.Substitute(t.A.Address(), ir.Bindings{t.K[0]: ir.Int(0)}), t.depth(), t.rows})
+	}
+	return streams
+}
+
+func (t tile) fetchRow(streams []stream, i *ir.Expr) {
+	for _, s := range streams {
+		row := ir.Add(t.firstRow, ir.Add(i, ir.Int(s.ahead)))
+		at := family.Merged(t.M, row).And(t.Batch, t.batch).And(t.N, ir.Unflatten(t.column, ir.Extents(t.N)))
+		start := t.k.Let(ir.Substitute(s.address, at))
+		for offset := 0; offset < s.length; offset += lineBytes / s.tensor.Type.Size() {
+			t.k.Prefetch(s.tensor, ir.Add(start, ir.Int(offset)), 2)
+		}
+	}
+}
+
+// fetchDestination asks for one turn's share of the lines that a task will store to. Its stores come all at once, and
+// would otherwise wait for memory with nothing else to do.
+func (p *product) fetchDestination(k kernel, task []*ir.Expr, turn *ir.Expr) {
+	batches, height, line := len(p.Batch), p.TaskM*p.TileM, lineBytes/p.Tensor.Type.Size()
+	each := ceilDiv(p.TileN, p.TaskM)
+	first := ir.Mul(turn, ir.Int(each))
+	k.Range(first, ir.Min(ir.Add(first, ir.Int(each)), ir.Int(p.TileN)), ir.Int(p.TileN), 0, func(j *ir.Expr) {
+		at := family.Merged(p.M, ir.Int(0)).And(p.Batch, task).And(p.N, ir.Unflatten(ir.MulAdd(task[batches+1], p.TileN, j), ir.Extents(p.N)))
+		start := ir.MulAdd(task[batches], height, ir.Substitute(p.Address(), at))
+		k.For(ir.Int(ceilDiv(height, line)), func(i *ir.Expr) { k.Prefetch(p.Tensor, ir.MulAdd(i, line, start), 2) })
+	})
+}
