@@ -178,6 +178,11 @@ func indexCases() []subject {
 		at := ids.At(i)
 		return te.Select(at.Ge(te.Const(0)).And(at.Lt(n)), x.At(at, te.Const(1)), te.Const(-1))
 	})
+	// Only some lanes read the row, whose number they all share.
+	masked := te.Compute("y", te.Shape{m}, func(i te.Expr) te.Expr {
+		row := ops.Tile(x, te.Const(1), m).Materialize()
+		return te.Select(ids.At(i).Gt(te.Const(0)), row.At(ids.At(te.Const(0)), i), te.Const(-1))
+	})
 	shifted := te.Compute("y", te.Shape{m}, func(i te.Expr) te.Expr { return x.At(i.Add(te.Const(1)), te.Const(0)) })
 	return []subject{
 		{te.NewFunc("gather", inputs, ops.Gather(x, ids, 0).Named("y")), []trial.Call{
@@ -188,6 +193,7 @@ func indexCases() []subject {
 			call(table, outOfRange, 0, 3), call(table, outOfRange, -1<<40), call(f32(dims(3, 2), 11, 21, 3, 4, 5023, 6023), "", 2, 0, 2, 2), call(table, ""),
 		}},
 		{te.NewFunc("guarded_gather", inputs, guarded), []trial.Call{call(f32(dims(5), -1, 6, -1, 2, -1), "", 1<<40, 2, -1, 0, 3)}},
+		{te.NewFunc("masked_row", inputs, masked), []trial.Call{call(f32(dims(5), 5, 6, -1, 6, 5), "", 2, 1, 0, 1, 1)}},
 		{te.NewFunc("guarded_sizes", inputs, shifted), []trial.Call{call(f32(dims(3), 0, 0, 0), outOfRange, 0, 0, 0), call(f32(dims(2), 3, 5), "", 0, 0)}},
 	}
 }

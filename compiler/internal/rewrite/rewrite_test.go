@@ -1,0 +1,48 @@
+package rewrite
+
+import (
+	"math"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/trivet/trivet/compiler/internal/family"
+	"github.com/trivet/trivet/compiler/internal/passes"
+	"github.com/trivet/trivet/internal/ir"
+	"github.com/trivet/trivet/internal/tetest"
+	"github.com/trivet/trivet/ndarray"
+	"github.com/trivet/trivet/ops"
+	"github.com/trivet/trivet/te"
+)
+
+// The values that these rewrites give are checked on each backend, in tests.
+
+func fused(shape te.Shape, layer func(*te.Tensor) *te.Tensor) *ir.Func {
+	x := te.Placeholder("x", ndarray.Float32, shape...)
+	return passes.Fuse(tetest.Node(te.NewFunc("f", []*te.Tensor{x}, layer(x))))
+}
+
+func TestWinogradTilesGrowWithTheImage(t *testing.T) {
+	weights := te.Constant("w", tetest.Fill(ndarray.Float32, []int{64, 64, 3, 3}, func(i int) float64 { return math.Sin(float64(i)) }))
+	for side, want := range map[int][2]int{3: {}, 8: {2, 2}, 13: {4, 2}, 19: {4, 4}} {
+		fn := fused(te.Dims(1, 64, side, side), func(x *te.Tensor) *te.Tensor {
+			return ops.Conv(x, weights, ops.ConvOptions{Window: ops.Window{Padding: ops.PadSameUpper}})
+		})
+		var got [2]int
+		if f := cheapestTiling(fn, family.AsContraction(fn.Outputs[0])); f != nil {
+			got = [2]int{f[0].m, f[1].m}
+		}
+		assert.Equal(t, want, got, "an image of side %d", side)
+	}
+}
+
+func TestOnlyFewLongRowsAreSplit(t *testing.T) {
+	sum := func(x *te.Tensor) *te.Tensor { return ops.Sum(x, 1) }
+	for _, shape := range []te.Shape{te.Dims(2, 1000), te.Dims(1000, 100_000)} {
+		fn := fused(shape, sum)
+		assert.Same(t, fn.Outputs[0], SplitRows(fn).Outputs[0], shape)
+	}
+	partial := ir.Sorted(SplitRows(fused(te.Dims(2, 100_000), sum)).Outputs...)[1]
+	assert.Equal(t, []*ir.Expr{ir.Int(13), ir.Int(2)}, partial.Shape)
+	assert.False(t, family.IsWindow(partial), "a chunk is a row, with lanes along it")
+}
