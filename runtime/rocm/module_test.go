@@ -158,6 +158,15 @@ func TestTableMustMatchTheCode(t *testing.T) {
 	assert.ErrorContains(t, call(serialize.FunctionInfo{Name: "rowsum", ArgTypes: types, LaunchTags: []string{"clusterCtaIdx.x"}}, x, x, 1, 2), "no cooperative launches or clusters")
 }
 
+func TestAnotherFilesTableIsNamed(t *testing.T) {
+	folder := t.TempDir()
+	bundle, table := filepath.Join(folder, "kernels.hipfb"), filepath.Join(folder, "kernels.tvm_meta.json")
+	require.NoError(t, os.WriteFile(bundle, readFile(t, fixturePath(t, "plain.hipfb")), 0o600))
+	require.NoError(t, os.WriteFile(table, readFile(t, testenv.Testdata(t, "tvm", "v0.19.0", "kernels.tvm_meta.json")), 0o600))
+	_, err := runtime.LoadFile(bundle, "")
+	require.ErrorContains(t, err, table)
+}
+
 func TestCutCodeIsRefusedOnLoad(t *testing.T) {
 	code, path := readFile(t, fixturePath(t, "a-gfx942-v5.hsaco")), filepath.Join(t.TempDir(), "k.hsaco")
 	require.NoError(t, os.WriteFile(path, code[:len(code)-1], 0o600))

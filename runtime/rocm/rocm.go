@@ -120,7 +120,11 @@ func loadFile(path, format string) (*runtime.Module, error) {
 	if err != nil {
 		return nil, err
 	}
-	return NewModule(*code, Sources{})
+	module, err := NewModule(*code, Sources{})
+	if err != nil && len(code.Functions) > 0 {
+		return nil, fmt.Errorf("with the function table %s: %w", serialize.SidecarPath(path), err)
+	}
+	return module, err
 }
 
 func loadBinary(r io.Reader) (*runtime.Module, error) {

@@ -31,7 +31,7 @@ var props = map[string]string{
 	"kernels.so":            "runtime/tvmlib/testdata/v0.19.0/llvm.so",
 	"kernels.hsaco":         "testdata/tvm/v0.19.0/kernels.hsaco",
 	"kernels.tvm_meta.json": "testdata/tvm/v0.19.0/kernels.tvm_meta.json",
-	"kernels.hipfb":         "testdata/amdgpu/plain.hipfb",
+	"vadd.hipfb":            "testdata/amdgpu/plain.hipfb",
 }
 
 // manual returns the paths of the README and the pages.
