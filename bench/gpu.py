@@ -10,6 +10,7 @@ import os
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack
@@ -39,15 +40,58 @@ STREAMING = {
     "softmax": Operator("Softmax", (65536, 1024)),
     "layer_norm": Operator("LayerNormalization", (65536, 1024), vectors=("scale", "bias")),
 }
-KERNELS = [
+
+
+class Product(Matmul):
+    """A matmul whose second operand is an input too, and so cannot be packed ahead."""
+
+
+# Each is a table: its title, its peer, its workloads and their batch.
+Group = tuple[str, str, dict[str, Workload], int]
+KERNELS: list[Group] = [
     ("GPU matmul", "cuBLAS", MATMULS, 1),
     ("GPU convolution layers at batch 1", "cuDNN", workloads.LAYERS, 1),
     ("GPU convolution layers at batch 32", "cuDNN", workloads.LAYERS, 32),
     ("GPU memory-bound operators", "PyTorch", STREAMING, 1),
     ("GPU awkward sizes", "PyTorch", workloads.AWKWARD, 1),
 ]
+PRODUCTS = {f"inputs_{name}": Product(mm.m, mm.n, mm.k) for name, mm in MATMULS.items()}
+OTHER_MATMULS = workloads.matmuls(
+    (1, 4096, 4096), (64, 4096, 1024), (197, 768, 3072), (6304, 2304, 768), (1500, 384, 384), (512, 512, 512),
+    (1000, 1000, 1000), (2048, 2048, 2048), (8192, 8192, 1024), (256, 256, 16384), (65536, 64, 64),
+    (3001, 2003, 1009), (128, 50257, 768),
+)  # fmt: skip
+OTHER_LAYERS = {
+    "vgg_3x3": Conv(112, 128, 128, 3),
+    "narrow_3x3": Conv(160, 32, 32, 3),
+    "strided_3x3": Conv(80, 64, 128, 3, 2),
+    "unet_3x3": Conv(64, 320, 320, 3),
+    "inception_5x5": Conv(35, 48, 64, 5),
+    "groups_of_4": Conv(56, 128, 128, 3, groups=32),
+    "groups_of_32": Conv(14, 1024, 1024, 3, groups=32),
+    "dw_5x5": Conv(28, 240, 240, 5, groups=240),
+    "dw_7x7": Conv(56, 96, 96, 7, groups=96),
+}
+OTHER_ROWS = {
+    **{f"softmax_{m}x{n}": Operator("Softmax", (m, n)) for m, n in [(512, 50257), (75648, 197), (8, 1000000)]},
+    **{
+        f"layer_norm_{m}x{n}": Operator("LayerNormalization", (m, n), vectors=("scale", "bias"))
+        for m, n in [(4096, 4096), (100352, 96)]
+    },
+}
+SHAPES: list[Group] = [
+    ("GPU matmul of two inputs", "cuBLAS", PRODUCTS, 1),
+    ("GPU matmul at other sizes", "cuBLAS", OTHER_MATMULS, 1),
+    ("GPU layers of other networks at batch 8", "cuDNN", OTHER_LAYERS, 8),
+    ("GPU rows of other lengths", "PyTorch", OTHER_ROWS, 1),
+]
 KERNEL_TOLERANCE = 2e-3
 TOLERANCES = {"f32": 1e-4, "f32, --extern cudnn": 1e-4, "bf16": 1e-1}
+START = time.monotonic()
+
+
+def progress(text: str) -> None:
+    print(f"{time.monotonic() - START:4.0f} s: {text}", file=sys.stderr)
 
 
 def build(model: Path, inputs: Path, label: str, *flags: str) -> Path:
@@ -70,6 +114,17 @@ def channels_last(model: Path) -> None:
         _, c, h, w = value.type.tensor_type.shape.dim
         c.dim_value, h.dim_value, w.dim_value = h.dim_value, w.dim_value, c.dim_value
     onnx.save(proto, model)
+
+
+def constants_as_inputs(model: Path) -> dict[str, np.ndarray]:
+    """Makes a model's constants inputs, and returns their values."""
+    proto = onnx.load(model)
+    values = {tensor.name: onnx.numpy_helper.to_array(tensor) for tensor in proto.graph.initializer}
+    for tensor in proto.graph.initializer:
+        proto.graph.input.append(onnx.helper.make_tensor_value_info(tensor.name, tensor.data_type, tensor.dims))
+    del proto.graph.initializer[:]
+    onnx.save(proto, model)
+    return values
 
 
 @dataclass
@@ -97,44 +152,56 @@ class Suites:
         with ExitStack() as running:
             peers = [running.enter_context(self._start_peer(*pair)) for pair in names]
             cases = [self._build_network(*pair) for pair in names]
-            for (name, _), peer, case in zip(names, peers, cases):
+            progress("exported the models")
+            wait([module for case in cases for module in case.modules.values()])
+            progress("compiled them; waiting for torch.compile")
+            for (name, _), peer in zip(names, peers):
                 contest.reply(name, peer)
-                wait(case.modules.values())
             for (name, batch), peer, case in zip(names, peers, cases):
+                progress(f"timing {name} at batch {batch}")
                 ours = {who: self._measure(case, who, TOLERANCES.get(who, torch_peer.TOLERANCE)) for who in case.modules}
                 print(file=peer.stdin, flush=True)
                 theirs = contest.reply(name, peer)
                 row = Row(name, notes={f"{way}, us": report.figure(theirs[way]) for way in torch_peer.HALF if way in theirs})
                 if main := ours.pop(SUBJECT):
-                    row.costs[SUBJECT], row.notes["error"] = main["run"], f"{main['error']:.1e}"
+                    row.costs[SUBJECT], row.notes["error"] = main["us"], f"{main['error']:.1e}"
                 row.costs["PyTorch's best"] = min(theirs[way] for way in torch_peer.HALF if way in theirs)
                 tables[batch].rows.append(row)
-                notes = {who: report.figure(result["run"]) for who, result in ours.items() if result}
+                notes = {who: report.figure(result["us"]) for who, result in ours.items() if result}
                 notes |= {way: report.figure(cost) for way, cost in theirs.items() if way not in torch_peer.HALF}
                 others.rows.append(Row(f"{name}, batch {batch}", notes=notes))
-        yield from (*tables.values(), others)
+            yield from (*tables.values(), others)
+            for peer in peers:
+                peer.stdin.close()
 
     def kernels(self) -> Iterator[Table]:
         """single operators; the peer's figure is the best of its ways, even one that leaves out bias and ReLU"""
+        return self._operators(KERNELS)
+
+    def shapes(self) -> Iterator[Table]:
+        """the same, for operators that none of the models has"""
+        return self._operators(SHAPES)
+
+    def _operators(self, groups: list[Group]) -> Iterator[Table]:
         jobs = {
             (name, batch): self.pool.submit(self._build_kernel, f"{name}-{batch}", workload, batch)
-            for _, _, group, batch in KERNELS
+            for _, _, group, batch in groups
             for name, workload in group.items()
             if self._wanted(name)
         }
         wait([module for job in jobs.values() for module in job.result().modules.values()])
-        for title, peer, group, batch in KERNELS:
+        for title, peer, group, batch in groups:
             names = filter(self._wanted, group)
             yield Table(title, "us", [self._time_kernel(name, group[name], peer, jobs[name, batch].result()) for name in names])
 
     def _wanted(self, name: str) -> bool:
         return any(fnmatch.fnmatch(name, pattern) for pattern in self.options.only)
 
-    def _measure(self, case: Case, who: str, tolerance: float) -> dict[str, float] | None:
-        """Returns a module's times and its error. A failure is recorded, and leaves a gap in the table."""
+    def _measure(self, case: Case, who: str, tolerance: float, kernels: bool = False) -> dict[str, float] | None:
+        """Returns a module's time and its error. A failure is recorded, and leaves a gap in the table."""
         outputs = self.scratch / "outputs.npz"
         try:
-            request = {"module": case.modules[who].result(), "inputs": case.inputs, "outputs": outputs}
+            request = {"module": case.modules[who].result(), "inputs": case.inputs, "outputs": outputs, "kernels": kernels}
             print(json.dumps(request, default=str), file=self.worker.stdin, flush=True)
             result = contest.reply(SUBJECT, self.worker)
             if "error" in result:
@@ -155,7 +222,9 @@ class Suites:
     def _start_peer(self, name: str, batch: int) -> subprocess.Popen:
         want, lock = self.scratch / f"{name}-{batch}.want.npz", self.scratch / "lock"
         command = [sys.executable, torch_peer.__file__, name, str(batch), want, lock]
-        return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+        # They all compile at once, and would each start a thread and a process for every core.
+        share = dict.fromkeys(["OMP_NUM_THREADS", "TORCHINDUCTOR_COMPILE_THREADS"], str(max(os.cpu_count() // 4, 1)))
+        return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=os.environ | share)
 
     def _build_network(self, name: str, batch: int) -> Case:
         model = networks.export(name, Path(os.environ["TRIVET_MODELS"]), pretrained=False, batch=batch)
@@ -178,7 +247,7 @@ class Suites:
         if isinstance(workload, Conv):
             channels_last(model)
             x = np.ascontiguousarray(x.transpose(0, 2, 3, 1))
-        case = self._case(label, model, {"x": x})
+        case = self._case(label, model, {"x": x} | (constants_as_inputs(model) if isinstance(workload, Product) else {}))
         self._start(case, SUBJECT)
         return case
 
@@ -189,8 +258,8 @@ class Suites:
             records = self.scratch / "records.json"
             self._start(case, "Trivet, tuned", f"--tune-budget={self.options.tune}", f"--tune-records={records}")
         wait(case.modules.values())
-        ours = {who: self._measure(case, who, KERNEL_TOLERANCE) for who in case.modules}
-        row = Row(name, {who: result["kernels"] for who, result in ours.items() if result})
+        ours = {who: self._measure(case, who, KERNEL_TOLERANCE, kernels=True) for who in case.modules}
+        row = Row(name, {who: result["us"] for who, result in ours.items() if result})
         row.costs[peer] = min(torch_peer.best_microseconds(call) for call in calls)
         if workload in STREAMING.values():
             row.costs["a copy"] = torch_peer.copy_microseconds(workload.shape())
@@ -212,6 +281,7 @@ def main() -> int:
     if not torch.cuda.is_available():
         parser.error("PyTorch sees no NVIDIA GPU")
 
+    torch.set_num_threads(max(os.cpu_count() // 4, 1))
     tables = []
     worker = subprocess.Popen([os.environ["TRIVET_GPU_WORKER"]], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
     with worker, tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(8) as pool:

@@ -1,7 +1,7 @@
 // Command gpuworker is Trivet's side of bench/gpu.py. It stays alive so that the driver starts only once.
 //
 // Each line that it reads is JSON with the paths of a module, its inputs and its outputs. It saves the outputs of one
-// run on the first NVIDIA GPU, and answers with the microseconds of a run and of its kernels.
+// run on the first NVIDIA GPU, and answers with its time.
 package main
 
 import (
@@ -21,12 +21,14 @@ import (
 	"github.com/trivet/trivet/serialize"
 )
 
-type request struct{ Module, Inputs, Outputs string }
+type request struct {
+	Module, Inputs, Outputs string
+	Kernels                 bool // time each kernel, and not whole runs
+}
 
 type reply struct {
-	Run     float64 `json:"run"`     // the median of whole runs
-	Kernels float64 `json:"kernels"` // the sum of each kernel's best, replayed many times in one graph
-	Error   string  `json:"error,omitempty"`
+	Microseconds float64 `json:"us"`
+	Error        string  `json:"error,omitempty"`
 }
 
 const samples = 15
@@ -80,17 +82,23 @@ func measure(ctx context.Context, r request) (answer reply, err error) {
 		return answer, err
 	}
 
-	steps, err := f.Profile(ctx, inputs, samples)
-	if err != nil {
-		return answer, err
-	}
-	for _, step := range steps {
-		answer.Kernels += step.Time.Seconds() * 1e6
+	answer.Microseconds, err = microseconds(ctx, f, inputs, outputs, r.Kernels)
+	return answer, err
+}
+
+// microseconds returns the median of whole runs, or the sum of each kernel's best when it is replayed many times in
+// one graph: a run of one small kernel would take as long as the host needs to launch it.
+func microseconds(ctx context.Context, f *plan.Function, inputs, outputs []*ndarray.NDArray, kernels bool) (total float64, err error) {
+	if kernels {
+		steps, err := f.Profile(ctx, inputs, samples)
+		for _, step := range steps {
+			total += step.Time.Seconds() * 1e6
+		}
+		return total, err
 	}
 	timing, err := f.Time(ctx, inputs, outputs, runtime.TimeOptions{Repeat: samples, MinSample: time.Millisecond})
 	if err != nil {
-		return answer, err
+		return 0, err
 	}
-	answer.Run = timing.Median().Seconds() * 1e6
-	return answer, nil
+	return timing.Median().Seconds() * 1e6, nil
 }
