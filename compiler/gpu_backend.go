@@ -27,7 +27,7 @@ func newGPUBackend(t target.Target, precision string) gpuBackend {
 }
 
 func (g gpuBackend) passes() []pass {
-	list := []pass{infallible("projections", rewrite.Projections)}
+	list := []pass{infallible("shrink", passes.Shrink), infallible("projections", rewrite.Projections)}
 	if half := g.precision.Half; half.IsFloat() {
 		list = append(list, infallible(half.String(), func(fn *ir.Func) *ir.Func { return passes.Narrow(fn, half) }))
 	}
