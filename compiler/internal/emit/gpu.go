@@ -57,7 +57,7 @@ const (
 	CommitMultiplies = "commit_multiplies"
 	AwaitMultiplies  = "await_multiplies" // all but the last N groups
 	// MultiplyShared is Multiply for four warps and 64 rows. A and B are the places of swizzled tiles, and Pattern[0]
-	// is how many bytes into their rows the terms start.
+	// is how many bytes into A's rows the terms start. Pattern[1] is 1 if B is transposed, in squares of 64 halves.
 	MultiplyShared = "multiply_shared"
 	Settle         = "settle" // keeps uses of the variable Args[0] from moving before this point
 

@@ -19,7 +19,9 @@ type contraction struct {
 	multiplier
 	operands
 	batches, height, width *ir.Expr
-	engine                 *engineMap // nil unless the copy engine can fetch A
+	// engine is nil unless the copy engine can fetch A, and direct unless it can also fetch B without packing.
+	engine, direct *engineMap
+	packs          *packs
 }
 
 // fillsTiles reports whether a contraction is more than a window with a few results for each channel.
@@ -31,19 +33,25 @@ func newContraction(s site, found *family.Contraction) *contraction {
 	c := &contraction{
 		site: s, Contraction: found, multiplier: s.multiplierFor(found.A.Load.Type, found.B.Load.Type),
 		batches: family.Size(found.Batch), height: family.Size(found.M), width: family.Size(found.N),
+		packs: &packs{columns: zero, bySteps: map[*ir.Expr]*ir.Tensor{}},
 	}
 	var ok bool
 	if c.operands, ok = inPlace(c.A, c.B.Value(), c.K, c.input); !ok {
 		c.operands = copied(found, c.input)
 	}
 	if c.warpgroups() {
-		c.engine = c.engineMap()
+		c.engine, c.direct = c.engineMap(), c.directMap()
 	}
 	return c
 }
 
 // warpgroups reports whether four warps multiply together, straight from shared memory.
 func (c *contraction) warpgroups() bool { return c.Hopper && c.matrix != nil }
+
+// isDirect reports whether a schedule reads B where it is.
+func (c *contraction) isDirect(s schedule.Schedule) bool {
+	return s.Engine && c.direct != nil && (!c.direct.transposed || s.TileN%c.stepDepth() == 0)
+}
 
 func (c *contraction) stepDepth() int { return rowBytes / c.input.Size() }
 
@@ -82,7 +90,7 @@ type product struct {
 	*thread
 	*contraction
 	schedule.Schedule
-	panels *ir.Tensor
+	panels *ir.Tensor // nil if B is read where it is
 	// result is what becomes of a sum.
 	result store
 	tiles  []*ir.Expr // how many there are along the batch, M and N
@@ -94,7 +102,9 @@ type product struct {
 func (c *contraction) lower(s schedule.Schedule) []*loop.Kernel {
 	p := &product{contraction: c, Schedule: s, result: store{c.tensor, c.Address(), c.Body, always}}
 	p.tiles = []*ir.Expr{c.batches, covering(c.height, s.TileM), covering(c.width, s.TileN)}
-	p.panels = c.pack(s)
+	if !c.isDirect(s) {
+		p.panels = c.pack(s)
+	}
 	blocks, threads := times(ir.Product(p.tiles), s.Split), s.Threads
 	if s.Engine {
 		threads += c.Wave
@@ -130,9 +140,23 @@ func (c *contraction) lower(s schedule.Schedule) []*loop.Kernel {
 	return append([]*loop.Kernel{p.Kernel()}, after...)
 }
 
+// packs are the panels that a contraction's variants share.
+type packs struct {
+	columns *ir.Expr
+	bySteps map[*ir.Expr]*ir.Tensor
+}
+
+// widenPacks makes room for a schedule's last tile. It must come before any variant is lowered.
+func (c *contraction) widenPacks(s schedule.Schedule) {
+	c.packs.columns = ir.Max(c.packs.columns, roundUp(c.width, s.TileN))
+}
+
 // pack returns B as panels.
 func (c *contraction) pack(s schedule.Schedule) *ir.Tensor {
-	p := panels{multiplier: c.multiplier, batch: c.Batch, steps: c.steps(s), columns: roundUp(c.width, s.TileN)}
+	if packed := c.packs.bySteps[c.steps(s)]; packed != nil {
+		return packed
+	}
+	p := panels{multiplier: c.multiplier, batch: c.Batch, steps: c.steps(s), columns: c.packs.columns}
 	p.at = func(k, column *ir.Expr) *ir.Expr {
 		point, exists := c.term(s, k)
 		return orZero(ir.And(exists, ir.Lt(column, c.width)), ir.Substitute(c.b, joined(point, family.Merged(c.N, column))))
@@ -141,6 +165,7 @@ func (c *contraction) pack(s schedule.Schedule) *ir.Tensor {
 	if !packed.IsConstant() {
 		c.Lowerer.panels[packed] = p
 	}
+	c.packs.bySteps[p.steps] = packed
 	return packed
 }
 
@@ -174,7 +199,7 @@ func (p *product) originOf(n *ir.Expr) tileOrigin {
 // panelOffset returns where a tile's share of a step begins in the panels.
 func (p *product) panelOffset(o tileOrigin, step *ir.Expr) *ir.Expr {
 	c := p.contraction
-	shape := []*ir.Expr{c.batches, c.steps(p.Schedule), roundUp(c.width, p.TileN)}
+	shape := []*ir.Expr{c.batches, c.steps(p.Schedule), c.packs.columns}
 	return times(ir.Flatten([]*ir.Expr{o.batch, step, o.column}, shape), c.stepDepth())
 }
 

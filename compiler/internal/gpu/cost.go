@@ -148,6 +148,9 @@ func (c *contraction) cost(s schedule.Schedule) float64 {
 			total += 3000 + float64(tiles*s.Split)*area/256
 		}
 	}
+	if !c.B.IsConstant() && !c.isDirect(s) {
+		total += 2500 + float64(c.estimate(c.batches)*c.estimate(c.width)*c.estimate(c.steps(s)))*rowBytes/800
+	}
 	if c.warpgroups() && !s.Engine {
 		total = 1.15*total + 200
 	}

@@ -1,8 +1,6 @@
 package gpu
 
 import (
-	"slices"
-
 	"github.com/trivet/trivet/compiler/internal/emit"
 	"github.com/trivet/trivet/compiler/internal/family"
 	"github.com/trivet/trivet/compiler/internal/loop"
@@ -11,131 +9,6 @@ import (
 )
 
 const signalBytes = 8
-
-// engineMap is how Hopper's copy engine sees A: as a batch of matrices, or as images that a window slides over.
-type engineMap struct {
-	loop.TensorMap // without its box
-	// coordinates are those of the first element of a copy, in terms of the contraction's axes. For images, the
-	// window's corner is followed by the tap's distances from it.
-	coordinates []*ir.Expr
-}
-
-// engineMap returns nil if A is neither of those.
-func (c *contraction) engineMap() *engineMap {
-	run := c.operands.run
-	if len(run) == 0 || family.Size(slices.Concat(c.taps, run)).Min == 0 || c.a.Load.Tensor.Len().Min > maxNarrow {
-		return nil
-	}
-	m := &engineMap{TensorMap: loop.TensorMap{Dims: []*ir.Expr{family.Size(run)}, Swizzle: rowBytes}}
-	m.coordinates = []*ir.Expr{ir.Flatten(run, ir.Extents(run))}
-	if asMatrices := *m; c.matrices(&asMatrices) {
-		return &asMatrices
-	}
-	if c.images(m) {
-		return m
-	}
-	return nil
-}
-
-// add appends an axis, whose stride is in elements.
-func (c *contraction) add(m *engineMap, extent, stride, coordinate *ir.Expr) bool {
-	if extent.Is(1) {
-		stride = ir.Int(c.chunk())
-	}
-	if stride == nil || stride.Min < 0 || stride.Is(0) || !isMultiple(stride, c.chunk()) {
-		return false
-	}
-	m.Dims, m.coordinates = append(m.Dims, extent), append(m.coordinates, coordinate)
-	m.Strides = append(m.Strides, times(stride, c.input.Size()))
-	return true
-}
-
-func (c *contraction) matrices(m *engineMap) bool {
-	address := c.a.Address()
-	if len(c.taps) > 0 || !c.a.Guard.Is(1) || len(c.Batch) > 2 || !ir.Substitute(address, zeroed(address.Free()...)).Is(0) {
-		return false
-	}
-	stride := zero
-	if len(c.M) > 0 {
-		stride = strideOf(address, last(c.M))
-	}
-	for i, v := range c.M {
-		if stride == nil || strideOf(address, v) != ir.Mul(stride, family.Size(c.M[i+1:])) {
-			return false
-		}
-	}
-	ok := c.add(m, c.height, stride, ir.Flatten(c.M, ir.Extents(c.M)))
-	for _, v := range slices.Backward(c.Batch) {
-		ok = ok && c.add(m, v.Extent, strideOf(address, v), v)
-	}
-	for len(m.Dims) < 4 {
-		c.add(m, one, nil, zero)
-	}
-	return ok
-}
-
-// images matches an index of [image, y, x, run], any of the first three perhaps missing, that is guarded only
-// against leaving the tensor.
-func (c *contraction) images(m *engineMap) bool {
-	load, atStart := c.a.Load, zeroed(c.operands.run...).Rewriter()
-	var inside ir.Facts
-	for axis, index := range load.Args {
-		inside = inside.Given(ir.And(ir.Le(zero, index), ir.Lt(index, load.Tensor.Shape[axis])), true)
-		if start := atStart(index); !start.Uses(c.M...) && !start.Is(0) {
-			return false
-		}
-	}
-	if len(c.Batch) > 0 || len(c.M) > 3 || slices.ContainsFunc(ir.Conjuncts(c.a.Guard), func(cond *ir.Expr) bool { return !inside.Implies(cond) }) {
-		return false
-	}
-	var distances []*ir.Expr
-	m.Steps = []int{1}
-	for i := range 3 {
-		extent, stride, index, v := one, zero, zero, ir.NewAxis("i", one)
-		if i < len(c.M) {
-			v = c.M[len(c.M)-1-i]
-			uses := func(index *ir.Expr) bool { return index.Uses(v) }
-			axis := slices.IndexFunc(load.Args, uses)
-			if axis < 0 || slices.ContainsFunc(load.Args[axis+1:], uses) {
-				return false
-			}
-			index, stride = atStart(load.Args[axis]), ir.Product(load.Tensor.Shape[axis+1:])
-			// Where the run takes in the taps along this axis, the rows of the map overlap, and there are fewer.
-			_, reach, _ := ir.Extremes(ir.Sub(load.Args[axis], index))
-			if reach == nil {
-				return false
-			}
-			extent = ir.Sub(load.Tensor.Shape[axis], reach)
-		}
-		distance, corner := ir.Separate(index, c.taps...)
-		step, lower := max(family.Stride(corner, v).Min, 1), ir.Substitute(corner, zeroed(v))
-		if corner != ir.MulAdd(v, int(step), lower) || lower.Op != ir.OpConst || distance.Uses(c.M...) || distance.Min < 0 ||
-			distance.Max > 255 || step > 8 || lower.Min < -128 || lower.Min > 127 || !c.add(m, extent, stride, corner) {
-			return false
-		}
-		if m.Steps = append(m.Steps, int(step)); i == 2 {
-			m.coordinates = append(m.coordinates, distances...)
-			return index == v.Settled()
-		}
-		upper, ok := upperCorner(extent, v.Extent, int(lower.Min), int(step))
-		if !ok {
-			return false
-		}
-		m.Lower, m.Upper, distances = append(m.Lower, int(lower.Min)), append(m.Upper, upper), append(distances, distance)
-	}
-	return false
-}
-
-// upperCorner returns how far beyond an image's last pixel the window's corner may go, for it to stop in exactly
-// the given number of places.
-func upperCorner(extent, places *ir.Expr, lower, step int) (upper int, ok bool) {
-	for upper = 127; upper >= -128; upper-- {
-		if plus(over(plus(extent, upper-lower-1), step), 1) == places {
-			return upper, true
-		}
-	}
-	return 0, false
-}
 
 // feedByEngine writes Hopper's pipeline. One thread of an extra warp has the copy engine fill the stages, as far
 // ahead as they allow and across tiles; warpgroups multiply. Each stage has a signal that it is full, and one that
@@ -149,16 +22,19 @@ func (p *product) feedByEngine() {
 	}
 	line.reuses = line.persists || p.count.Max > int64(p.Stages)
 
-	described := p.engine.TensorMap
-	if described.Box = []int{p.stepDepth(), p.TileM}; described.Lower == nil {
-		described.Box = append(described.Box, 1, 1)
+	// Rows that can never exist are left as they are: the engine is slower to fill one with zeros than to copy it.
+	line.rows = int(min(int64(p.TileM), max(p.height.Max, 1)))
+	line.a = p.mapped(p.engine, line.rows)
+	if p.panels == nil {
+		line.b = p.mapped(p.direct, p.directColumns())
 	}
-	line.a = p.TensorMap(p.a.Load.Tensor, described)
 	warps := ir.Int(p.Threads / p.thread.Wave)
 	p.warp = p.Builtin(emit.Warp, ndarray.Int32, plus(warps, 1))
 	inOneLane := func(body func()) { p.when(p.call(emit.Elect, ndarray.Bool, 0), body) }
 	prepare := func() {
-		p.doAt(emit.PrefetchMap, 0, line.a)
+		if p.doAt(emit.PrefetchMap, 0, line.a); line.b != nil {
+			p.doAt(emit.PrefetchMap, 0, line.b)
+		}
 		for stage := range p.Stages {
 			p.do(emit.NewSignal, 1, line.full(ir.Int(stage)))
 			if line.reuses {
@@ -178,10 +54,28 @@ func (p *product) feedByEngine() {
 	})
 }
 
+// mapped makes a map a parameter, of which each copy takes the given number of rows.
+func (p *product) mapped(m *engineMap, rows int) *loop.Memory {
+	described := m.TensorMap
+	if described.Box = []int{p.stepDepth(), rows}; described.Lower == nil {
+		described.Box = append(described.Box, 1, 1)
+	}
+	return p.TensorMap(m.tensor, described)
+}
+
+// directColumns returns how many columns of B one copy brings.
+func (p *product) directColumns() int {
+	if p.direct.transposed {
+		return p.stepDepth()
+	}
+	return p.TileN
+}
+
 // pipeline numbers the steps of all of a block's tiles in one sequence.
 type pipeline struct {
 	*product
-	a       *loop.Memory
+	a, b    *loop.Memory // b is nil if B is packed
+	rows    int          // of A, in one copy
 	signals int
 	rounds  *ir.Expr // how many tiles the block computes
 	// persists is set if that may be more than one, and reuses if a stage may be filled twice.
@@ -204,18 +98,14 @@ func (l pipeline) tile(round *ir.Expr) tileOrigin {
 
 func (l pipeline) produce() {
 	c := l.contraction
-	copyPanel := func(o tileOrigin, i, n *ir.Expr) {
-		l.do(emit.ExpectBytes, stageBytes(l.Schedule), l.full(n))
-		l.doAt(emit.CopyBulk, l.TileN*rowBytes, l.Memory(l.panels), l.panelOffset(o, ir.Add(l.first, i)), plus(l.stage(n), l.TileM*rowBytes), l.full(n))
-	}
 	// Weights need not wait for the previous kernel.
 	early := 0
-	if l.panels.IsConstant() {
+	if l.panels != nil && l.panels.IsConstant() {
 		early = min(l.Stages, int(c.steps(l.Schedule).Min)/l.Split)
 	}
 	first := l.tile(zero)
 	for i := range early {
-		copyPanel(first, ir.Int(i), ir.Int(i))
+		l.copyColumns(first, ir.Int(i), ir.Int(i))
 	}
 	l.awaitPrevious()
 	copyRows := emit.CopyTile
@@ -231,12 +121,33 @@ func (l pipeline) produce() {
 				if l.reuses { // in the first lap, that is the phase before the signal's first, which counts as ended
 					l.do(emit.AwaitSignal, 0, l.free(n), mod(plus(l.lap(n), 1), 2))
 				}
-				copyPanel(o, i, n)
+				l.copyColumns(o, i, n)
 			})
-			term, _ := c.term(l.Schedule, times(l.LetIndex(ir.Add(l.first, i), c.steps(l.Schedule)), c.stepDepth()))
-			l.doAt(copyRows, 0, l.a, append([]*ir.Expr{l.stage(n), l.full(n)}, ir.Map(c.engine.coordinates, joined(at, term).Rewriter())...)...)
+			l.doAt(copyRows, 0, l.a, append([]*ir.Expr{l.stage(n), l.full(n)}, ir.Map(c.engine.coordinates, joined(at, l.firstTerm(i)).Rewriter())...)...)
 		})
 	})
+}
+
+// firstTerm returns the axes of the sum at the start of the block's step i.
+func (l pipeline) firstTerm(i *ir.Expr) ir.Bindings {
+	term, _ := l.term(l.Schedule, times(l.LetIndex(ir.Add(l.first, i), l.steps(l.Schedule)), l.stepDepth()))
+	return term
+}
+
+// copyColumns starts to fill the nth stage, with B's part of a tile's step i.
+func (l pipeline) copyColumns(o tileOrigin, i, n *ir.Expr) {
+	l.do(emit.ExpectBytes, (l.rows+l.TileN)*rowBytes, l.full(n))
+	place := plus(l.stage(n), l.TileM*rowBytes)
+	if l.b == nil {
+		l.doAt(emit.CopyBulk, l.TileN*rowBytes, l.Memory(l.panels), l.panelOffset(o, ir.Add(l.first, i)), place, l.full(n))
+		return
+	}
+	at := joined(family.Merged(l.Batch, o.batch), family.Merged(l.N, o.column), l.firstTerm(i))
+	for column := 0; column < l.TileN; column += l.directColumns() {
+		corner := ir.Map(l.direct.coordinates, at.Rewriter())
+		corner[0] = plus(corner[0], column)
+		l.doAt(emit.CopyTile, 0, l.b, append([]*ir.Expr{plus(place, column*rowBytes), l.full(n)}, corner...)...)
+	}
 }
 
 func (l pipeline) number(round, i *ir.Expr) *ir.Expr {

@@ -65,9 +65,10 @@ type method interface {
 // Schedules lists the valid ways to compute t, the cost model's choice first.
 func (l *Lowerer) Schedules(t *ir.Tensor) []schedule.Schedule { return l.methodOf(t).schedules() }
 
-// Lower returns the kernels that write t, in order. They may read tensors that fn lacks, such as a padded copy.
+// Lower returns the kernels that write t, in order, with s for its typical size. They may read tensors that fn lacks,
+// such as a padded copy.
 func (l *Lowerer) Lower(t *ir.Tensor, s schedule.Schedule) []*loop.Kernel {
-	return l.methodOf(t).lower(s)
+	return lowerVariants(t, l.variantsOf(t, s))
 }
 
 func (l *Lowerer) methodOf(t *ir.Tensor) method {

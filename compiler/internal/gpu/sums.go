@@ -105,8 +105,26 @@ func (s *share) locate(number *ir.Expr, length int) (row, sum *ir.Expr) {
 	return index[1], ir.MulAdd(index[0], columnRun, times(index[2], length))
 }
 
+// joinRun trades pairs of sums among a row's four lanes until each holds neighbours, as packing B would have arranged.
+func (s *share) joinRun(sums []*ir.Expr) {
+	for _, bit := range []int{1, 2} {
+		upper, apart := s.Let(ir.Eq(mod(over(s.quarter, bit), 2), one)), 2*bit
+		for i := range sums {
+			if i&apart == 0 {
+				low, high := sums[i], sums[i+apart]
+				other := s.exchange(ir.Select(upper, low, high), bit)
+				sums[i], sums[i+apart] = s.Let(ir.Select(upper, other, low)), s.Let(ir.Select(upper, high, other))
+			}
+		}
+	}
+}
+
+// sumsOf returns the sums of a piece. It is called once for each, in order.
 func (s *share) sumsOf(number int) []*ir.Expr {
 	row, first := s.locate(ir.Int(number), s.pieceLength())
+	if s.product.panels == nil && first.Min%columnRun == 0 {
+		s.joinRun(s.sums[row.Min][first.Min:][:columnRun])
+	}
 	return s.sums[row.Min][first.Min:][:s.pieceLength()]
 }
 
@@ -170,6 +188,10 @@ func (s *share) multiplyInGroups(stage *ir.Expr) {
 	if terms := family.Size(c.operands.run); len(c.taps) == 0 && terms.Max < int64(c.stepDepth()) {
 		bytes = int(terms.Max) * c.input.Size()
 	}
+	transposed := 0
+	if s.product.panels == nil && c.direct.transposed {
+		transposed = 1
+	}
 	rows := len(s.sums) / 2 * groupRows
 	a := ir.MulAdd(mod(over(s.warp, 4), s.Threads/groupThreads), rows*rowBytes, stage)
 	s.do(emit.BeginMultiplies, 0)
@@ -177,7 +199,7 @@ func (s *share) multiplyInGroups(stage *ir.Expr) {
 		for top := 0; top < len(s.sums); top += 2 {
 			operands := slices.Concat(sequence(s.TileN/c.matrix.N, func(j int) []*ir.Expr { return s.fragment(top, j) })...)
 			operands = append(operands, plus(a, top/2*groupRows*rowBytes), plus(stage, s.TileM*rowBytes))
-			s.Emit(&loop.Stmt{Op: loop.Intrinsic, Name: emit.MultiplyShared, N: c.number, Pattern: []int{start}, Args: ir.Map(operands, s.Eval)})
+			s.Emit(&loop.Stmt{Op: loop.Intrinsic, Name: emit.MultiplyShared, N: c.number, Pattern: []int{start, transposed}, Args: ir.Map(operands, s.Eval)})
 		}
 	}
 	s.do(emit.CommitMultiplies, 0)
@@ -217,8 +239,9 @@ func (s *share) gather() func(piece int) []*ir.Expr {
 	}
 	s.do(emit.ClusterAwait, 0) // every block has started
 	for number := range len(s.pieces) * s.Split {
+		all := s.sumsOf(number)
 		for chunk := range chunks {
-			sums := s.sumsOf(number)[chunk*chunkWords:][:chunkWords]
+			sums := all[chunk*chunkWords:][:chunkWords]
 			s.do(emit.StoreRemote, number%s.Split, append([]*ir.Expr{place(s.part, number/s.Split, chunk)}, sums...)...)
 		}
 	}

@@ -108,7 +108,7 @@ func (f *function) compute(ctx context.Context, t *ir.Tensor) error {
 		f.call(t)
 	}
 	for i, k := range kernels {
-		f.launch(t, k, i == 0)
+		f.launch(t, k, i == 0 || k.Variant)
 	}
 	return nil
 }

@@ -20,6 +20,7 @@ type Kernel struct {
 	Absorbed []*ir.Tensor
 
 	// The rest is for GPUs.
+	Variant  bool // it does all of a tensor's arithmetic, at the sizes of When
 	Overlap  bool // as in program.Step
 	Cluster  int  // blocks that share their shared memory, if more than one
 	Resident int  // blocks that must fit on a compute unit at once, if more than one

@@ -1,0 +1,105 @@
+package gpu
+
+import (
+	"maps"
+	"math"
+	"slices"
+
+	"github.com/trivet/trivet/compiler/internal/loop"
+	"github.com/trivet/trivet/compiler/internal/schedule"
+	"github.com/trivet/trivet/internal/ir"
+)
+
+// No one schedule suits both a batch that leaves most of a GPU idle and one that fills it many times over. So a tensor
+// of symbolic size gets kernels for a few sizes, variantRatio apart, and each run launches the nearest.
+const (
+	variantRatio = 6
+	variantSteps = 2    // each way from the typical size
+	unitElements = 2048 // with fewer for each compute unit, launching takes most of the time whatever the schedule
+)
+
+// variant is how a tensor is computed when it has about the given number of elements.
+type variant struct {
+	method
+	schedule.Schedule
+	elements int
+}
+
+// variantsOf lists t's variants, the smallest first. They differ in the first of its symbols, which is usually a batch.
+func (l *Lowerer) variantsOf(t *ir.Tensor, s schedule.Schedule) []variant {
+	typical := variant{l.methodOf(t), s, l.estimate(t.Len())}
+	all, symbols, own := []variant{typical}, l.fn.Symbols(), ir.Find(ir.OpSize, t.Len())
+	at := slices.IndexFunc(symbols, func(symbol *ir.Expr) bool { return slices.Contains(own, symbol) })
+	if at < 0 || typical.hasParts() {
+		return all
+	}
+	for _, ratio := range []float64{1.0 / variantRatio, variantRatio} {
+		previous, size := typical, float64(l.estimate(symbols[at]))
+		for range variantSteps {
+			size *= ratio
+			next, ok := l.resized(symbols[at], int64(max(size, 1))).variantLike(t, typical, previous.elements)
+			if ok && next.Schedule != previous.Schedule {
+				all, previous = append(all, next), next
+			}
+		}
+	}
+	slices.SortFunc(all, func(a, b variant) int { return a.elements - b.elements })
+	return all
+}
+
+// resized returns a lowerer for which a symbol has another typical value.
+func (l *Lowerer) resized(symbol *ir.Expr, typical int64) *Lowerer {
+	other, fn := *l, *l.fn
+	other.fn, fn.Typical = &fn, map[string]int64{}
+	maps.Copy(fn.Typical, l.fn.Typical)
+	fn.Typical[symbol.Name] = typical
+	return &other
+}
+
+// variantLike returns the variant for l's sizes, unless one for the neighbouring number of elements will do.
+func (l *Lowerer) variantLike(t *ir.Tensor, typical variant, neighbour int) (v variant, ok bool) {
+	v.elements = l.estimate(t.Len())
+	if larger := max(v.elements, neighbour); v.elements <= 0 || v.elements == neighbour || larger < l.Units*unitElements || larger > maxNarrow {
+		return v, false
+	}
+	if c, ok := typical.method.(*contraction); ok { // the copies of its operands are made once for all
+		shared := *c
+		shared.Lowerer, v.method = l, &shared
+	} else {
+		v.method = l.methodOf(t)
+	}
+	v.Schedule = v.schedules()[0]
+	return v, !v.hasParts()
+}
+
+// hasParts reports whether the variant reads a tensor of partial results, which would be computed at every size.
+func (v variant) hasParts() bool {
+	_, isRows := v.method.(*rows)
+	return isRows && v.Split > 1
+}
+
+func lowerVariants(t *ir.Tensor, variants []variant) (kernels []*loop.Kernel) {
+	for _, v := range variants {
+		if c, ok := v.method.(*contraction); ok {
+			c.widenPacks(v.Schedule)
+		}
+	}
+	if len(variants) == 1 {
+		return variants[0].lower(variants[0].Schedule)
+	}
+	largeEnough := always
+	for i, v := range variants {
+		smallEnough := always
+		if i+1 < len(variants) {
+			between := math.Sqrt(float64(v.elements) * float64(variants[i+1].elements))
+			smallEnough = ir.Le(t.Len(), ir.Int(int(between)))
+		}
+		own := v.lower(v.Schedule)
+		for _, k := range own {
+			k.When = ir.And(largeEnough, smallEnough)
+		}
+		own[0].Variant = true
+		kernels, largeEnough = append(kernels, own...), ir.Not(smallEnough)
+	}
+	return kernels
+}
