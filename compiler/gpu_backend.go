@@ -27,11 +27,11 @@ func newGPUBackend(t target.Target, precision string) gpuBackend {
 }
 
 func (g gpuBackend) passes() []pass {
-	list := []pass{infallible("shrink", passes.Shrink), infallible("projections", rewrite.Projections)}
+	list := []pass{infallible("projections", rewrite.Projections)}
 	if half := g.precision.Half; half.IsFloat() {
 		list = append(list, infallible(half.String(), func(fn *ir.Func) *ir.Func { return passes.Narrow(fn, half) }))
 	}
-	return append(list, infallible("limit", gpu.Limit))
+	return append(list, infallible("shrink", passes.Shrink), infallible("limit", gpu.Limit))
 }
 
 func (g gpuBackend) lowerer(fn *ir.Func) lowerer { return gpu.NewLowerer(fn, g.GPU, g.precision) }

@@ -163,7 +163,7 @@ func (c *contraction) pack(s schedule.Schedule) *ir.Tensor {
 	}
 	packed := p.tensor(c.B.Load.Tensor.Name)
 	if !packed.IsConstant() {
-		c.Lowerer.panels[packed] = p
+		c.panels[packed] = p
 	}
 	c.packs.bySteps[p.steps] = packed
 	return packed

@@ -5,12 +5,14 @@ import (
 
 	"github.com/trivet/trivet/compiler/internal/family"
 	"github.com/trivet/trivet/compiler/internal/schedule"
+	"github.com/trivet/trivet/internal/ir"
 )
 
 // The cost models rank schedules. Their constants were fitted on an H100, and stand in for other GPUs'.
 
 const (
 	maxStages     = 8
+	cachedBytes   = 16 << 20 // how much of a tensor can be counted on to stay in the cache
 	unitRegisters = 64 << 10
 	baseRegisters = 32 // what a contraction's thread needs besides its sums and operands
 )
@@ -52,7 +54,7 @@ func (c *contraction) fits(s schedule.Schedule) bool {
 // pipelines lists the depths and splits that suit a tile.
 func (c *contraction) pipelines(s schedule.Schedule) (all []schedule.Schedule) {
 	steps := c.steps(s)
-	tiles := c.estimate(c.batches) * ceilDiv(c.estimate(c.height), s.TileM) * ceilDiv(c.estimate(c.width), s.TileN)
+	tiles := c.tileCount(s)
 	rows, columns := c.waveTile(s)
 	for _, s.Split = range powersOfTwo(1, max(min(c.estimate(steps)/2, 2*c.Units/max(tiles, 1), 64), 1)) {
 		if c.clustered(s) && (rows*columns/c.Wave/(columnRun/2)%s.Split != 0 || steps.Min < int64(s.Split) && s.Engine) ||
@@ -78,6 +80,10 @@ func (c *contraction) pipelines(s schedule.Schedule) (all []schedule.Schedule) {
 		}
 	}
 	return all
+}
+
+func (c *contraction) tileCount(s schedule.Schedule) int {
+	return c.estimate(c.batches) * ceilDiv(c.estimate(c.height), s.TileM) * ceilDiv(c.estimate(c.width), s.TileN)
 }
 
 // room returns how many blocks have room in a compute unit's shared memory.
@@ -110,8 +116,7 @@ func (c *contraction) allowance(s schedule.Schedule, blocks int) int {
 
 // resident returns how many blocks are to share a compute unit.
 func (c *contraction) resident(s schedule.Schedule) int {
-	tiles := c.estimate(c.batches) * ceilDiv(c.estimate(c.height), s.TileM) * ceilDiv(c.estimate(c.width), s.TileN)
-	blocks := min(c.room(s), ceilDiv(tiles*s.Split, c.Units), 6)
+	blocks := min(c.room(s), ceilDiv(c.tileCount(s)*s.Split, c.Units), 6)
 	for blocks > 1 && c.allowance(s, blocks) < c.registers(s) {
 		blocks--
 	}
@@ -122,53 +127,121 @@ func (c *contraction) spareRegisters(s schedule.Schedule) int {
 	return min(c.allowance(s, c.resident(s))-c.registers(s)-8, 48)
 }
 
-// cost estimates a contraction's time in cycles.
+// cost estimates a contraction's time in cycles: the work of its busiest compute unit, and the latencies that the blocks
+// resident there wait out together.
 func (c *contraction) cost(s schedule.Schedule) float64 {
-	tiles := c.estimate(c.batches) * ceilDiv(c.estimate(c.height), s.TileM) * ceilDiv(c.estimate(c.width), s.TileN)
-	steps, area := float64(ceilDiv(c.estimate(c.steps(s)), s.Split)), float64(s.TileM*s.TileN)
-	perUnit, resident := float64(ceilDiv(tiles*s.Split, c.Units)), float64(c.resident(s))
-
-	multiply := float64(s.TileM) / 16 * max(float64(s.TileN)/2, float64(64+s.TileN)/3.5)
-	rows, columns := c.waveTile(s)
-	switch {
-	case c.matrix == nil:
-		multiply = area * float64(c.stepDepth()) / 128 * (1 + 16/float64(rows) + 16/float64(columns)) * max(1, 4*float64(c.Wave)/float64(s.Threads)/resident)
-	case !c.warpgroups():
-		multiply = area / 32 * (1 + 16/float64(rows) + 16/float64(columns)) * max(1, 4*float64(c.Wave)/float64(s.Threads)/resident)
-	case !s.Engine:
-		multiply *= 1.25
+	blocks, units := c.tileCount(s)*s.Split, c.Units
+	if c.clustered(s) && s.Split > 2 { // a cluster's units are neighbours, and some are left over
+		units = c.Units * 10 / 11
 	}
-	step := max(multiply, float64(stageBytes(s))/55)
-	step = math.Hypot(step, 1000/max(float64(s.Stages)-1.5, 0.5)/resident)
-	epilogue := area / 8 / float64(s.Split)
-	total := perUnit*steps*step + math.Ceil(perUnit/resident)*(epilogue+300)
+	perUnit, resident := ceilDiv(blocks, units), c.resident(s)
+	steps, area := float64(ceilDiv(c.estimate(c.steps(s)), s.Split)), float64(s.TileM*s.TileN)
+
+	work := float64(perUnit) * (steps*c.stepCost(s) + area/float64(s.Split)*c.elementCost(s))
+	latency := 670 + steps*510/max(float64(s.Stages-1), 0.5) + 56*float64(c.lateWords(s))
+	total := work + float64(ceilDiv(perUnit, resident))*latency + 140*float64(resident)
 	if s.Split > 1 {
-		total += 1200 + area/4
+		total += 810 + 0.21*area
 		if !c.clustered(s) {
-			total += 3000 + float64(tiles*s.Split)*area/256
+			total += 2800 + float64(blocks)*area/950
 		}
 	}
 	if !c.B.IsConstant() && !c.isDirect(s) {
 		total += 2500 + float64(c.estimate(c.batches)*c.estimate(c.width)*c.estimate(c.steps(s)))*rowBytes/800
 	}
 	if c.warpgroups() && !s.Engine {
-		total = 1.15*total + 200
+		total += 820
 	}
-	return total + float64(s.Stages)
+	// With room to spare, the next kernel starts early. Its blocks may then end up sharing units while others idle.
+	switch {
+	case !c.Hopper:
+	case c.room(s) <= resident && 2*blocks > c.Units:
+		total += 310
+	case c.room(s) > 1 && resident == 1 && c.allowance(s, 2) >= c.registers(s):
+		total += 0.06 * work
+	}
+	return total
+}
+
+// stepCost is the slower of multiplying a step's operands and copying them.
+func (c *contraction) stepCost(s schedule.Schedule) float64 {
+	multiply := float64(s.TileM*s.TileN) / 32
+	if !c.warpgroups() {
+		rows, columns := c.waveTile(s)
+		multiply *= (1 + 16/float64(rows) + 16/float64(columns)) * max(1, float64(4*c.Wave)/float64(s.Threads*c.resident(s)))
+	}
+	switch {
+	case c.matrix == nil:
+		multiply *= float64(c.stepDepth()) / 4
+	case c.warpgroups() && !s.Engine:
+		multiply *= 1.33
+	}
+	height, width := c.estimate(c.height), c.estimate(c.width)
+	copying := float64(2*min(s.TileM, height) + s.TileN)
+	if min(height, width)*c.estimate(c.steps(s))*rowBytes > cachedBytes {
+		copying *= 1.6
+	}
+	return max(multiply, copying)
+}
+
+// elementCost is that of the epilogue for one sum. Blocks that write parts of the same cache lines pay more.
+func (c *contraction) elementCost(s schedule.Schedule) float64 {
+	cost := 0.072
+	ir.Visit(func(e *ir.Expr) bool {
+		if e.Op.IsTranscendental() {
+			cost += 0.056
+		}
+		return true
+	}, c.Body)
+	if width := c.estimate(c.width); width > s.TileN && width*c.tensor.Type.Size()%rowBytes != 0 {
+		cost += 0.029
+	}
+	return cost
+}
+
+// lateWords returns how many words of the epilogue's inputs a thread has no registers to fetch ahead.
+func (c *contraction) lateWords(s schedule.Schedule) int {
+	bytes := 0
+	for _, load := range ir.Find(ir.OpLoad, c.Body) {
+		if load.Uses(c.M...) && load.Uses(c.N...) {
+			bytes += load.Type.Size() * s.TileM * s.TileN / s.Threads / s.Split
+		}
+	}
+	return max(bytes/wordBytes-max(c.spareRegisters(s), 0), 0)
 }
 
 // cost prefers wide accesses and large tiles, as far as they leave enough threads to fill the GPU.
 func (m *mapping) cost(s schedule.Schedule, widest int) float64 {
 	elements, each := m.estimate(family.Size(m.axes)), s.TileM*s.TileN*s.TileK
+	if m.window {
+		return m.windowCost(s, min(max(elements/(m.Units*512), min(widest, 2)), 32))
+	}
 	ideal := widest
-	if m.result.value.HasReduce() {
+	switch {
+	case m.repeats():
+		ideal = min(max(elements/(m.Units*1024), widest), m.widestRun(m.result.value))
+	case m.result.value.HasReduce():
 		ideal = min(max(elements/(m.Units*512), widest/4, 1), 32)
 	}
 	threads := defaultThreads
-	if elements/each < 2*m.Units*defaultThreads || m.window {
+	if elements/each < 2*m.Units*defaultThreads {
 		threads = 128
 	}
-	return mismatch(each, ideal) + mismatch(s.TileK, min(widest, ideal)) + mismatch(s.TileN, s.TileM)/8 + mismatch(s.Threads, threads)/16
+	return mismatch(each, ideal) + mismatch(s.TileK, min(widest, ideal)) + mismatch(s.Threads, threads)/16
+}
+
+// windowCost prefers neighbours, which share loads, to long runs. Only those in one row do if the rows are a loop.
+func (m *mapping) windowCost(s schedule.Schedule, ideal int) float64 {
+	each, run, shape := s.TileM*s.TileN*s.TileK, 2, mismatch(2*s.TileN, s.TileM)/16
+	if ideal > 16 {
+		run = 4
+	}
+	for _, reduce := range ir.Find(ir.OpReduce, m.result.value) {
+		if m.estimate(family.Size(reduce.Args[1:]))*each > maxUnrolled {
+			shape = 0.5 + mismatch(s.TileM, 1)/8
+		}
+	}
+	return mismatch(each, ideal) + mismatch(s.TileK, run) + shape + mismatch(s.Threads, 128)/16
 }
 
 // cost prefers a few runs for each thread, and more threads for each row when the rows are few.
@@ -181,11 +254,14 @@ func (r *rows) cost(s schedule.Schedule) float64 {
 		}
 		return mismatch(s.Split, min(toFill/defaultThreads, runs/1024)) - 100
 	}
-	ideal := min(max(ceilDiv(runs, 4), min(toFill, r.Wave, runs)), 1024)
+	ideal := min(max(ceilDiv(runs, max(4, 8/r.run)), min(2*toFill, r.Wave, runs)), 1024)
 	if r.strided {
 		ideal = min(toFill, ceilDiv(runs, 4), 1024/min(count, 8))
 	}
 	threads := max(128, s.Lanes)
+	if count*s.Lanes > r.Units*2048 && runs*r.run < 16*s.Lanes { // small blocks would end faster than they can be started
+		threads = max(threads, defaultThreads)
+	}
 	if r.strided {
 		threads = min(max(threads, s.Lanes*min(count, 8)), 1024)
 	}

@@ -14,7 +14,7 @@ const signalBytes = 8
 // ahead as they allow and across tiles; warpgroups multiply. Each stage has a signal that it is full, and one that
 // it is free.
 func (p *product) feedByEngine() {
-	signals := p.contraction.sharedBytes(p.Schedule) - 2*p.Stages*signalBytes
+	signals := p.sharedBytes(p.Schedule) - 2*p.Stages*signalBytes
 	line := pipeline{product: p, signals: signals, rounds: one}
 	tiles, blocks := ir.Product(p.tiles), p.Kernel().Grid[0]
 	if line.persists = p.Split == 1 && blocks != tiles; line.persists {

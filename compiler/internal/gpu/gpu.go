@@ -43,10 +43,9 @@ func NewLowerer(fn *ir.Func, gpu *target.GPU, precision Precision) *Lowerer {
 // directions makes a kernel start where the one that wrote its largest input ended, if that input is so large that
 // only its last part is still in the cache.
 func directions(fn *ir.Func) map[*ir.Tensor]bool {
-	const cached = 16 << 20
 	backwards := map[*ir.Tensor]bool{}
 	for _, t := range ir.Sorted(fn.Outputs...) {
-		largest := int64(cached)
+		largest := int64(cachedBytes)
 		for _, read := range t.Reads() {
 			if bytes := fn.Estimate(read.Len()) * int64(read.Type.Size()); bytes > largest && read.Kind != ir.Input && !read.IsConstant() {
 				largest, backwards[t] = bytes, !backwards[read]

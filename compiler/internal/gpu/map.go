@@ -12,7 +12,7 @@ import (
 
 // mapping computes each element in one thread, reductions included. A thread takes a run of TileK elements
 // along the last axis. In a window it also takes TileN and TileM neighbours along the two axes before that,
-// which share most of what they read.
+// which share most of what they read. Where runs must be short, it takes TileN of them, far apart.
 type mapping struct {
 	site
 	axes   []*ir.Expr
@@ -60,6 +60,9 @@ func (m *mapping) tiled() bool {
 	return m.window && len(m.axes) > 0 || m.across != nil || m.shortRow() > 0
 }
 
+// repeats reports whether a thread may take several runs of the flat position.
+func (m *mapping) repeats() bool { return !m.tiled() && !m.result.value.HasReduce() }
+
 // shortRow returns the length of the last axis if a thread should take all of it: that leaves nothing to divide
 // in an index that splits the axis.
 func (m *mapping) shortRow() int {
@@ -85,7 +88,11 @@ func (m *mapping) schedules() (all []schedule.Schedule) {
 		runs, widest = []int{n}, n
 	}
 	for _, run := range runs {
-		for _, columns := range m.neighbours(2, 8) {
+		counts := m.neighbours(2, 8)
+		if m.repeats() && run == widest {
+			counts = powersOfTwo(1, m.widestRun(m.result.value)/run)
+		}
+		for _, columns := range counts {
 			for _, rows := range m.neighbours(3, 4) {
 				for _, threads := range []int{128, 256} {
 					if run*rows*columns <= 64 {
@@ -123,12 +130,18 @@ func (m *mapping) lower(s schedule.Schedule) []*loop.Kernel {
 	if len(m.axes) > 0 {
 		result.value = m.withConstantsAlong(last(m.axes), result.value)
 	}
-	items := over(family.Size(m.axes), s.TileM*s.TileN*s.TileK)
+	items, runs := over(family.Size(m.axes), s.TileM*s.TileN*s.TileK), over(family.Size(m.axes), s.TileK)
+	if !m.tiled() && s.TileN > 1 {
+		items = roundUp(covering(runs, s.TileN), m.Wave)
+	}
 	return []*loop.Kernel{m.overItems(name, items, s.Threads, func(t *thread, item *ir.Expr) {
 		t.halfResults = isHalf(result.to.Type)
 		if !m.tiled() {
-			point := inRuns(m.axes, s.TileK, item)
-			t.write(sequence(s.TileK, func(i int) store { return result.at(point(i), always) }))
+			t.write(slices.Concat(sequence(s.TileN, func(repeat int) []store {
+				run := ir.MulAdd(items, repeat, item)
+				point := inRuns(m.axes, s.TileK, t.clamp(run, runs))
+				return sequence(s.TileK, func(i int) store { return result.at(point(i), ir.Lt(run, runs)) })
+			})...))
 			return
 		}
 		tile := m.tile(s)

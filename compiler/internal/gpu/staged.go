@@ -79,7 +79,7 @@ func (p *product) copyAsynchronously(s *share, transfers func(*ir.Expr) []transf
 	s.prefetch()
 	p.repeat(p.count, func(i *ir.Expr) {
 		p.do(emit.AwaitCopies, ahead-1)
-		if !p.contraction.warpgroups() {
+		if !p.warpgroups() {
 			p.do(emit.Barrier, 0)
 			start(plus(i, ahead))
 			s.multiplyStage(stage(i))

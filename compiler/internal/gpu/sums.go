@@ -78,7 +78,7 @@ func (s *share) prefetch() {
 	for _, piece := range s.pieces {
 		values = append(values, valuesOf(piece.stores)...)
 	}
-	loads, spare := s.loadsOf(values), s.contraction.spareRegisters(s.Schedule)*wordBytes
+	loads, spare := s.loadsOf(values), s.spareRegisters(s.Schedule)*wordBytes
 	for _, constants := range []bool{false, true} {
 		var chosen []effect
 		for _, run := range runs(loads) {
@@ -92,7 +92,7 @@ func (s *share) prefetch() {
 
 // pieceLength is a whole run, unless a cluster has more blocks than the thread has runs.
 func (s *share) pieceLength() int {
-	if s.contraction.clustered(s.Schedule) && len(s.all())/columnRun%s.Split != 0 {
+	if s.clustered(s.Schedule) && len(s.all())/columnRun%s.Split != 0 {
 		return columnRun / 2
 	}
 	return columnRun
@@ -122,7 +122,7 @@ func (s *share) joinRun(sums []*ir.Expr) {
 // sumsOf returns the sums of a piece. It is called once for each, in order.
 func (s *share) sumsOf(number int) []*ir.Expr {
 	row, first := s.locate(ir.Int(number), s.pieceLength())
-	if s.product.panels == nil && first.Min%columnRun == 0 {
+	if s.panels == nil && first.Min%columnRun == 0 {
 		s.joinRun(s.sums[row.Min][first.Min:][:columnRun])
 	}
 	return s.sums[row.Min][first.Min:][:s.pieceLength()]
@@ -189,7 +189,7 @@ func (s *share) multiplyInGroups(stage *ir.Expr) {
 		bytes = int(terms.Max) * c.input.Size()
 	}
 	transposed := 0
-	if s.product.panels == nil && c.direct.transposed {
+	if s.panels == nil && c.direct.transposed {
 		transposed = 1
 	}
 	rows := len(s.sums) / 2 * groupRows
