@@ -52,7 +52,8 @@ func (l *Lowerer) unrollReductions(n *nest, slide *ir.Expr) (unrolled bool) {
 		return false
 	}
 	n.rewrite(ir.Rewriter(func(e *ir.Expr, rewrite func(*ir.Expr) *ir.Expr) *ir.Expr {
-		if !e.HasReduce() {
+		// Under a condition that differs between lanes each tap is a masked gather, and gcc takes minutes over a hundred.
+		if !e.HasReduce() || e.Op == ir.OpSelect && !e.Args[0].HasReduce() && e.Args[0].Uses(n.inner()) {
 			return e
 		}
 		if e.Op != ir.OpReduce || e.Reducer().CarriesIndex() {
