@@ -36,7 +36,7 @@ func TestSizesThatChangeTheSchedule(t *testing.T) {
 	residual := func(layer func(*te.Tensor) *te.Tensor) func(*te.Tensor) *te.Tensor {
 		return func(x *te.Tensor) *te.Tensor { return ops.Map(te.Expr.Add, layer(x), x) }
 	}
-	for _, side := range []int{8, 13, 19} { // one for each of Winograd's tilings
+	for _, side := range []int{10, 13, 19} { // one for each of Winograd's tilings
 		add(fmt.Sprint("winograd_", side), dims(1, 64, side, side), residual(conv(64, 64, 3, ops.ConvOptions{Window: padded(1, 1)})))
 	}
 	add("dilated", dims(1, 19, 11, 13), conv(21, 19, 3, ops.ConvOptions{Window: padded(4, 4)}))

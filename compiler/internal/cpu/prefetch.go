@@ -6,7 +6,14 @@ import (
 	"github.com/trivet/trivet/internal/ir"
 )
 
-const lineBytes = 64
+const (
+	lineBytes = 64
+	cached    = 600 << 10 // the largest tensor that is likely to be in the second cache when it is wanted
+)
+
+func (l *Lowerer) exceeds(t *ir.Tensor, bytes int) bool {
+	return !t.IsConstant() && l.typical(t.Len()) > bytes/t.Type.Size()
+}
 
 // upcoming returns the distances to the parts of the next strip of B that this tile fetches, and how many elements
 // of each for a step along K. The tiles that share a strip take turns, so that weights arrive from main memory
@@ -53,15 +60,12 @@ type stream struct {
 // streams returns what is too large for the second cache, and would keep the tile waiting if it were not asked for
 // while the tile multiplies: its results, what its epilogue reads beside them, and the next tile's rows of A.
 func (t tile) streams() (streams []stream) {
-	const cached, longestRow = 600 << 10, 512
+	const longestRow = 512
 	if t.partial != nil || t.K[0].Extent.Op != ir.OpConst || t.K[0].Extent.Min < 2 || t.depth() < 2*shortestRun {
 		return nil
 	}
-	large := func(of *ir.Tensor, bytes int) bool {
-		return !of.IsConstant() && t.typical(of.Len()) > bytes/of.Type.Size()
-	}
 	add := func(of *ir.Tensor, address *ir.Expr) {
-		if large(of, cached) && address.Uses(t.M...) && family.Stride(address, t.N[len(t.N)-1]).Is(1) {
+		if t.exceeds(of, cached) && address.Uses(t.M...) && family.Stride(address, t.N[len(t.N)-1]).Is(1) {
 			streams = append(streams, stream{of, address, t.vectors * t.lanes, 0})
 		}
 	}
@@ -71,7 +75,7 @@ func (t tile) streams() (streams []stream) {
 			add(load.Tensor, loop.Address(load))
 		}
 	}
-	if a := t.A.Load.Tensor; large(a, 2*cached) && len(t.K) == 1 && t.depth() <= longestRow && family.Stride(t.A.Address(), t.K[0]).Is(1) {
+	if a := t.A.Load.Tensor; t.exceeds(a, 2*cached) && len(t.K) == 1 && t.depth() <= longestRow && family.Stride(t.A.Address(), t.K[0]).Is(1) {
 		streams = append(streams, stream{a, ir.Substitute(t.A.Address(), ir.Bindings{t.K[0]: ir.Int(0)}), t.depth(), t.rows})
 	}
 	return streams
@@ -99,4 +103,19 @@ func (p *product) fetchDestination(k kernel, task []*ir.Expr, turn *ir.Expr) {
 		start := ir.MulAdd(task[batches], height, ir.Substitute(p.Address(), at))
 		k.For(ir.Int(ceilDiv(height, line)), func(i *ir.Expr) { k.Prefetch(p.Tensor, ir.MulAdd(i, line, start), 2) })
 	})
+}
+
+// fetchNextSquare asks for the lines of the square that a transposition will reach at corner. They lie in more runs
+// than the processor's own prefetcher follows.
+func (k kernel) fetchNextSquare(n *nest, operand, along *ir.Expr, lanes int, corner ir.Bindings) {
+	source, _ := family.AsOperand(operand)
+	fetch := func(t *ir.Tensor, address, across *ir.Expr) {
+		if k.exceeds(t, cached) {
+			k.For(ir.Int(lanes), func(i *ir.Expr) {
+				k.Prefetch(t, ir.Substitute(address, corner.And([]*ir.Expr{across}, []*ir.Expr{ir.Add(corner[across], i)})), 2)
+			})
+		}
+	}
+	fetch(source.Load.Tensor, source.Address(), n.inner())
+	fetch(n.tensor, n.stores[0].address, along)
 }

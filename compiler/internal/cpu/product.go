@@ -71,7 +71,7 @@ func (p *product) needsCopyOfA() bool {
 	}
 	// Rows that stride through memory are worth straightening if several tiles will read them.
 	channels := p.Channels()
-	return len(channels) > 0 && p.typical(family.Size(channels)) >= 2*shortestRun && p.typical(p.n) > 2*panel && p.typical(p.m) >= shortestRun &&
+	return len(channels) > 0 && p.typical(family.Size(channels)) >= 2*shortestRun && p.typical(p.n) > 4*panel && p.typical(p.m) >= shortestRun &&
 		!slices.ContainsFunc(channels, func(v *ir.Expr) bool { return family.Stride(address, v).Is(1) })
 }
 

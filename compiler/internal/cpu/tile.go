@@ -91,6 +91,8 @@ func (t tile) multiply(sums [][]*ir.Expr) {
 		point(nil)
 	}
 	loadB := t.pointToB()
+	// Where each step along K reads another line of A, it asks for the one that later tiles will read.
+	strided := t.exceeds(t.A.Load.Tensor, cached) && !family.Stride(alongK, t.inner()).Is(1)
 
 	var sweep func(index []*ir.Expr)
 	sweep = func(index []*ir.Expr) {
@@ -102,6 +104,9 @@ func (t tile) multiply(sums [][]*ir.Expr) {
 			return
 		}
 		b, offset := loadB(index), ir.Substitute(alongK, ir.Bind(t.K, index))
+		if strided {
+			k.Prefetch(rows[0], ir.Add(offset, ir.Int(2*lineBytes/t.element.Size())), 2)
+		}
 		for i, row := range rows {
 			a := k.Name(k.EvalAs(ir.Load(row, offset), t.element, t.lanes))
 			for j, sum := range sums[i] {

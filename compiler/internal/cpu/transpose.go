@@ -43,7 +43,9 @@ func (k kernel) transpose(n *nest, operand, along *ir.Expr, lanes int) {
 	shape := append(ir.Extents(outer), ir.CeilDiv(sides[0].Extent, side), ir.CeilDiv(sides[1].Extent, side))
 	k.parallel(shape, lanes*(6+k.cycles(n.values()...)), func(index []*ir.Expr) {
 		corner := ir.Bind(sides, ir.Map(index[len(outer):], func(block *ir.Expr) *ir.Expr { return ir.Mul(block, side) }))
-		k.transposeBlock(n, operand, along, lanes, corner.And(outer, index))
+		corner = corner.And(outer, index)
+		k.fetchNextSquare(n, operand, along, lanes, corner.And(sides[:1], []*ir.Expr{ir.Add(corner[sides[0]], side)}))
+		k.transposeBlock(n, operand, along, lanes, corner)
 	})
 }
 

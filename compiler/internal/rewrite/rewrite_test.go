@@ -24,7 +24,7 @@ func fused(shape te.Shape, layer func(*te.Tensor) *te.Tensor) *ir.Func {
 
 func TestWinogradTilesGrowWithTheImage(t *testing.T) {
 	weights := te.Constant("w", tetest.Fill(ndarray.Float32, []int{64, 64, 3, 3}, func(i int) float64 { return math.Sin(float64(i)) }))
-	for side, want := range map[int][2]int{3: {}, 8: {2, 2}, 13: {4, 2}, 19: {4, 4}} {
+	for side, want := range map[int][2]int{3: {}, 10: {2, 2}, 13: {4, 2}, 19: {4, 4}} {
 		fn := fused(te.Dims(1, 64, side, side), func(x *te.Tensor) *te.Tensor {
 			return ops.Conv(x, weights, ops.ConvOptions{Window: ops.Window{Padding: ops.PadSameUpper}})
 		})

@@ -90,7 +90,7 @@ var tilings = []tiling{{&filters[0], &filters[0]}, {&filters[1], &filters[0]}, {
 // cheapestTiling returns nil if the direct convolution is about as cheap. Costs are in vector multiplications.
 // A vector of weights takes about fetch of those to arrive, while others go on.
 func cheapestTiling(fn *ir.Func, c *family.Contraction) (best *tiling) {
-	const lanes, fetch, transform, margin = 16, 20, 8, 0.85
+	const lanes, fetch, transform, margin = 16, 20, 20, 0.85
 	size := func(e *ir.Expr) float64 { return float64(fn.Estimate(e)) }
 	slides := c.Slides()
 	channels, filterVectors := size(c.Channels()[0].Extent), math.Ceil(size(c.N[0].Extent)/lanes)
