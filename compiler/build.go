@@ -182,8 +182,8 @@ func fileName(t target.Target) string { return strings.ReplaceAll(t.Name, ":", "
 
 func (b *build) sharedPasses(t target.Target) []pass {
 	return []pass{
-		{"check", passes.Check}, b.externPass(t), infallible("fuse", passes.Fuse), infallible("split", rewrite.SplitRows),
-		infallible("layout", passes.Layout),
+		infallible("sums", rewrite.Sums), {"check", passes.Check}, b.externPass(t), infallible("fuse", passes.Fuse),
+		infallible("split", rewrite.SplitRows), infallible("layout", passes.Layout),
 	}
 }
 

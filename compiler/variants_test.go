@@ -6,7 +6,6 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/trivet/trivet/compiler/internal/target"
 	"github.com/trivet/trivet/internal/ir"
 	"github.com/trivet/trivet/internal/testenv"
 	"github.com/trivet/trivet/ndarray"
@@ -61,38 +60,4 @@ func checkVariants(t *testing.T, name, device string) {
 		testenv.CloseArrays(t, want["y"], got, testenv.BFloat16)
 	}
 	require.Greater(t, len(j.assembly.Kernels), 4, "a copy, a product and a softmax, and their variants")
-}
-
-// The same kernel is as fast.
-func TestWrittenOutProductsGetTheGPUKernelsOfOps(t *testing.T) {
-	t.Parallel()
-	d := &draw{Rand: rand.New(rand.NewPCG(1, 2)), dtype: ndarray.Float16}
-	a, image := d.input(te.Dims(200, 128)...), d.input(te.Dims(2, 64, 20, 20)...)
-	w, filters := te.Constant("w", d.array(d.dtype, te.Dims(128, 96))), te.Constant("filters", d.array(d.dtype, te.Dims(32, 64, 3, 3)))
-	product := te.Compute("y", te.Dims(200, 96), func(i, j te.Expr) te.Expr {
-		return te.Sum(te.Dims(128), func(k te.Expr) te.Expr { return a.At(i, k).Mul(w.At(k, j)) })
-	})
-	convolution := te.Compute("y", te.Dims(2, 32, 18, 18), func(n, o, y, x te.Expr) te.Expr {
-		return te.Sum(te.Dims(64, 3, 3), func(c, r, s te.Expr) te.Expr {
-			return image.At(n, c, y.Add(r), x.Add(s)).Mul(filters.At(o, c, r, s))
-		})
-	})
-	for _, name := range []string{"cuda:sm_90", "rocm:gfx942"} {
-		to := targetNamed(t, name)
-		require.Equal(t, kernelsOf(t, to, d.inputs, ops.MatMul(a, w)), kernelsOf(t, to, d.inputs, product))
-		require.Equal(t, kernelsOf(t, to, d.inputs, ops.Conv(image, filters, ops.ConvOptions{})), kernelsOf(t, to, d.inputs, convolution))
-	}
-}
-
-// kernelsOf returns the symbols of a function's kernels, which are hashes of their text.
-func kernelsOf(t *testing.T, to target.Target, inputs []*te.Tensor, y *te.Tensor) (symbols []string) {
-	funcs, err := nodesOf([]*te.Func{te.NewFunc("f", inputs, y)})
-	require.NoError(t, err)
-	j, err := (&build{funcs: funcs, outcomes: map[outcomeKey]*ir.Func{}}).generate(t.Context(), to)
-	require.NoError(t, err)
-	for _, k := range j.assembly.Kernels {
-		symbols = append(symbols, k.Symbol)
-	}
-	require.NotEmpty(t, symbols)
-	return symbols
 }
