@@ -170,6 +170,25 @@ func TestATokenOutOfRangeIsAnErrorThatTheNextRunDoesNotSee(t *testing.T) {
 	})
 }
 
+// Neither table depends on its row, so fusing it would leave no index to check.
+func TestAnIndexThatChangesNothingIsStillChecked(t *testing.T) {
+	forEachDevice(t, func(t *testing.T, device string) {
+		for _, rows := range []int64{1, 3} {
+			x, ids := te.Placeholder("x", ndarray.Float32, te.Const(2)), te.Placeholder("ids", ndarray.Int64, te.Size("n"))
+			table := te.Compute("table", te.Shape{te.Const(rows), te.Const(2)}, func(_, j te.Expr) te.Expr { return x.At(j) })
+			model := open(t, device, te.NewFunc("same", []*te.Tensor{x, ids}, ops.Gather(table.Named("rows"), ids, 0).Named("y")))
+			run := func(id int64) (arrays, error) {
+				return model.Run(t.Context(), arrays{"x": must(ndarray.FromSlice([]float32{5, 6}, 2)), "ids": must(ndarray.FromSlice([]int64{0, id}, 2))})
+			}
+			_, err := run(rows)
+			require.ErrorContains(t, err, "out of range")
+			got, err := run(rows - 1)
+			require.NoError(t, err)
+			assert.Equal(t, []float32{5, 6, 5, 6}, must(ndarray.Data[float32](got["y"])))
+		}
+	})
+}
+
 // Left alone, this run would take hours.
 func TestCancellingStopsGeneratedCode(t *testing.T) {
 	n := te.Size("n")

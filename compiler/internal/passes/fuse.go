@@ -112,7 +112,7 @@ func (f *fuser) inline(t *ir.Tensor) bool {
 			}
 			return load.With(index)
 		}), func(operand *ir.Tensor) *ir.Tensor { return operand })
-		if !f.gains(t, k.Tensor, &merged) {
+		if dropsCheck(t, k.Tensor) || !f.gains(t, k.Tensor, &merged) {
 			needed = true
 			continue
 		}
@@ -123,6 +123,17 @@ func (f *fuser) inline(t *ir.Tensor) bool {
 		f.noteReads(k, t)
 	}
 	return !needed
+}
+
+// dropsCheck reports whether reader checks an index that t's body ignores, as it does along an axis of one element.
+func dropsCheck(t, reader *ir.Tensor) bool {
+	for axis, v := range t.Axes {
+		if !t.Body.Uses(v) && slices.ContainsFunc(reader.Exprs(), (*ir.Expr).HasCheck) &&
+			slices.ContainsFunc(ir.Find(ir.OpLoad, reader.Exprs()...), func(load *ir.Expr) bool { return load.Tensor == t && load.Args[axis].HasCheck() }) {
+			return true
+		}
+	}
+	return false
 }
 
 // gains reports whether reader is better off as merged, which has t inlined.
