@@ -53,6 +53,10 @@ func TestSizesThatChangeTheSchedule(t *testing.T) {
 		return positions
 	})
 	add("long_sort", dims(70_001), func(x *te.Tensor) *te.Tensor { return te.ArgSort("y", x, 0, false) })
+	x := input("x", te.Size("n"), te.Const(37))
+	few := te.Compute("few", te.Shape{x.Dim(0).Min(te.Const(3)), x.Dim(1)}, func(i, j te.Expr) te.Expr { return x.At(i, j) })
+	product := te.NewFunc("at_most_three_rows", []*te.Tensor{x}, ops.MatMul(few, te.Constant("w", wavy(37, 37))))
+	subjects = append(subjects, interpreted(t, product, testenv.Model, tetest.Arrays{"x": wavy(2, 37)}, tetest.Arrays{"x": wavy(5, 37)}))
 	forEachBackend(t, func(t *testing.T, b backend) {
 		if b.device != "cpu" && !b.isRealGPU() {
 			t.Skip("these are too large to emulate")

@@ -55,7 +55,7 @@ func (p *product) tiles() (tiles []schedule.Schedule) {
 	}
 	for vectors := 1; vectors <= 8 && int64((vectors-1)*p.lanes) < max(p.n.Max, 1); vectors++ {
 		for rows := 1; rows <= maxRows && int64(rows) <= max(p.m.Max, 1) && (rows+1)*vectors+spare <= p.cpu.Registers; rows++ {
-			if rows >= 4 || !p.m.HasSize() { // a symbolic M may be far above its typical value
+			if int64(rows) >= min(p.m.Max, 4) || !p.m.HasSize() { // a symbolic M may be far above its typical value
 				tiles = append(tiles, schedule.Schedule{TileM: rows, TileN: vectors * p.lanes})
 			}
 		}
