@@ -49,6 +49,13 @@ func TestDrawnSchedulesOnTheEmulator(t *testing.T) {
 	checkDraws(t, "rocm:gfx90a", "rocm-emu:1", 1)
 }
 
+// The emulator runs only processors with matrix cores, but they can run the schedules of those without.
+func TestPlainSchedulesOnTheEmulator(t *testing.T) {
+	plain := targetNamed(t, "rocm:gfx90c")
+	plain.Name, plain.GPU.Arch = "rocm:gfx90a", "gfx90a"
+	eachDraw(t, "plain", func(t *testing.T, d *draw) { d.check(t, plain, "rocm-emu:1") })
+}
+
 func TestDrawnSchedulesOnNVIDIA(t *testing.T) {
 	devices, err := cuda.Devices()
 	testenv.GPU(t, err)

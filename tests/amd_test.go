@@ -2,6 +2,7 @@ package tests
 
 import (
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -10,6 +11,7 @@ import (
 
 	"github.com/trivet/trivet/compiler"
 	"github.com/trivet/trivet/internal/amdgpu/isatest"
+	"github.com/trivet/trivet/internal/gpu/hiptest"
 	"github.com/trivet/trivet/internal/testenv"
 	"github.com/trivet/trivet/ndarray"
 	"github.com/trivet/trivet/ops"
@@ -85,3 +87,15 @@ func TestResNet50KernelsForAMD(t *testing.T) {
 }
 
 var halfMFMA = regexp.MustCompile(`v_mfma_f32_\w+f16`)
+
+// The suite's path to a real GPU, which no machine has taken yet, is taken through a stand-in for HIP.
+func TestTheSuiteThroughHIP(t *testing.T) {
+	t.Run("stand-in", func(t *testing.T) {
+		testenv.Program(t, "clang-19", "clang")
+		standIn := hiptest.Install(t, hiptest.Options{Archs: []string{"gfx942:sramecc+:xnack-"}})
+		gpu := backends[slices.IndexFunc(backends, func(b backend) bool { return b.name == "rocm" })]
+		gpu.require(t)
+		gpu.check(t, compiler.Options{}, append(indexCases(), denseByHand())...)
+		assert.Positive(t, standIn.TakeCalls()["hipModuleLaunchKernel"])
+	})
+}
