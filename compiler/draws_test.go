@@ -22,6 +22,7 @@ type draw struct {
 	inputs    []*te.Tensor
 	arrays    []*ndarray.NDArray
 	sizes     map[string]int
+	misjudged bool // sizes are said to be typically far from what they are
 }
 
 var families = map[string]func(*draw) *te.Tensor{
@@ -238,4 +239,15 @@ func drawSerial(d *draw) *te.Tensor {
 	}
 	positions := ops.Map(func(i te.Expr) te.Expr { return i.Mod(shape[1]) }, d.typedInput(ndarray.Int64, shape...))
 	return ops.ScatterElements(x, positions, d.input(shape...), 1, te.Expr.Add)
+}
+
+func (d *draw) typical() map[string]int {
+	if !d.misjudged {
+		return d.sizes
+	}
+	typical, factor := map[string]int{}, pick(d, 1.0/30, 1.0/5, 5, 30)
+	for name, size := range d.sizes {
+		typical[name] = max(int(float64(size)*factor), 1)
+	}
+	return typical
 }

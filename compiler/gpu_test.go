@@ -62,6 +62,18 @@ func TestDrawnSchedulesOnNVIDIA(t *testing.T) {
 	checkDraws(t, "cuda:"+devices[0].Arch, "cuda:0", 3)
 }
 
+// With few compute units, small problems get a kernel for each range of sizes, and blocks that take many tiles.
+func TestMisjudgedSizesOnNVIDIA(t *testing.T) {
+	devices, err := cuda.Devices()
+	testenv.GPU(t, err)
+	small := targetNamed(t, "cuda:"+devices[0].Arch)
+	small.GPU.Units = 2
+	eachDraw(t, "small", func(t *testing.T, d *draw) {
+		d.scale, d.misjudged = 3, true
+		d.check(t, small, "cuda:0")
+	})
+}
+
 // Hopper runs the instructions of earlier GPUs too, so it can check their schedules.
 func TestEarlierSchedulesOnHopper(t *testing.T) {
 	devices, err := cuda.Devices()
@@ -118,7 +130,7 @@ func eachDraw(t *testing.T, label string, test func(*testing.T, *draw)) {
 // a kind with few members is not missed.
 func (d *draw) build(t *testing.T, to target.Target, y *te.Tensor) (*te.Func, *runtime.Module) {
 	t.Helper()
-	f := te.NewFunc("f", d.inputs, y).Typical(d.sizes)
+	f := te.NewFunc("f", d.inputs, y).Typical(d.typical())
 	fn, err := (*ir.Handle)(f).Func()
 	require.NoError(t, err)
 	if to.Kind == target.CPU {
