@@ -31,6 +31,7 @@ from workloads import Conv, Matmul, Operator, Workload
 
 MODELS = ["resnet50", "mobilenetv2", "minilm"]
 BATCHES = [1, 32]
+BEST = "PyTorch's best"
 MATMULS = workloads.matmuls(
     (4096, 4096, 4096), (1024, 1024, 1024), (128, 1536, 384), (128, 384, 1536),
     (4096, 1536, 384), (4096, 384, 1536), (4096, 3072, 768),
@@ -147,7 +148,7 @@ class Suites:
     def models(self) -> Iterator[Table]:
         """whole models; Trivet takes float32 images in NCHW, PyTorch takes them converted already"""
         names = [(name, batch) for batch in BATCHES for name in MODELS if self._wanted(name)]
-        tables = {batch: Table(f"GPU models at batch {batch}", "us") for batch in BATCHES}
+        tables = {batch: Table(f"GPU models at batch {batch}", "us", series=f"batch {batch}") for batch in BATCHES}
         others = Table("GPU models built in other ways", "us")
         with ExitStack() as running:
             peers = [running.enter_context(self._start_peer(*pair)) for pair in names]
@@ -165,7 +166,7 @@ class Suites:
                 row = Row(name, notes={f"{way}, us": report.figure(theirs[way]) for way in torch_peer.HALF if way in theirs})
                 if main := ours.pop(SUBJECT):
                     row.costs[SUBJECT], row.notes["error"] = main["us"], f"{main['error']:.1e}"
-                row.costs["PyTorch's best"] = min(theirs[way] for way in torch_peer.HALF if way in theirs)
+                row.costs[BEST] = min(theirs[way] for way in torch_peer.HALF if way in theirs)
                 tables[batch].rows.append(row)
                 notes = {who: report.figure(result["us"]) for who, result in ours.items() if result}
                 notes |= {way: report.figure(cost) for way, cost in theirs.items() if way not in torch_peer.HALF}
@@ -293,6 +294,7 @@ def main() -> int:
                     print(table.markdown(), flush=True)
     machine = {"GPU": torch.cuda.get_device_name(), "PyTorch": torch.__version__, "cuDNN": str(torch.backends.cudnn.version())}
     report.save("-".join(["gpu", *options.suites]), machine, tables, options.out)
+    report.overview(tables, BEST, options.out / "gpu-models.svg")
     for failure in runner.failures:
         print(failure, file=sys.stderr)
     return bool(runner.failures)

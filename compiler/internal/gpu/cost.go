@@ -137,13 +137,13 @@ func (c *contraction) cost(s schedule.Schedule) float64 {
 	perUnit, resident := ceilDiv(blocks, units), c.resident(s)
 	steps, area := float64(ceilDiv(c.estimate(c.steps(s)), s.Split)), float64(s.TileM*s.TileN)
 
-	work := float64(perUnit) * (steps*c.stepCost(s) + area/float64(s.Split)*c.elementCost(s))
+	work := float64(perUnit) * (steps*c.stepCost(s, perUnit) + area/float64(s.Split)*c.elementCost(s))
 	latency := 670 + steps*510/max(float64(s.Stages-1), 0.5) + 56*float64(c.lateWords(s))
 	total := work + float64(ceilDiv(perUnit, resident))*latency + 140*float64(resident)
 	if s.Split > 1 {
 		total += 810 + 0.21*area
 		if !c.clustered(s) {
-			total += 2800 + float64(blocks)*area/950
+			total += 1800 + float64(blocks)*area/950
 		}
 	}
 	if !c.B.IsConstant() && !c.isDirect(s) {
@@ -153,22 +153,28 @@ func (c *contraction) cost(s schedule.Schedule) float64 {
 		total += 820
 	}
 	// With room to spare, the next kernel starts early. Its blocks may then end up sharing units while others idle.
-	switch {
+	switch spare := c.room(s) > resident && c.allowance(s, resident+1) >= c.registers(s); {
 	case !c.Hopper:
 	case c.room(s) <= resident && 2*blocks > c.Units:
 		total += 310
-	case c.room(s) > 1 && resident == 1 && c.allowance(s, 2) >= c.registers(s):
+	case spare && !c.warpgroups() && perUnit <= resident:
+		total += 0.17 * work
+	case spare && resident == 1:
 		total += 0.06 * work
 	}
 	return total
 }
 
 // stepCost is the slower of multiplying a step's operands and copying them.
-func (c *contraction) stepCost(s schedule.Schedule) float64 {
+func (c *contraction) stepCost(s schedule.Schedule, perUnit int) float64 {
 	multiply := float64(s.TileM*s.TileN) / 32
 	if !c.warpgroups() {
 		rows, columns := c.waveTile(s)
-		multiply *= (1 + 16/float64(rows) + 16/float64(columns)) * max(1, float64(4*c.Wave)/float64(s.Threads*c.resident(s)))
+		// Each quarter of a unit runs whole waves, and is not kept busy by one alone.
+		waves := perUnit * s.Threads / c.Wave
+		busiest := float64(ceilDiv(waves, 4)) + 0.27*float64(ceilDiv(perUnit, c.resident(s)))
+		multiply *= (0.8 + 9/float64(rows) + 9/float64(columns)) * 4 * busiest / float64(max(waves, 1))
+		multiply += float64(s.TileM + s.TileN) // the same threads copy
 	}
 	switch {
 	case c.matrix == nil:
@@ -187,6 +193,9 @@ func (c *contraction) stepCost(s schedule.Schedule) float64 {
 // elementCost is that of the epilogue for one sum. Blocks that write parts of the same cache lines pay more.
 func (c *contraction) elementCost(s schedule.Schedule) float64 {
 	cost := 0.072
+	if !c.warpgroups() && c.resident(s) == 1 { // nothing else runs meanwhile
+		cost += 0.3
+	}
 	ir.Visit(func(e *ir.Expr) bool {
 		if e.Op.IsTranscendental() {
 			cost += 0.056
