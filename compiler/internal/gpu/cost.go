@@ -135,15 +135,18 @@ func (c *contraction) cost(s schedule.Schedule) float64 {
 		units = c.Units * 10 / 11
 	}
 	perUnit, resident := ceilDiv(blocks, units), c.resident(s)
+	if !c.warpgroups() { // blocks that start together end together, and their unit then takes as many again
+		perUnit = ceilDiv(perUnit, resident) * resident
+	}
 	steps, area := float64(ceilDiv(c.estimate(c.steps(s)), s.Split)), float64(s.TileM*s.TileN)
 
-	work := float64(perUnit) * (steps*c.stepCost(s, perUnit) + area/float64(s.Split)*c.elementCost(s))
+	work := float64(perUnit) * (steps*c.stepCost(s) + area/float64(s.Split)*c.elementCost(s))
 	latency := 670 + steps*510/max(float64(s.Stages-1), 0.5) + 56*float64(c.lateWords(s))
 	total := work + float64(ceilDiv(perUnit, resident))*latency + 140*float64(resident)
 	if s.Split > 1 {
 		total += 810 + 0.21*area
 		if !c.clustered(s) {
-			total += 1800 + float64(blocks)*area/950
+			total += 1200 + float64(blocks)*area/300
 		}
 	}
 	if !c.B.IsConstant() && !c.isDirect(s) {
@@ -158,28 +161,27 @@ func (c *contraction) cost(s schedule.Schedule) float64 {
 	case c.room(s) <= resident && 2*blocks > c.Units:
 		total += 310
 	case spare && !c.warpgroups() && perUnit <= resident:
-		total += 0.17 * work
+		total += 0.12 * work
 	case spare && resident == 1:
 		total += 0.06 * work
 	}
 	return total
 }
 
-// stepCost is the slower of multiplying a step's operands and copying them.
-func (c *contraction) stepCost(s schedule.Schedule, perUnit int) float64 {
+// stepCost is that of multiplying a step's operands and of copying them, which only warpgroups do at the same time.
+func (c *contraction) stepCost(s schedule.Schedule) float64 {
 	multiply := float64(s.TileM*s.TileN) / 32
-	if !c.warpgroups() {
-		rows, columns := c.waveTile(s)
-		// Each quarter of a unit runs whole waves, and is not kept busy by one alone.
-		waves := perUnit * s.Threads / c.Wave
-		busiest := float64(ceilDiv(waves, 4)) + 0.27*float64(ceilDiv(perUnit, c.resident(s)))
-		multiply *= (0.8 + 9/float64(rows) + 9/float64(columns)) * 4 * busiest / float64(max(waves, 1))
-		multiply += float64(s.TileM + s.TileN) // the same threads copy
-	}
-	switch {
-	case c.matrix == nil:
+	if c.matrix == nil {
 		multiply *= float64(c.stepDepth()) / 4
-	case c.warpgroups() && !s.Engine:
+	}
+	if !c.warpgroups() {
+		// Each quarter of a unit runs whole waves, and is not kept busy by one alone.
+		rows, columns := c.waveTile(s)
+		waves := c.resident(s) * s.Threads / c.Wave
+		busiest := (float64(ceilDiv(waves, 4)) + 0.33) * 4 / float64(waves)
+		return multiply*busiest*(0.24+15/float64(rows)+15/float64(columns)) + 0.6*float64(s.TileM+s.TileN)
+	}
+	if !s.Engine {
 		multiply *= 1.33
 	}
 	height, width := c.estimate(c.height), c.estimate(c.width)
@@ -193,8 +195,10 @@ func (c *contraction) stepCost(s schedule.Schedule, perUnit int) float64 {
 // elementCost is that of the epilogue for one sum. Blocks that write parts of the same cache lines pay more.
 func (c *contraction) elementCost(s schedule.Schedule) float64 {
 	cost := 0.072
-	if !c.warpgroups() && c.resident(s) == 1 { // nothing else runs meanwhile
-		cost += 0.3
+	if !c.warpgroups() {
+		if cost = 0.4; c.resident(s) == 1 { // nothing else runs meanwhile
+			cost = 0.75
+		}
 	}
 	ir.Visit(func(e *ir.Expr) bool {
 		if e.Op.IsTranscendental() {
