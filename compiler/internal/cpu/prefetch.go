@@ -18,19 +18,17 @@ func (l *Lowerer) exceeds(t *ir.Tensor, bytes int) bool {
 // upcoming returns the distances to the parts of the next strip of B that this tile fetches, and how many elements
 // of each for a step along K. The tiles that share a strip take turns, so that weights arrive from main memory
 // at an even rate while there is other work to do.
-func (t tile) upcoming() (distances []*ir.Expr, pace int) {
+func (t tile) upcoming() (distances []*ir.Expr, pace *ir.Expr) {
 	if t.TaskM == 1 || !t.packed.IsConstant() {
-		return nil, 0
+		return nil, nil
 	}
-	panels, turns := ceilDiv(t.vectors*t.lanes, panel), t.TaskM
+	panels := ceilDiv(t.vectors*t.lanes, panel)
+	turns, each := ir.Int(t.TaskM), ceilDiv(panels, t.TaskM)
 	if t.m.HasSize() { // there may be as few as two
-		turns = 2
+		turns, each = ir.Min(turns, ir.CeilDiv(t.m, ir.Int(t.TileM))), ceilDiv(panels, 2)
 	}
-	parts := 1 // of each panel
-	for parts < 4 && 2*parts*panels <= turns {
-		parts *= 2
-	}
-	pace = panel / parts
+	parts := ir.Min(ir.Max(ir.FloorDiv(ir.Mul(turns, ir.Int(each)), ir.Int(panels)), ir.Int(1)), ir.Int(4*each)) // of each panel
+	pace = ir.CeilDiv(ir.Int(panel), parts)
 	steps, done := family.Size(t.K), ir.Int(0)
 	length := ir.Mul(steps, ir.Int(panel))
 	next := ir.Mul(length, ir.Int(panels))
@@ -39,12 +37,11 @@ func (t tile) upcoming() (distances []*ir.Expr, pace int) {
 		done = ir.Mul(steps, t.number)
 		next = ir.Select(ir.Lt(ir.Add(t.number, ir.Int(1)), t.count), ir.Mul(ir.Add(done, steps), ir.Int(panel)), next)
 	}
-	each := ceilDiv(panels, turns)
 	for i := range each {
 		share := ir.MulAdd(t.turn, each, ir.Int(i))
-		which, part := ir.FloorDiv(share, ir.Int(parts)), ir.Mod(share, ir.Int(parts))
-		start := ir.MulAdd(ir.Sub(ir.Mul(part, steps), done), pace, ir.Add(next, ir.Mul(which, length)))
-		distances = append(distances, ir.Select(ir.Lt(which, ir.Int(panels)), start, ir.Mul(done, ir.Int(panel-pace))))
+		which, part := ir.FloorDiv(share, parts), ir.Mod(share, parts)
+		start := ir.Add(ir.Mul(ir.Sub(ir.Mul(part, steps), done), pace), ir.Add(next, ir.Mul(which, length)))
+		distances = append(distances, ir.Select(ir.Lt(which, ir.Int(panels)), start, ir.Mul(done, ir.Sub(ir.Int(panel), pace))))
 	}
 	return distances, pace
 }

@@ -181,7 +181,7 @@ func (t tile) pointToB() func(index []*ir.Expr) []*ir.Expr {
 	return func(index []*ir.Expr) []*ir.Expr {
 		step := ir.Flatten(index, ir.Extents(t.K))
 		for _, next := range ahead {
-			k.Prefetch(next, ir.Mul(step, ir.Int(pace)), 2)
+			k.Prefetch(next, ir.Mul(step, pace), 2)
 		}
 		k.Vector(t.lanes, nil, func(lane *ir.Expr) {
 			for j, column := range columns {
