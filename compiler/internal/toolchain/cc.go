@@ -42,7 +42,12 @@ func findCC(ctx context.Context, p *target.Processor) (tool, error) {
 	if err != nil {
 		return nil, err
 	}
-	cc.name, err = cc.command.version(ctx)
+	about, err := cc.command.ask(ctx, "--version")
+	if strings.Contains(about, "Free Software Foundation") {
+		// gcc would carry a window's elements from step to step in registers, where broadcasts take a multiplier's port.
+		cc.flags = append(cc.flags, "-fno-predictive-commoning")
+	}
+	cc.name = firstLine(about)
 	return cc, err
 }
 

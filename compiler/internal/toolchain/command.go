@@ -75,8 +75,12 @@ func (c command) ask(ctx context.Context, question string) (string, error) {
 
 func (c command) version(ctx context.Context) (string, error) {
 	answer, err := c.ask(ctx, "--version")
-	line, _, _ := strings.Cut(answer, "\n")
-	return strings.TrimSpace(line), err
+	return firstLine(answer), err
+}
+
+func firstLine(text string) string {
+	line, _, _ := strings.Cut(text, "\n")
+	return strings.TrimSpace(line)
 }
 
 // job is a series of runs of one command. Files have fixed relative names, so no path reaches the code.
