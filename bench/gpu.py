@@ -14,7 +14,7 @@ import time
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import astuple, dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -47,6 +47,10 @@ class Product(Matmul):
     """A matmul whose second operand is an input too, and so cannot be packed ahead."""
 
 
+class Planar(Conv):
+    """A convolution as an operator spec gives it: in NCHW, with weights that are inputs."""
+
+
 # Each is a table: its title, its peer, its workloads and their batch.
 Group = tuple[str, str, dict[str, Workload], int]
 KERNELS: list[Group] = [
@@ -57,6 +61,7 @@ KERNELS: list[Group] = [
     ("GPU awkward sizes", "PyTorch", workloads.AWKWARD, 1),
 ]
 PRODUCTS = {f"inputs_{name}": Product(mm.m, mm.n, mm.k) for name, mm in MATMULS.items()}
+PLANAR = {f"nchw_{name}": Planar(*astuple(layer)) for name, layer in workloads.LAYERS.items()}
 OTHER_MATMULS = workloads.matmuls(
     (1, 4096, 4096), (64, 4096, 1024), (197, 768, 3072), (6304, 2304, 768), (1500, 384, 384), (512, 512, 512),
     (1000, 1000, 1000), (2048, 2048, 2048), (8192, 8192, 1024), (256, 256, 16384), (65536, 64, 64),
@@ -84,6 +89,7 @@ SHAPES: list[Group] = [
     ("GPU matmul of two inputs", "cuBLAS", PRODUCTS, 1),
     ("GPU matmul at other sizes", "cuBLAS", OTHER_MATMULS, 1),
     ("GPU layers of other networks at batch 8", "cuDNN", OTHER_LAYERS, 8),
+    ("GPU layers in NCHW with weights as inputs at batch 32", "cuDNN", PLANAR, 32),
     ("GPU rows of other lengths", "PyTorch", OTHER_ROWS, 1),
 ]
 KERNEL_TOLERANCE = 2e-3
@@ -177,13 +183,13 @@ class Suites:
 
     def kernels(self) -> Iterator[Table]:
         """single operators; the peer's figure is the best of its ways, even one that leaves out bias and ReLU"""
-        return self._operators(KERNELS)
+        return self._operators(KERNELS, self.options.tune)
 
     def shapes(self) -> Iterator[Table]:
         """the same, for operators that none of the models has"""
         return self._operators(SHAPES)
 
-    def _operators(self, groups: list[Group]) -> Iterator[Table]:
+    def _operators(self, groups: list[Group], tune: str | None = None) -> Iterator[Table]:
         jobs = {
             (name, batch): self.pool.submit(self._build_kernel, f"{name}-{batch}", workload, batch)
             for _, _, group, batch in groups
@@ -192,8 +198,8 @@ class Suites:
         }
         wait([module for job in jobs.values() for module in job.result().modules.values()])
         for title, peer, group, batch in groups:
-            names = filter(self._wanted, group)
-            yield Table(title, "us", [self._time_kernel(name, group[name], peer, jobs[name, batch].result()) for name in names])
+            cases = {name: jobs[name, batch].result() for name in filter(self._wanted, group)}
+            yield Table(title, "us", [self._time_kernel(name, group[name], peer, case, tune) for name, case in cases.items()])
 
     def _wanted(self, name: str) -> bool:
         return any(fnmatch.fnmatch(name, pattern) for pattern in self.options.only)
@@ -245,19 +251,20 @@ class Suites:
     def _build_kernel(self, label: str, workload: Workload, batch: int) -> Case:
         model = workloads.export(workload, self.scratch / f"{label}.onnx", batch, np.float16)
         x = workloads.inputs(workload, batch)["x"].astype(np.float16)
-        if isinstance(workload, Conv):
+        if type(workload) is Conv:
             channels_last(model)
             x = np.ascontiguousarray(x.transpose(0, 2, 3, 1))
-        case = self._case(label, model, {"x": x} | (constants_as_inputs(model) if isinstance(workload, Product) else {}))
+        weights = constants_as_inputs(model) if isinstance(workload, Product | Planar) else {}
+        case = self._case(label, model, {"x": x} | weights)
         self._start(case, SUBJECT)
         return case
 
-    def _time_kernel(self, name: str, workload: Workload, peer: str, case: Case) -> Row:
-        want, calls = torch_peer.kernel(workload, np.load(case.inputs)["x"])
+    def _time_kernel(self, name: str, workload: Workload, peer: str, case: Case, tune: str | None) -> Row:
+        want, calls = torch_peer.kernel(workload, np.load(case.inputs)["x"], isinstance(workload, Planar))
         np.savez(case.want, y=want)
-        if self.options.tune and isinstance(workload, Matmul | Conv):
+        if tune and isinstance(workload, Matmul | Conv):
             records = self.scratch / "records.json"
-            self._start(case, "Trivet, tuned", f"--tune-budget={self.options.tune}", f"--tune-records={records}")
+            self._start(case, "Trivet, tuned", f"--tune-budget={tune}", f"--tune-records={records}")
         wait(case.modules.values())
         ours = {who: self._measure(case, who, KERNEL_TOLERANCE, kernels=True) for who in case.modules}
         row = Row(name, {who: result["us"] for who, result in ours.items() if result})
@@ -275,7 +282,7 @@ def main() -> int:
     )
     parser.add_argument("suites", nargs="+", choices=list(suites))
     parser.add_argument("--only", nargs="+", default=["*"], metavar="PATTERN", help="the workloads to run")
-    parser.add_argument("--tune", metavar="DURATION", help="also time each contraction after tuning it for this long")
+    parser.add_argument("--tune", metavar="DURATION", help="in kernels, also time each product after tuning it for this long")
     parser.add_argument("--cudnn", action="store_true", help="also time ResNet-50 with --extern cudnn")
     parser.add_argument("--out", type=Path, default=Path(__file__).with_name("results"), help="where results go")
     options = parser.parse_args()

@@ -64,8 +64,8 @@ def best_microseconds(call: Call) -> float:
     return min(capture(call, 16)[1]())
 
 
-def kernel(workload: workloads.Workload, x: np.ndarray) -> tuple[np.ndarray, list[Call]]:
-    """Returns the result, computed in float64, and the vendor's ways to it. Images have their channels last."""
+def kernel(workload: workloads.Workload, x: np.ndarray, planar: bool) -> tuple[np.ndarray, list[Call]]:
+    """Returns the result, computed in float64, and the vendor's ways to it. Images are NCHW if planar, else NHWC."""
 
     def host(y: torch.Tensor) -> np.ndarray:
         return y.float().cpu().numpy()
@@ -75,11 +75,13 @@ def kernel(workload: workloads.Workload, x: np.ndarray) -> tuple[np.ndarray, lis
         w, transposed = constants["w"], constants["w"].T.contiguous().T
         return host(x.double() @ w.double()), [lambda: x @ w, lambda: x @ transposed]
     if isinstance(workload, workloads.Conv):
-        x, w, b = x.permute(0, 3, 1, 2), constants["w"], constants["b"]
+        w, b = constants["w"], constants["b"]
+        x, w = (x, torch.empty(w.shape, dtype=w.dtype, device=w.device).copy_(w)) if planar else (x.permute(0, 3, 1, 2), w)
         window = [workload.stride] * 2, [workload.kernel // 2] * 2, [1, 1], workload.groups
         calls = [lambda: F.conv2d(x, w, None, *window), lambda: torch.cudnn_convolution_relu(x, w, b, *window)]
         with torch.backends.cudnn.flags(enabled=False):
-            return host(F.conv2d(x.double(), w.double(), b.double(), *window).relu().permute(0, 2, 3, 1)), calls
+            want = F.conv2d(x.double(), w.double(), b.double(), *window).relu()
+        return host(want if planar else want.permute(0, 2, 3, 1)), calls
     operator = {
         "Add": torch.add,
         "Softmax": lambda x: x.softmax(-1),

@@ -24,6 +24,23 @@ type contraction struct {
 	packs          *packs
 }
 
+// asContraction makes A the operand that a window slides over, since packing it as B would copy it once for each tap.
+func asContraction(t *ir.Tensor) *family.Contraction {
+	c := family.AsContraction(t)
+	if c == nil || c.B.IsConstant() {
+		return c
+	}
+	swapped := *c
+	swapped.A, swapped.B, swapped.M, swapped.N, swapped.K = c.B, c.A, c.N, c.M, family.ByStride(c.K, c.B.Address())
+	switch {
+	case len(slidesOf(&swapped)) <= len(slidesOf(c)):
+		return c
+	case len(swapped.N) == 0: // one filter for each image, which is a window
+		return nil
+	}
+	return &swapped
+}
+
 // fillsTiles reports whether a contraction is more than a window with a few results for each channel.
 func (l *Lowerer) fillsTiles(c *family.Contraction) bool {
 	return l.estimate(family.Size(c.N)) >= columnRun || l.estimate(family.Size(c.K)) > 64

@@ -253,6 +253,11 @@ func (m *mapping) windowCost(s schedule.Schedule, ideal int) float64 {
 		if m.estimate(family.Size(reduce.Args[1:]))*each > maxUnrolled {
 			shape = 0.5 + mismatch(s.TileM, 1)/8
 		}
+		for _, load := range ir.Find(ir.OpLoad, reduce) {
+			if len(m.axes) > 0 && len(load.Args) > 0 && last(load.Args).Uses(last(m.axes)) && last(load.Args).Uses(reduce.Args[1:]...) {
+				run, shape = min(ideal, columnRun), mismatch(s.TileM, 1) // the run is itself a row of neighbours
+			}
+		}
 	}
 	return mismatch(each, ideal) + mismatch(s.TileK, run) + shape + mismatch(s.Threads, 128)/16
 }

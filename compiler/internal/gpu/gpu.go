@@ -82,7 +82,7 @@ func (l *Lowerer) methodOf(t *ir.Tensor) method {
 	if a := newAttention(s, family.AsAttention(t, onlyReader)); a != nil {
 		return a
 	}
-	if c := family.AsContraction(t); c != nil && l.fillsTiles(c) {
+	if c := asContraction(t); c != nil && l.fillsTiles(c) {
 		return newContraction(s, c)
 	}
 	if r := newRows(s); r != nil {
@@ -113,7 +113,7 @@ func Limit(fn *ir.Func) *ir.Func {
 		for _, reduce := range ir.Find(ir.OpReduce, t.Exprs()...) {
 			sizes = append(sizes, family.Size(reduce.Args[1:]))
 		}
-		if c := family.AsContraction(t); c != nil {
+		if c := asContraction(t); c != nil {
 			if copied := packedLen(c); copied.HasSize() {
 				sizes = append(sizes, copied)
 			}
