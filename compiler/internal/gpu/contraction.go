@@ -24,7 +24,8 @@ type contraction struct {
 	packs          *packs
 }
 
-// asContraction makes A the operand that a window slides over, since packing it as B would copy it once for each tap.
+// asContraction chooses which operand is B where neither is a constant. It is not one that a window slides over, since
+// packing would copy that once for each tap.
 func asContraction(t *ir.Tensor) *family.Contraction {
 	c := family.AsContraction(t)
 	if c == nil || c.B.IsConstant() {
@@ -32,13 +33,16 @@ func asContraction(t *ir.Tensor) *family.Contraction {
 	}
 	swapped := *c
 	swapped.A, swapped.B, swapped.M, swapped.N, swapped.K = c.B, c.A, c.N, c.M, family.ByStride(c.K, c.B.Address())
+	slides, swappedSlides, row := len(slidesOf(c)), len(slidesOf(&swapped)), last(c.N).Extent
+	// Results that must be stored one by one fill more of each cache line when neighbouring lanes hold them.
+	oneByOne := !row.HasSize() && !isMultiple(row, 2) && family.Size(c.M).Min >= columnGroup
 	switch {
-	case len(slidesOf(&swapped)) <= len(slidesOf(c)):
-		return c
-	case len(swapped.N) == 0: // one filter for each image, which is a window
+	case swappedSlides > slides && len(c.M) == 0: // one filter for each image, which is a window
 		return nil
+	case swappedSlides > slides, swappedSlides == slides && oneByOne:
+		return &swapped
 	}
-	return &swapped
+	return c
 }
 
 // fillsTiles reports whether a contraction is more than a window with a few results for each channel.
