@@ -19,8 +19,7 @@ import (
 	"github.com/trivet/trivet/internal/safepack"
 )
 
-// ErrNotModule is the error of a file that does not start with Magic.
-var ErrNotModule = errors.New("not a Trivet module")
+var errNotModule = errors.New("not a Trivet module")
 
 // ErrKind is the error of a whole file that holds another kind of module.
 var ErrKind = errors.New("wrong format")
@@ -96,11 +95,11 @@ func readHeader(source *io.SectionReader) ([]byte, error) {
 func checkPreamble(preamble []byte) (int64, error) {
 	switch known := min(len(preamble), len(Magic)); {
 	case len(preamble) == 0:
-		return 0, fmt.Errorf("%w: it is empty", ErrNotModule)
+		return 0, fmt.Errorf("%w: it is empty", errNotModule)
 	case bytes.HasPrefix(preamble, []byte("version https://git-lfs")):
-		return 0, fmt.Errorf("%w: it is a Git LFS pointer; fetch the file with git lfs pull", ErrNotModule)
+		return 0, fmt.Errorf("%w: it is a Git LFS pointer; fetch the file with git lfs pull", errNotModule)
 	case string(preamble[:known]) != Magic[:known]:
-		return 0, fmt.Errorf("%w: it starts with %q; trivet compile makes a module from a model", ErrNotModule, preamble[:known])
+		return 0, fmt.Errorf("%w: it starts with %q; trivet compile makes a module from a model", errNotModule, preamble[:known])
 	case len(preamble) < preambleSize:
 		return 0, fmt.Errorf("the module is cut short: it has only %d bytes", len(preamble))
 	}

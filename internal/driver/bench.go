@@ -54,13 +54,13 @@ func (t *Timing) Print(w io.Writer) error {
 			return err
 		}
 	}
-	fmt.Fprintf(w, "%s on %s (%s", Printable(t.Function), t.Device, Printable(t.Target))
+	fmt.Fprintf(w, "%s on %s (%s", printable(t.Function), t.Device, printable(t.Target))
 	if t.Threads > 0 {
 		fmt.Fprintf(w, ", %s", count(t.Threads, "thread"))
 	}
 	fmt.Fprintln(w, ")")
 	for _, input := range t.Inputs {
-		fmt.Fprintf(w, "  %s  %s%v\n", Printable(input.Name), input.DType, input.Shape)
+		fmt.Fprintf(w, "  %s  %s%v\n", printable(input.Name), input.DType, input.Shape)
 	}
 	_, err := fmt.Fprintf(w, "min %.4g ms, median %.4g ms, max %.4g ms, over %d runs\n", t.MinMS, t.MedianMS, t.MaxMS, t.Runs)
 	return err

@@ -111,7 +111,7 @@ func (in Inputs) Arrange(params []plan.Param) ([]*ndarray.NDArray, error) {
 		case in.Given[param.Name] != nil:
 			arrays[i] = in.Given[param.Name]
 		case !in.MakeUp:
-			problems[i] = fmt.Errorf("input %q, %s, is missing: give it with --input %s=FILE.npy", param.Name, param.Type(), Printable(param.Name))
+			problems[i] = fmt.Errorf("input %q, %s, is missing: give it with --input %s=FILE.npy", param.Name, param.Type(), printable(param.Name))
 		case in.Samples[param.Name] != nil:
 			arrays[i] = in.Samples[param.Name]
 		default:

@@ -280,11 +280,11 @@ func (in inspector) fatBinary(fat *codeobject.FatBinary, data []byte) {
 		}
 		in.Bundles = append(in.Bundles, described)
 	}
-	in.CodeObjects = append(append([]CodeObject{}, in.CodeObjects...), DescribeCode(fat)...)
+	in.CodeObjects = append(append([]CodeObject{}, in.CodeObjects...), describeCode(fat)...)
 }
 
-// DescribeCode describes each code object of a fat binary.
-func DescribeCode(fat *codeobject.FatBinary) (objects []CodeObject) {
+// describeCode describes each code object of a fat binary.
+func describeCode(fat *codeobject.FatBinary) (objects []CodeObject) {
 	for _, object := range fat.Objects() {
 		described := CodeObject{
 			Target: object.Target.String(), Version: object.Version, Bytes: len(object.Data), Undefined: object.Undefined, Kernels: []Kernel{},

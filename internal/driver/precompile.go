@@ -216,7 +216,7 @@ func (m *Measurement) addCode(format string, code []byte) error {
 	}
 	fat, err := codeobject.Read(code)
 	if err == nil {
-		m.CodeObjects = append(m.CodeObjects, DescribeCode(fat)...)
+		m.CodeObjects = append(m.CodeObjects, describeCode(fat)...)
 	}
 	return err
 }

@@ -71,7 +71,7 @@ func (p *Profile) print(w io.Writer) error {
 	for _, k := range p.Kernels {
 		total += k.MS
 		fmt.Fprintf(table, "%s\t%.4f\t%4.1f%%\t%.1f\t%.1f\t%3.0f%% %s\t%s\n",
-			Printable(k.Name), k.MS, 100*k.Share, k.GFLOPS, k.GBPS, 100*k.OfPeak, k.Bound, abridge(k.Sources))
+			printable(k.Name), k.MS, 100*k.Share, k.GFLOPS, k.GBPS, 100*k.OfPeak, k.Bound, abridge(k.Sources))
 	}
 	fmt.Fprintf(table, "%s\t%.4f\n", count(len(p.Kernels), "step"), total)
 	if err := table.Flush(); err != nil {
@@ -86,7 +86,7 @@ func abridge(names []string) string {
 	const most = 6
 	var shown []string
 	for _, name := range names[:min(len(names), most)] {
-		shown = append(shown, Printable(name))
+		shown = append(shown, printable(name))
 	}
 	if len(names) > most {
 		shown = append(shown, fmt.Sprintf("and %d more", len(names)-most))

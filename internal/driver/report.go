@@ -100,11 +100,11 @@ func (r *Report) Print(w io.Writer) error {
 		title string
 		names []string
 	}{{"Needs", r.Needs}, {"Imports", r.Imports}, {"Warnings", r.Warnings}} {
-		section(table, list.title, list.names, func(name string) { fmt.Fprintf(table, "  %s\n", Printable(name)) })
+		section(table, list.title, list.names, func(name string) { fmt.Fprintf(table, "  %s\n", printable(name)) })
 	}
 	section(table, "Targets", r.Targets, func(t Target) {
 		fmt.Fprintf(table, "  %s\t%s\t%s\t%s of constants\n",
-			Printable(t.Name), count(t.Kernels, "kernel"), count(t.Steps, "step"), humanize.IBytes(uint64(t.ConstantBytes)))
+			printable(t.Name), count(t.Kernels, "kernel"), count(t.Steps, "step"), humanize.IBytes(uint64(t.ConstantBytes)))
 	})
 	section(table, "Bundles", r.Bundles, func(b BundleInfo) {
 		fmt.Fprintf(table, "  at byte %d\t%s\t%s\n", b.Offset, b.Compression, join(b.Entries))
@@ -113,7 +113,7 @@ func (r *Report) Print(w io.Writer) error {
 		object.print(table)
 	}
 	section(table, "Arrays", r.Arrays, func(a Array) {
-		fmt.Fprintf(table, "  %s\t%s%v\n", Printable(a.Name), Printable(a.DType), a.Shape)
+		fmt.Fprintf(table, "  %s\t%s%v\n", printable(a.Name), printable(a.DType), a.Shape)
 	})
 	return table.Flush()
 }
@@ -128,21 +128,21 @@ func section[T any](w io.Writer, title string, items []T, show func(T)) {
 }
 
 func (f Function) print(w io.Writer) {
-	fmt.Fprintf(w, "  %s", Printable(f.Name))
+	fmt.Fprintf(w, "  %s", printable(f.Name))
 	if len(f.ArgTypes)+len(f.LaunchTags) > 0 {
 		fmt.Fprintf(w, "(%s), launched with [%s]", join(f.ArgTypes), join(f.LaunchTags))
 	}
 	fmt.Fprintln(w)
 	for _, p := range f.Inputs {
-		fmt.Fprintf(w, "    input\t%s\t%s[%s]\n", Printable(p.Name), p.DType, join(p.Shape))
+		fmt.Fprintf(w, "    input\t%s\t%s[%s]\n", printable(p.Name), p.DType, join(p.Shape))
 	}
 	for _, p := range f.Outputs {
-		fmt.Fprintf(w, "    output\t%s\t%s[%s]\n", Printable(p.Name), p.DType, join(p.Shape))
+		fmt.Fprintf(w, "    output\t%s\t%s[%s]\n", printable(p.Name), p.DType, join(p.Shape))
 	}
 }
 
 func (c CodeObject) print(w io.Writer) {
-	fmt.Fprintf(w, "\nCode object v%d for %s, %s\n", c.Version, Printable(c.Target), humanize.IBytes(uint64(c.Bytes)))
+	fmt.Fprintf(w, "\nCode object v%d for %s, %s\n", c.Version, printable(c.Target), humanize.IBytes(uint64(c.Bytes)))
 	if len(c.Undefined) > 0 {
 		fmt.Fprintf(w, "  undefined: %s\n", join(c.Undefined))
 	}
@@ -156,14 +156,14 @@ func (c CodeObject) print(w io.Writer) {
 			args[i] = strings.TrimSpace(arg.Name + " " + args[i])
 		}
 		fmt.Fprintf(w, "  %s\t%d\t%d\t%d\t%d\t%d\t%d\t%d\t%d\t%s\n",
-			Printable(k.Name), k.VGPRs, k.AGPRs, k.SGPRs, k.LDSSize, k.ScratchSize, k.VGPRSpills, k.SGPRSpills, k.WaveSize, join(args))
+			printable(k.Name), k.VGPRs, k.AGPRs, k.SGPRs, k.LDSSize, k.ScratchSize, k.VGPRSpills, k.SGPRSpills, k.WaveSize, join(args))
 	}
 }
 
 func join[T any](items []T) string {
 	texts := make([]string, len(items))
 	for i, item := range items {
-		texts[i] = Printable(fmt.Sprint(item))
+		texts[i] = printable(fmt.Sprint(item))
 	}
 	return strings.Join(texts, ", ")
 }

@@ -14,8 +14,8 @@ import (
 	"github.com/trivet/trivet/ndarray"
 )
 
-// Printable quotes a name from a file if it could disturb a table or a terminal.
-func Printable(name string) string {
+// printable quotes a name from a file if it could disturb a table or a terminal.
+func printable(name string) string {
 	if name == "" || !utf8.ValidString(name) || strings.ContainsFunc(name, func(r rune) bool { return !strconv.IsPrint(r) }) {
 		return strconv.Quote(name)
 	}
@@ -29,7 +29,7 @@ func count(n int, noun string) string { return english.Plural(n, noun, "") }
 // Summarize prints an array, and the range of one that is too long to take in at a glance.
 func Summarize(w io.Writer, name string, a *ndarray.NDArray) error {
 	const glance = 16
-	if _, err := fmt.Fprintf(w, "%s: %v\n", Printable(name), a); err != nil || a.Len() <= glance {
+	if _, err := fmt.Fprintf(w, "%s: %v\n", printable(name), a); err != nil || a.Len() <= glance {
 		return err
 	}
 	wide, err := a.Cast(ndarray.Float64)

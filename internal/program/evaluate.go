@@ -7,8 +7,8 @@ import (
 	"strconv"
 )
 
-// ErrOverflow is the error of symbols so large that a size leaves 64 bits.
-var ErrOverflow = errors.New("a size overflows 64 bits")
+// errOverflow is the error of symbols so large that a size leaves 64 bits.
+var errOverflow = errors.New("a size overflows 64 bits")
 
 // Evaluate returns the value of each of Sizes. The function is valid, and there is a value for each symbol.
 func (f *Function) Evaluate(symbols []int64) ([]int64, error) {
@@ -22,7 +22,7 @@ func (f *Function) Evaluate(symbols []int64) ([]int64, error) {
 		default:
 			var fits bool
 			if values[i], fits = op.Code.apply(values[op.A], values[op.B]); !fits {
-				return nil, ErrOverflow
+				return nil, errOverflow
 			}
 		}
 	}

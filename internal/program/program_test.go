@@ -23,7 +23,7 @@ func TestSizesAreExactOrRefused(t *testing.T) {
 			f := Function{Sizes: []SizeOp{{Code: SizeSymbol}, {Code: SizeConst, A: b}, {Code: code, A: 0, B: 1}}}
 			values, err := f.Evaluate([]int64{a})
 			if !want.IsInt64() {
-				require.ErrorIs(t, err, ErrOverflow, "operation %d", code)
+				require.ErrorIs(t, err, errOverflow, "operation %d", code)
 				continue
 			}
 			require.NoError(t, err)

@@ -115,14 +115,14 @@ func (v *validator) step(number int) {
 	v.sizes(step.When, step.Grid[0], step.Grid[1], step.Grid[2], step.Local, step.Flops, step.Bytes)
 	for _, arg := range step.Args {
 		switch {
-		case arg.Kind.IsBuffer():
+		case arg.Kind.isBuffer():
 			v.buffer(arg, number)
 			if step.Extern {
 				v.array(arg.DType, arg.Shape)
 			}
 		case arg.Kind == ArgSize:
 			v.sizes(Size(arg.Index))
-		case !step.Extern && arg.Kind == ArgTensorMap && arg.Map != nil && arg.Map.Buffer.Kind.IsBuffer():
+		case !step.Extern && arg.Kind == ArgTensorMap && arg.Map != nil && arg.Map.Buffer.Kind.isBuffer():
 			v.buffer(arg.Map.Buffer, number)
 			v.array(arg.Map.DType, arg.Map.Dims)
 			v.sizes(arg.Map.Offset)
@@ -149,5 +149,5 @@ func (v *validator) buffer(arg Arg, step int) {
 	}
 }
 
-// IsBuffer reports whether the argument is the address of an input, an output, scratch memory or a constant.
-func (k ArgKind) IsBuffer() bool { return k >= ArgInput && k <= ArgConstant }
+// isBuffer reports whether the argument is the address of an input, an output, scratch memory or a constant.
+func (k ArgKind) isBuffer() bool { return k >= ArgInput && k <= ArgConstant }

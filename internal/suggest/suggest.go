@@ -13,9 +13,9 @@ const (
 	maxLength      = 256 // comparing is quadratic, and nobody types a longer name
 )
 
-// Near returns up to three candidates that are a few edits from name or contain it, nearest first.
+// nearest returns up to three candidates that are a few edits from name or contain it, nearest first.
 // It ignores case.
-func Near(name string, candidates []string) []string {
+func nearest(name string, candidates []string) []string {
 	if name == "" || len(name) > maxLength {
 		return nil
 	}
@@ -39,7 +39,7 @@ func Near(name string, candidates []string) []string {
 
 // Hint returns text to follow name in a message, such as ` (did you mean "add"?)`, or "" if nothing is near.
 func Hint(name string, candidates []string) string {
-	near := Near(name, candidates)
+	near := nearest(name, candidates)
 	if len(near) == 0 {
 		return ""
 	}

@@ -2,6 +2,7 @@ package service
 
 import (
 	"context"
+	"errors"
 	"math"
 	"path/filepath"
 	"runtime"
@@ -21,6 +22,8 @@ import (
 	"github.com/trivet/trivet/ndarray"
 	"github.com/trivet/trivet/onnx"
 	"github.com/trivet/trivet/ops"
+	"github.com/trivet/trivet/runtime/cuda"
+	"github.com/trivet/trivet/runtime/rocm"
 	"github.com/trivet/trivet/serialize"
 	"github.com/trivet/trivet/te"
 )
@@ -149,6 +152,37 @@ func TestWritingToAnOutputChangesNothingElse(t *testing.T) {
 				clear(values)
 			}
 		}
+	})
+}
+
+// One model's output is the next one's input on the device, and the ends are pinned.
+func TestModelsChainOnTheCallersStream(t *testing.T) {
+	x := te.Placeholder("x", ndarray.Float32, te.Const(3))
+	double := te.NewFunc("double", []*te.Tensor{x}, ops.Map(te.Expr.Add, x, x).Named("y"))
+	forEachDevice(t, func(t *testing.T, device string) {
+		model := open(t, device, double)
+		var stream rocm.Stream
+		var pinned *ndarray.NDArray
+		switch on := model.Device(); on.Kind {
+		case ndarray.CPU:
+			_, err := cuda.NewStream(on)
+			assert.ErrorContains(t, err, "cpu")
+			_, err = rocm.NewPinned(on, ndarray.Float32, 3)
+			assert.ErrorContains(t, err, "cpu")
+			return
+		case ndarray.CUDA:
+			stream, pinned = must(cuda.NewStream(on)), must(cuda.NewPinned(on, ndarray.Float32, 3))
+		default:
+			stream, pinned = must(rocm.NewStream(on)), must(rocm.NewPinned(on, ndarray.Float32, 3))
+		}
+		first, second := must(ndarray.NewOn(model.Device(), ndarray.Float32, 3)), must(ndarray.NewOn(model.Device(), ndarray.Float32, 3))
+		ctx, values := ndarray.WithStream(t.Context(), stream), must(ndarray.Data[float32](pinned))
+		copy(values, []float32{1, 2, 3})
+		require.NoError(t, stream.Copy(first, pinned))
+		require.NoError(t, model.RunInto(ctx, arrays{"x": first}, arrays{"y": second}))
+		require.NoError(t, model.RunInto(ctx, arrays{"x": second}, arrays{"y": pinned}))
+		assert.Equal(t, []float32{4, 8, 12}, values)
+		assert.NoError(t, errors.Join(stream.Close(), pinned.Close(), first.Close(), second.Close()))
 	})
 }
 
