@@ -55,7 +55,8 @@ func (p *page) add(path string, line int, code string, runs bool) error {
 		if strings.HasPrefix(found, "import") {
 			p.imports[found] = true
 		} else {
-			fmt.Fprintf(&p.declarations, "//line %s:%d\n%s\n", path, line+strings.Count(code[:strings.Index(code, found)], "\n"), found)
+			before, _, _ := strings.Cut(code, found)
+			fmt.Fprintf(&p.declarations, "//line %s:%d\n%s\n", path, line+strings.Count(before, "\n"), found)
 		}
 		return strings.Repeat("\n", strings.Count(found, "\n"))
 	})
@@ -111,7 +112,7 @@ func (p *page) source(known map[string]string) (string, error) {
 	imports := maps.Clone(p.imports)
 	imports[`import _ "embed"`] = true
 	written := strings.Join(slices.Collect(maps.Keys(imports)), "\n")
-	for _, name := range file.Unresolved { //nolint:staticcheck // syntax is enough to find the names of packages
+	for _, name := range file.Unresolved { // syntax is enough to find the names of packages
 		if path, ok := known[name.Name]; ok && !regexp.MustCompile(`(?m)^(import)?\s*"`+path+`"`).MatchString(written) {
 			imports[fmt.Sprintf("import %q", path)] = true
 		}
