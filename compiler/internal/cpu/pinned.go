@@ -39,7 +39,7 @@ func Unpin(fn *ir.Func) *ir.Func {
 // storesTransposed reports whether c's rows, and not its columns, are consecutive where it is stored.
 func storesTransposed(c *family.Contraction) bool {
 	row := ir.NewAxis("m", family.Size(c.M))
-	return len(c.M) > 0 && c.B.IsConstant() && family.Stride(ir.Substitute(c.Address(), family.Merged(c.M, row)), row).Is(1)
+	return len(c.M) > 0 && (c.B.IsConstant() || len(c.Slides()) > 0) && family.Stride(ir.Substitute(c.Address(), family.Merged(c.M, row)), row).Is(1)
 }
 
 // storeTransposed applies the epilogue to the sums of one task, whose index is a batch, a block of rows and a strip.

@@ -16,7 +16,8 @@ type Contraction struct {
 	// Both operands vary along Batch, only A along M, and only B along N. K is summed over. Each list is ordered
 	// outermost first: K by A's strides, the others by the result's. N and K are never empty.
 	Batch, M, N, K []*ir.Expr
-	// B is the constant operand if there is one, and otherwise the one that varies along the result's last axis.
+	// B is the operand that is better packed: a constant; or else not an image, which packing would copy for each
+	// tap; or else the one that varies along the result's last axis.
 	A, B Operand
 	// Body is the stored value. Sum is a variable in it that stands for the sum.
 	Body, Sum *ir.Expr
@@ -156,7 +157,13 @@ func AsContraction(t *ir.Tensor) *Contraction {
 	if last < 0 {
 		return nil
 	}
-	if constant := c.A.IsConstant(); constant != c.B.IsConstant() && constant || constant == c.B.IsConstant() && c.A.Uses(axes[last]) {
+	swap := c.A.Uses(axes[last])
+	if constant := c.A.IsConstant(); constant != c.B.IsConstant() {
+		swap = constant
+	} else if image := c.isImage(c.B, c.A, axes); image != c.isImage(c.A, c.B, axes) {
+		swap = image
+	}
+	if swap {
 		c.A, c.B = c.B, c.A
 	}
 	for _, v := range axes {
@@ -175,6 +182,16 @@ func AsContraction(t *ir.Tensor) *Contraction {
 	}
 	c.K = ByStride(c.K, c.A.Address())
 	return c
+}
+
+// isImage reports whether a window slides over the operand, at more than a few positions for each filter.
+func (c *Contraction) isImage(o, filters Operand, axes []*ir.Expr) bool {
+	only := func(a, b Operand) []*ir.Expr {
+		return slices.DeleteFunc(slices.Clone(axes), func(v *ir.Expr) bool { return !a.Uses(v) || b.Uses(v) })
+	}
+	positions := only(o, filters)
+	return Size(positions).Max >= Size(only(filters, o)).Min/4 &&
+		slices.ContainsFunc(o.Load.Args, func(index *ir.Expr) bool { return index.Uses(positions...) && index.Uses(c.K...) })
 }
 
 // splitAxis replaces one axis v that the operands divide by a constant with its two parts, v/d and v%d. That makes

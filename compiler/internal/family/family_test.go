@@ -101,6 +101,9 @@ func TestContractionsFindTheirAxes(t *testing.T) {
 		"groups": {input(2, 12, 9, 8), func(x *te.Tensor) *te.Tensor {
 			return ops.Conv(x, constant(15, 4, 3, 2), ops.ConvOptions{Groups: 3})
 		}, "[3] [2, 7, 7] [5] [4, 3, 2]"},
+		"filters that are an input": {input(4, 3, 6, 5), func(x *te.Tensor) *te.Tensor {
+			return ops.Conv(x, ops.Slice(ops.Slice(x, 0, te.Const(0), te.Const(2), 1), 2, te.Const(0), te.Const(3), 1), ops.ConvOptions{})
+		}, "[] [4, 4] [2] [3, 3, 5]"},
 		"a dot product for each row": {input(5, 7), func(x *te.Tensor) *te.Tensor { return ops.Einsum("ik,ik->i", x, x) }, "none"},
 		"integers": {input(5, 5), func(x *te.Tensor) *te.Tensor {
 			return ops.MatMul(ops.Cast(x, ndarray.Int32), ops.Cast(x, ndarray.Int32))
