@@ -2,6 +2,7 @@ package gpu
 
 import (
 	"math"
+	"slices"
 
 	"github.com/trivet/trivet/compiler/internal/family"
 	"github.com/trivet/trivet/compiler/internal/schedule"
@@ -253,13 +254,19 @@ func (m *mapping) windowCost(s schedule.Schedule, ideal int) float64 {
 		if m.estimate(family.Size(reduce.Args[1:]))*each > maxUnrolled {
 			shape = 0.5 + mismatch(s.TileM, 1)/8
 		}
-		for _, load := range ir.Find(ir.OpLoad, reduce) {
-			if len(m.axes) > 0 && len(load.Args) > 0 && last(load.Args).Uses(last(m.axes)) && last(load.Args).Uses(reduce.Args[1:]...) {
-				run, shape = min(ideal, columnRun), mismatch(s.TileM, 1) // the run is itself a row of neighbours
-			}
+		if m.slidesAlongRuns(reduce) { // a run is then itself a row of neighbours
+			run, shape = min(ideal, columnRun), mismatch(s.TileM, 1)
 		}
 	}
 	return mismatch(each, ideal) + mismatch(s.TileK, run) + shape + mismatch(s.Threads, 128)/16
+}
+
+func (m *mapping) slidesAlongRuns(reduce *ir.Expr) bool {
+	return len(m.axes) > 0 && slices.ContainsFunc(ir.Find(ir.OpLoad, reduce), func(load *ir.Expr) bool {
+		return slices.ContainsFunc(load.Args, func(index *ir.Expr) bool {
+			return index.Uses(last(m.axes)) && index.Uses(reduce.Args[1:]...) && strideOf(index, last(m.axes)) != nil
+		})
+	})
 }
 
 // cost prefers a few runs for each thread, and more threads for each row when the rows are few.
