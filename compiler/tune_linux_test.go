@@ -119,6 +119,23 @@ func TestRecordsOfAGPUAreFollowedWithoutIt(t *testing.T) {
 	assert.Equal(t, 2, choices[0].Tried)
 }
 
+func TestKernelsAreTunedAtSizesThatCanRun(t *testing.T) {
+	x := te.Placeholder("x", ndarray.Float32, te.Size("batch"), te.Size("length"), te.Const(8))
+	bits := func(shape ...int) *te.Tensor {
+		return te.Constant("bits", tetest.Fill(ndarray.Float32, shape, func(i int) float64 { return float64(i % 2) }))
+	}
+	positions := bits(20, 8) // fewer than the usual typical length
+	placed := te.Compute("placed", x.Shape(), func(b, i, j te.Expr) te.Expr { return x.At(b, i, j).Add(positions.At(i, j)) })
+	tried := 0
+	module, err := Build(t.Context(), Options{Targets: []string{targetNamed(t, "cpu:portable").Name}, Tuning: Tuning{Budget: time.Hour, Report: func(c Choice) {
+		assert.Empty(t, c.Problems)
+		tried += c.Tried
+	}}}, te.NewFunc("f", []*te.Tensor{x}, ops.MatMul(placed, bits(8, 4))).Typical(map[string]int{"batch": 2}))
+	require.NoError(t, err)
+	require.NoError(t, module.Close())
+	assert.Positive(t, tried)
+}
+
 func TestTheEmulatorIsNeverTunedOn(t *testing.T) {
 	if _, err := rocm.Devices(); err == nil {
 		t.Skip("needs a machine with no AMD GPU")

@@ -5,6 +5,7 @@ package passes
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/trivet/trivet/internal/ir"
@@ -16,6 +17,7 @@ func Check(fn *ir.Func) (*ir.Func, error) {
 	c := checker{seen: map[*ir.Expr]bool{}}
 	checked := fn.Transformed(func(_, t *ir.Tensor) *ir.Tensor { return c.tensor(t) })
 	checked.Guards = c.guards
+	fitTypical(checked)
 
 	// A kernel must write each output, so it cannot be an input or a constant itself.
 	for i, out := range checked.Outputs {
@@ -24,6 +26,25 @@ func Check(fn *ir.Func) (*ir.Func, error) {
 		}
 	}
 	return checked, c.err
+}
+
+// fitTypical halves a typical size that a guard refuses, such as a length past a table of positions. Schedules would be
+// chosen for sizes that never run, and the tuner could not run them.
+func fitTypical(fn *ir.Func) {
+	typical := map[string]int64{}
+	maps.Copy(typical, fn.Typical)
+	fn.Typical = typical
+	for _, g := range fn.Guards {
+		for _, symbol := range ir.Find(ir.OpSize, g.Holds) {
+			given := fn.Estimate(symbol)
+			for size := given / 2; size > 0 && fn.Estimate(g.Holds) == 0; size /= 2 {
+				typical[symbol.Name] = size
+			}
+			if fn.Estimate(g.Holds) == 0 {
+				typical[symbol.Name] = given
+			}
+		}
+	}
 }
 
 type checker struct {
