@@ -159,6 +159,14 @@ func windowCases() []subject {
 	}
 }
 
+// comparedBytes needs a true lane to have all its bits set, whatever the width of what was compared.
+func comparedBytes() subject {
+	x := te.Placeholder("x", ndarray.Uint8, te.Const(64))
+	y := ops.Map(func(x te.Expr) te.Expr { return x.Ne(te.Const(0)) }, x)
+	return xToY("compared_bytes", x, y, testenv.Exact,
+		tetest.Fill(ndarray.Uint8, dims(64), func(i int) int64 { return int64(i % 3) }), tetest.Fill(ndarray.Bool, dims(64), func(i int) bool { return i%3 != 0 }))
+}
+
 // indexCases fail, and then work again.
 func indexCases() []subject {
 	x, ids := input("x", n, te.Const(2)), te.Placeholder("ids", ndarray.Int64, m)
@@ -239,7 +247,7 @@ func oddNameCases() (subjects []subject) {
 }
 
 func TestCases(t *testing.T) {
-	subjects := slices.Concat([]subject{denseByHand(), gramMatrix(), causalSelfAttention()},
+	subjects := slices.Concat([]subject{denseByHand(), gramMatrix(), causalSelfAttention(), comparedBytes()},
 		rowCases(), windowCases(), indexCases(), signatureCases(), oddNameCases())
 	forEachBackend(t, func(t *testing.T, b backend) { b.check(t, compiler.Options{}, subjects...) })
 }

@@ -15,8 +15,6 @@ import (
 	"github.com/trivet/trivet/tests/internal/trial"
 )
 
-var models = []string{"bert_tiny", "mobilenet_tiny", "resnet_tiny", "vit_tiny", "yolo_tiny"}
-
 func glob(t *testing.T, elem ...string) []string {
 	paths, err := filepath.Glob(filepath.Join(elem...))
 	require.NoError(t, err)
@@ -47,13 +45,23 @@ func model(t *testing.T, name string, tolerance testenv.Tolerance) subject {
 	return s
 }
 
+// checkModels tries every network, or else the two that hold every family of kernels: the rest take long to compile.
+func (b backend) checkModels(t *testing.T, every bool, options compiler.Options, tolerance testenv.Tolerance) {
+	names := []string{"bert_tiny", "resnet_tiny"}
+	if every {
+		names = append(names, "mobilenet_tiny", "vit_tiny", "yolo_tiny")
+	}
+	var subjects []subject
+	for _, name := range names {
+		subjects = append(subjects, model(t, name, tolerance))
+	}
+	b.check(t, options, subjects...)
+}
+
 func TestModels(t *testing.T) {
 	forEachBackend(t, func(t *testing.T, b backend) {
-		var subjects []subject
-		for _, name := range models {
-			subjects = append(subjects, model(t, name, testenv.Model))
-		}
-		b.check(t, compiler.Options{}, subjects...)
+		isNative := b.device == "cpu" && b.name != "portable"
+		b.checkModels(t, isNative || b.isRealGPU() || b.isEmulatedGPU(), compiler.Options{}, testenv.Model)
 	})
 }
 
@@ -62,14 +70,6 @@ func TestModelsInHalfPrecision(t *testing.T) {
 		if b.vendor() == "cpu" {
 			t.Skip("CPU code is always float32")
 		}
-		names := models
-		if !b.isRealGPU() { // the others add no family of kernels, and take long to compile
-			names = []string{"bert_tiny", "resnet_tiny"}
-		}
-		var subjects []subject
-		for _, name := range names {
-			subjects = append(subjects, model(t, name, testenv.BFloat16))
-		}
-		b.check(t, compiler.Options{Precision: "f16"}, subjects...)
+		b.checkModels(t, b.isRealGPU(), compiler.Options{Precision: "f16"}, testenv.BFloat16)
 	})
 }

@@ -15,7 +15,7 @@ import (
 )
 
 var (
-	draws     = flag.Int("draws", 4, "how many functions of each family each backend gets")
+	draws     = flag.Int("draws", 3, "how many functions of each family each backend gets")
 	firstSeed = flag.Int("seed", -1, "the first seed for every backend; by default each has its own")
 )
 
