@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/trivet/trivet/compiler/internal/tune"
+	"github.com/trivet/trivet/internal/amdgpu/isatest"
 	"github.com/trivet/trivet/internal/gpu/hiptest"
 	"github.com/trivet/trivet/internal/ir"
 	"github.com/trivet/trivet/internal/testenv"
@@ -46,6 +47,7 @@ func buildTuned(t *testing.T, target, device string, tuning Tuning) (saved []byt
 	module, err := Build(t.Context(), Options{Targets: []string{target}, Tuning: tuning}, fn)
 	require.NoError(t, err)
 	defer func() { require.NoError(t, module.Close()) }()
+	isatest.CheckModule(t, module)
 	if device != "" {
 		x := tetest.Fill(ndarray.Float32, []int{13, 32}, func(i int) float64 { return float64(i%11) / 4 })
 		want, err := fn.Eval(t.Context(), tetest.Arrays{"x": x, "other": x})

@@ -65,7 +65,6 @@ func TestResNet50KernelsForAMD(t *testing.T) {
 			part := backend{target: "rocm:" + c.processor}.build(t, compiler.Options{Precision: c.precision}, resNet50(t, c.batch))
 			contractions := 0
 			for _, device := range part.Devices {
-				isatest.CheckModule(t, device)
 				for _, object := range isatest.Objects(t, device) {
 					assert.Empty(t, object.Undefined)
 					for _, kernel := range object.Kernels {

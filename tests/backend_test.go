@@ -136,7 +136,8 @@ func (b backend) compile(t *testing.T, options compiler.Options, fns ...*te.Func
 	return path
 }
 
-// build returns the host module and the device modules, still apart.
+// build returns the host module and the device modules, still apart. It compares the emulator's reading of each AMD
+// instruction with LLVM's.
 func (b backend) build(t *testing.T, options compiler.Options, fns ...*te.Func) compiler.Part {
 	options.Targets = []string{b.target}
 	parts, err := compiler.BuildParts(t.Context(), options, fns...)
@@ -148,19 +149,21 @@ func (b backend) build(t *testing.T, options compiler.Options, fns ...*te.Func) 
 			}
 		}
 	})
+	for _, device := range parts[0].Devices {
+		if !b.isRealGPU() { // whose machine need not have LLVM's tools
+			isatest.CheckModule(t, device)
+		}
+	}
 	return parts[0] // a machine with several kinds of GPU gives one for each, in the order of its devices
 }
 
 // reassemble saves each device module to a file of its own, such as an hsaco, and imports what loads from that into
-// the host module. It compares the emulator's reading of each AMD instruction with LLVM's.
+// the host module.
 func (b backend) reassemble(t *testing.T, part compiler.Part) *runtime.Module {
 	for _, device := range part.Devices {
 		path := filepath.Join(t.TempDir(), "kernels."+b.format())
 		require.NoError(t, device.SaveToFile(path, ""))
 		require.NoError(t, part.Host.Import(load(t, path)))
-	}
-	if b.isEmulatedGPU() {
-		isatest.CheckModule(t, part.Host)
 	}
 	return part.Host
 }
