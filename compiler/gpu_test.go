@@ -8,6 +8,7 @@ import (
 	"hash/crc32"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -167,13 +168,15 @@ func (d *draw) build(t *testing.T, to target.Target, y *te.Tensor) (*te.Func, *r
 		require.NoError(t, part.Host.Import(device))
 	}
 	t.Cleanup(func() { require.NoError(t, part.Host.Close()) })
-	isatest.CheckModule(t, part.Host)
 	return f, part.Host
 }
 
 // check compares a drawn problem with the interpreter, and looks at the bytes around each array afterwards.
 func (d *draw) check(t *testing.T, to target.Target, device string) {
 	f, module := d.build(t, to, d.family(d))
+	if strings.HasPrefix(device, "rocm-emu") { // a machine with a real GPU need not have LLVM's tools
+		isatest.CheckModule(t, module)
+	}
 	byName := map[string]*ndarray.NDArray{}
 	for i, input := range d.inputs {
 		byName[input.Name()] = d.arrays[i]

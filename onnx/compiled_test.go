@@ -12,6 +12,7 @@ import (
 
 	"github.com/trivet/trivet"
 	"github.com/trivet/trivet/compiler"
+	"github.com/trivet/trivet/internal/amdgpu/isatest"
 	"github.com/trivet/trivet/internal/testenv"
 	_ "github.com/trivet/trivet/runtime/rocm/emulator" // the device rocm-emu
 	"github.com/trivet/trivet/te"
@@ -69,6 +70,7 @@ func (p place) checkModule(t *testing.T, cases []*testCase) {
 		return
 	}
 	defer module.Close()
+	isatest.CheckModule(t, module)
 	for _, c := range cases {
 		t.Run(c.name, func(t *testing.T) {
 			model, err := trivet.FromModule(module, trivet.WithFunction(c.name), trivet.WithDevice(p.device))
