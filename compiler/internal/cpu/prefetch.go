@@ -15,35 +15,54 @@ func (l *Lowerer) exceeds(t *ir.Tensor, bytes int) bool {
 	return !t.IsConstant() && l.typical(t.Len()) > bytes/t.Type.Size()
 }
 
-// upcoming returns the distances to the parts of the next strip of B that this tile fetches, and how many elements
-// of each for a step along K. The tiles that share a strip take turns, so that weights arrive from main memory
-// at an even rate while there is other work to do.
-func (t tile) upcoming() (distances []*ir.Expr, pace *ir.Expr) {
-	if t.TaskM == 1 || !t.packed.IsConstant() {
-		return nil, nil
+// fetchesWeights reports whether the tiles that share a strip of B ask for the next one. They take turns, so that
+// weights arrive from main memory at an even rate while there is other work to do.
+func (t tile) fetchesWeights() bool { return t.TaskM > 1 && t.packed != nil && t.packed.IsConstant() }
+
+// turns returns how many tiles share a strip of B.
+func (t tile) turns() *ir.Expr {
+	return ir.Max(ir.Min(ir.Int(t.TaskM), ir.CeilDiv(t.m, ir.Int(t.TileM))), ir.Int(1))
+}
+
+// stride returns how many steps along K to take between requests. A few at a time leave the processor's queues free
+// for what is needed now.
+func (t tile) stride(streams []stream) *ir.Expr {
+	const longest = 32
+	steps := ir.Int(max(t.depth()/t.rows, shortestRun))
+	if !t.fetchesWeights() {
+		return steps
 	}
-	panels := ceilDiv(t.vectors*t.lanes, panel)
-	turns, each := ir.Int(t.TaskM), ceilDiv(panels, t.TaskM)
-	if t.m.HasSize() { // there may be as few as two
-		turns, each = ir.Min(turns, ir.CeilDiv(t.m, ir.Int(t.TileM))), ceilDiv(panels, 2)
+	if len(streams) == 0 || steps.Min > longest {
+		steps = ir.Int(longest)
 	}
-	parts := ir.Min(ir.Max(ir.FloorDiv(ir.Mul(turns, ir.Int(each)), ir.Int(panels)), ir.Int(1)), ir.Int(4*each)) // of each panel
-	pace = ir.CeilDiv(ir.Int(panel), parts)
-	steps, done := family.Size(t.K), ir.Int(0)
+	return ir.Min(ir.Mul(t.turns(), ir.CeilDiv(ir.Int(shortestRun), t.turns())), steps)
+}
+
+// fetch makes the requests that are due at one of the count stops in a pass over K.
+func (t tile) fetch(streams []stream, stop, count *ir.Expr) {
+	count = ir.Max(count, ir.Int(1))
+	if len(streams) > 0 {
+		due := func(stop *ir.Expr) *ir.Expr { return ir.CeilDiv(ir.Mul(stop, ir.Int(t.rows)), count) }
+		t.k.Range(due(stop), due(ir.Add(stop, ir.Int(1))), ir.Int(t.rows), 0, func(i *ir.Expr) { t.fetchRow(streams, i) })
+	}
+	if !t.fetchesWeights() {
+		return
+	}
+	panels, steps := ceilDiv(t.vectors*t.lanes, panel), family.Size(t.K)
 	length := ir.Mul(steps, ir.Int(panel))
 	next := ir.Mul(length, ir.Int(panels))
 	if t.partial != nil && t.TileK > 0 {
 		steps = ir.Mul(family.Size(t.K[1:]), ir.Int(t.TileK))
-		done = ir.Mul(steps, t.number)
-		next = ir.Select(ir.Lt(ir.Add(t.number, ir.Int(1)), t.count), ir.Mul(ir.Add(done, steps), ir.Int(panel)), next)
+		following := ir.Add(t.number, ir.Int(1))
+		next = ir.Select(ir.Lt(following, t.count), ir.Mul(ir.Mul(steps, following), ir.Int(panel)), next)
 	}
-	for i := range each {
-		share := ir.MulAdd(t.turn, each, ir.Int(i))
-		which, part := ir.FloorDiv(share, parts), ir.Mod(share, parts)
-		start := ir.Add(ir.Mul(ir.Sub(ir.Mul(part, steps), done), pace), ir.Add(next, ir.Mul(which, length)))
-		distances = append(distances, ir.Select(ir.Lt(which, ir.Int(panels)), start, ir.Mul(done, ir.Sub(ir.Int(panel), pace))))
-	}
-	return distances, pace
+	each := ir.CeilDiv(steps, ir.Mul(t.turns(), count))
+	first := ir.Mul(ir.Add(ir.Mul(t.turn, count), stop), each)
+	t.k.Range(first, ir.Min(ir.Add(first, each), steps), steps, 0, func(step *ir.Expr) {
+		for i := range panels {
+			t.k.Prefetch(t.packed, ir.MulAdd(step, panel, ir.MulAdd(length, i, ir.Add(t.originOf(t.column), next))), 2)
+		}
+	})
 }
 
 // stream is memory that a tile touches once, with the same number of consecutive elements for each row.
@@ -58,7 +77,7 @@ type stream struct {
 // while the tile multiplies: its results, what its epilogue reads beside them, and the next tile's rows of A.
 func (t tile) streams() (streams []stream) {
 	const longestRow = 512
-	if t.partial != nil || t.K[0].Extent.Op != ir.OpConst || t.K[0].Extent.Min < 2 || t.depth() < 2*shortestRun {
+	if t.partial != nil || t.depth() < 2*shortestRun {
 		return nil
 	}
 	add := func(of *ir.Tensor, address *ir.Expr) {
@@ -82,10 +101,13 @@ func (t tile) fetchRow(streams []stream, i *ir.Expr) {
 	for _, s := range streams {
 		row := ir.Add(t.firstRow, ir.Add(i, ir.Int(s.ahead)))
 		at := family.Merged(t.M, row).And(t.Batch, t.batch).And(t.N, ir.Unflatten(t.column, ir.Extents(t.N)))
-		start := t.k.Let(ir.Substitute(s.address, at))
-		for offset := 0; offset < s.length; offset += lineBytes / s.tensor.Type.Size() {
-			t.k.Prefetch(s.tensor, ir.Add(start, ir.Int(offset)), 2)
-		}
+		// Later strips find A where the first left it.
+		t.k.If(ir.Or(ir.Bool(s.ahead == 0), ir.Eq(t.column, ir.Int(0))), func() {
+			start := t.k.Let(ir.Substitute(s.address, at))
+			for offset := 0; offset < s.length; offset += lineBytes / s.tensor.Type.Size() {
+				t.k.Prefetch(s.tensor, ir.Add(start, ir.Int(offset)), 2)
+			}
+		})
 	}
 }
 

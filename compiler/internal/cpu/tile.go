@@ -100,7 +100,7 @@ func (t tile) multiply(sums [][]*ir.Expr) {
 			point(index)
 		}
 		if len(index) <= last {
-			t.alongK(len(index), func(i *ir.Expr) { sweep(append(slices.Clip(index), i)) })
+			t.alongK(index, func(i *ir.Expr) { sweep(append(slices.Clip(index), i)) })
 			return
 		}
 		b, offset := loadB(index), ir.Substitute(alongK, ir.Bind(t.K, index))
@@ -117,15 +117,21 @@ func (t tile) multiply(sums [][]*ir.Expr) {
 	sweep(nil)
 }
 
-func (t tile) alongK(axis int, body func(i *ir.Expr)) {
-	extent := t.K[axis].Extent
-	from, to, unroll := ir.Int(0), extent, 0
-	if axis == 0 && t.partial != nil && t.TileK > 0 {
-		from = ir.Mul(t.number, ir.Int(t.TileK))
-		to = ir.Min(ir.Add(from, ir.Int(t.TileK)), extent)
+// alongK emits the loop over the axis of K that follows those at outer. The innermost stops now and then to prefetch.
+func (t tile) alongK(outer []*ir.Expr, body func(i *ir.Expr)) {
+	axis, shape, origin := len(outer), ir.Extents(t.K), ir.Int(0)
+	if t.partial != nil && t.TileK > 0 {
+		shape[0], origin = ir.Int(t.TileK), ir.Mul(t.number, ir.Int(t.TileK))
 	}
+	extent, from, unroll := t.K[axis].Extent, ir.Int(0), 0
+	if axis == 0 {
+		from = origin
+	}
+	to := ir.Min(ir.Add(from, shape[axis]), extent)
 	switch {
 	case axis < len(t.K)-1:
+		t.k.Range(from, to, extent, 0, body)
+		return
 	case extent.Max <= 4 && axis > 0:
 		unroll = 4
 	case extent.Max < shortestRun && axis > 0: // written out, overlapping windows tempt the C compiler to spill sums
@@ -133,24 +139,28 @@ func (t tile) alongK(axis int, body func(i *ir.Expr)) {
 	case t.rows*t.vectors <= 16: // the loop's own instructions would compete with so few others
 		unroll = 2
 	}
-	var streams []stream
-	if axis == 0 {
-		streams = t.streams()
-	}
-	if len(streams) == 0 {
+	streams := t.streams()
+	if len(streams) == 0 && !t.fetchesWeights() {
 		t.k.Range(from, to, extent, unroll, body)
 		return
 	}
-	// A few requests at a time leave the processor's queues free for B.
-	parts := ir.Int(min(t.rows, int(extent.Min), t.depth()/shortestRun))
-	steps, rows := ir.CeilDiv(extent, parts), ir.CeilDiv(ir.Int(t.rows), parts)
-	t.k.For(parts, func(part *ir.Expr) {
-		for i := range rows.Min {
-			t.fetchRow(streams, ir.Add(ir.Mul(part, rows), ir.Int(i)))
+	stride := t.stride(streams)
+	shape[axis] = ir.CeilDiv(shape[axis], stride)
+	t.k.For(shape[axis], func(stop *ir.Expr) {
+		place := append(slices.Clone(outer), stop)
+		if axis > 0 {
+			place[0] = ir.Sub(place[0], origin)
 		}
-		first := ir.Mul(part, steps)
-		t.k.Range(first, ir.Min(ir.Add(first, steps), extent), extent, unroll, body)
+		t.fetch(streams, ir.Flatten(place, shape), ir.Product(shape))
+		first := ir.Add(from, ir.Mul(stop, stride))
+		t.k.Range(first, ir.Min(ir.Add(first, stride), to), extent, unroll, body)
 	})
+}
+
+// originOf returns where a column starts in the packed B.
+func (t tile) originOf(column *ir.Expr) *ir.Expr {
+	top := slices.Repeat([]*ir.Expr{ir.Int(0)}, len(t.K))
+	return ir.Flatten(slices.Concat(t.batch, []*ir.Expr{ir.FloorDiv(column, ir.Int(panel))}, top, []*ir.Expr{ir.Mod(column, ir.Int(panel))}), t.packed.Shape)
 }
 
 // pointToB returns the function that loads a step's vectors of B.
@@ -166,23 +176,12 @@ func (t tile) pointToB() func(index []*ir.Expr) []*ir.Expr {
 			return vectors
 		}
 	}
-	origin := func(column *ir.Expr) *ir.Expr {
-		top := slices.Repeat([]*ir.Expr{ir.Int(0)}, len(t.K))
-		return ir.Flatten(slices.Concat(t.batch, []*ir.Expr{ir.FloorDiv(column, ir.Int(panel))}, top, []*ir.Expr{ir.Mod(column, ir.Int(panel))}), t.packed.Shape)
-	}
 	columns := make([]*ir.Tensor, t.vectors)
 	for j := range columns {
-		columns[j] = k.Point(t.packed, origin(t.columnOf(j)), ir.Bool(true), nil)
+		columns[j] = k.Point(t.packed, t.originOf(t.columnOf(j)), ir.Bool(true), nil)
 	}
-	distances, pace := t.upcoming()
-	ahead := ir.Map(distances, func(distance *ir.Expr) *ir.Tensor {
-		return k.Point(t.packed, ir.Add(origin(t.column), distance), ir.Bool(true), nil)
-	})
 	return func(index []*ir.Expr) []*ir.Expr {
 		step := ir.Flatten(index, ir.Extents(t.K))
-		for _, next := range ahead {
-			k.Prefetch(next, ir.Mul(step, pace), 2)
-		}
 		k.Vector(t.lanes, nil, func(lane *ir.Expr) {
 			for j, column := range columns {
 				vectors[j] = k.Let(ir.Load(column, ir.MulAdd(step, panel, lane)))
