@@ -43,6 +43,14 @@ func TestSizesThatChangeTheSchedule(t *testing.T) {
 	add("transposed_result", dims(1, 35, 23, 19), residual(conv(35, 35, 1, ops.ConvOptions{})))
 	add("transposed_deep_result", dims(1, 2500, 5, 7), conv(67, 2500, 1, ops.ConvOptions{}))
 	add("prefetched_rows", dims(9001, 37), residual(func(x *te.Tensor) *te.Tensor { return ops.MatMul(x, te.Constant("w", wavy(37, 37))) }))
+	for name, rows := range map[string]te.Expr{"in_place": te.Const(23), "in_place_symbolic": n} {
+		x, w := input("x", rows, te.Const(37)), te.Constant("w", wavy(37, 37))
+		layer := func(x *te.Tensor) *te.Tensor { return ops.MatMul(x, w) }
+		block := residual(func(x *te.Tensor) *te.Tensor { return layer(layer(x)) })
+		first := layer(x) // it is read again after the first block, so only the second may overwrite its input
+		y := ops.Map(te.Expr.Sub, residual(layer)(block(block(first))).Materialize(), first)
+		subjects = append(subjects, interpreted(t, te.NewFunc(name, []*te.Tensor{x}, y), testenv.Model, tetest.Arrays{"x": wavy(23, 37)}))
+	}
 	add("large_depthwise", dims(1, 3, 15, 21), conv(3, 1, 9, ops.ConvOptions{Window: padded(4, 1), Groups: 3}))
 	add("large_pool", dims(1, 9, 10, 19), func(x *te.Tensor) *te.Tensor {
 		return ops.Transpose(ops.MaxPool(ops.Transpose(x, 0, 3, 1, 2), []int{7, 7}, padded(3, 1)), 0, 2, 3, 1)

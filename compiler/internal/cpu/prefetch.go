@@ -87,7 +87,7 @@ func (t tile) streams() (streams []stream) {
 	}
 	add(t.Tensor, t.Address())
 	for _, load := range ir.Find(ir.OpLoad, t.Body) {
-		if _, direct := family.AsOperand(load); direct {
+		if _, direct := family.AsOperand(load); direct && load.Tensor != t.k.Kernel().Overwrites {
 			add(load.Tensor, loop.Address(load))
 		}
 	}

@@ -104,6 +104,11 @@ func (p *product) lower(s schedule.Schedule) *loop.Kernel {
 	}
 	p.Schedule = s
 	k := p.newKernel("contraction")
+	if spent := p.spentOperand(p.Tensor); spent != nil {
+		k.Output(p.Tensor)
+		k.Place(spent, p.Tensor)
+		k.Kernel().Overwrites = spent
+	}
 	rowTiles, perBlock := ir.CeilDiv(p.m, ir.Int(s.TileM)), ir.Int(s.TaskM)
 	shape := append(ir.Extents(p.Batch), ir.CeilDiv(rowTiles, perBlock), ir.CeilDiv(p.n, ir.Int(s.TileN)))
 	cycles, batches := p.depth()*s.TileM*s.TileN/p.lanes+p.cycles(p.Body)*s.TileM*s.TileN/p.lanes, len(p.Batch)

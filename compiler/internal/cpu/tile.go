@@ -198,17 +198,23 @@ const longEpilogue = 10
 func (t tile) finish(sums [][]*ir.Expr) {
 	k := t.k
 	storeRow := func(i *ir.Expr, sum func(vector int, lane *ir.Expr) *ir.Expr) {
-		row := t.rowAt(i)
-		for j := range t.vectors {
-			t.inVector(j, func(lane *ir.Expr, at ir.Bindings) {
-				for axis, value := range row {
-					at[axis] = value
-				}
-				at[t.Sum] = ir.Cast(t.Sum.Type, sum(j, lane))
-				place := across(lane, at)
-				k.Store(t.Tensor, place(t.Address()), place(t.Body))
-			})
+		once := ir.Bool(true)
+		if k.Kernel().Overwrites != nil && t.m.HasSize() { // a repeated row would read its own result
+			once = ir.Lt(ir.Add(t.firstRow, i), t.m)
 		}
+		k.If(once, func() {
+			row := t.rowAt(i)
+			for j := range t.vectors {
+				t.inVector(j, func(lane *ir.Expr, at ir.Bindings) {
+					for axis, value := range row {
+						at[axis] = value
+					}
+					at[t.Sum] = ir.Cast(t.Sum.Type, sum(j, lane))
+					place := across(lane, at)
+					k.Store(t.Tensor, place(t.Address()), place(t.Body))
+				})
+			}
+		})
 	}
 	if t.cycles(t.Body) <= longEpilogue {
 		for i := range sums {

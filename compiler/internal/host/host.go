@@ -119,6 +119,9 @@ func tensorsOf(k *loop.Kernel) (tensors []*ir.Tensor) {
 			tensors = append(tensors, p.Tensor)
 		}
 	}
+	if k.Overwrites != nil {
+		tensors = append(tensors, k.Overwrites)
+	}
 	return tensors
 }
 
@@ -162,6 +165,9 @@ func (f *function) launch(t *ir.Tensor, k *loop.Kernel, first bool) {
 	step := program.Step{Name: source.Symbol, When: f.sizes.of(when), Block: k.Block, Local: f.sizes.of(local), Overlap: k.Overlap}
 	for axis, blocks := range k.Grid {
 		step.Grid[axis] = f.sizes.of(blocks)
+	}
+	if k.Overwrites != nil {
+		f.places[t] = f.buffer(k.Overwrites)
 	}
 	step.Args = ir.Map(k.Params, f.argument)
 	computed := append(slices.Clone(k.Absorbed), t)

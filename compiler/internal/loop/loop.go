@@ -18,6 +18,8 @@ type Kernel struct {
 	When   *ir.Expr // a condition on sizes, without which the launch is skipped; nil means always
 	// Absorbed lists the tensors that the kernel computes on its way, and never stores.
 	Absorbed []*ir.Tensor
+	// Overwrites is a tensor that the kernel is the last to read, and finds in the memory that it writes.
+	Overwrites *ir.Tensor
 
 	// The rest is for GPUs.
 	Variant  bool // it does all of a tensor's arithmetic, at the sizes of When
