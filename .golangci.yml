@@ -70,6 +70,10 @@ linters:
         linters: [revive]
         path: (^|/)internal/
         text: "exported method"
+      - # The comparison is in the pointer checks that cgo generates.
+        linters: [gocritic]
+        path: _cgo\.go$
+        text: dupSubExpr
 
 formatters:
   enable: [gofmt, goimports]

@@ -42,7 +42,9 @@ func convolutions(image, filters *te.Tensor) map[string]*te.Tensor {
 	padded := te.Compute("padded", te.Dims(2, 64, 22, 22), func(n, c, y, x te.Expr) te.Expr {
 		return te.Select(inside(y.Sub(one), x.Sub(one)), image.At(n, c, y.Sub(one), x.Sub(one)), zero)
 	})
-	each := func(element func(n, o, y, x te.Expr) te.Expr) *te.Tensor { return te.Compute("y", te.Dims(2, 32, 20, 20), element) }
+	each := func(element func(n, o, y, x te.Expr) te.Expr) *te.Tensor {
+		return te.Compute("y", te.Dims(2, 32, 20, 20), element)
+	}
 	return map[string]*te.Tensor{
 		"a padded tensor": each(func(n, o, y, x te.Expr) te.Expr {
 			return te.Sum(te.Dims(64, 3, 3), func(c, r, s te.Expr) te.Expr { return padded.At(n, c, y.Add(r), x.Add(s)).Mul(filters.At(o, c, r, s)) })

@@ -31,7 +31,7 @@ var elementwiseOperators = map[string]operator{
 	"Expm1":      unary(29, te.Expr.Expm1),
 	"Floor":      unary(6, te.Expr.Floor),
 	"HardSwish":  unary(14, ops.HardSwish),
-	"IsNaN":      unary(9, func(x te.Expr) te.Expr { return x.Ne(x) }),
+	"IsNaN":      unary(9, func(x te.Expr) te.Expr { return te.Expr.Ne(x, x) }),
 	"Log":        unary(6, te.Expr.Log),
 	"Log1p":      unary(29, te.Expr.Log1p),
 	"Mish":       unary(18, ops.Mish),

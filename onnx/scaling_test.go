@@ -63,9 +63,10 @@ func (g growingGraph) model(nodes int) []byte {
 				}
 			}
 			var attributes fields
-			if words[2] == "Conv" {
+			switch words[2] {
+			case "Conv":
 				attributes = intsAttribute("pads", 1, 1, 1, 1)
-			} else if words[2] == "Transpose" {
+			case "Transpose":
 				attributes = intsAttribute("perm", 0, 2, 1)
 			}
 			graph = append(graph, node(strings.Join(words, " "), attributes)...)

@@ -32,7 +32,7 @@ func Sigmoid(x te.Expr) te.Expr {
 // HardSigmoid is slope·x + offset, clamped between 0 and 1.
 func HardSigmoid(x, slope, offset te.Expr) te.Expr { return clamp(x.Mul(slope).Add(offset), zero, one) }
 
-// Silu, or swish, is x·Sigmoid(x).
+// Silu is x·Sigmoid(x), also known as swish.
 func Silu(x te.Expr) te.Expr { return x.Mul(Sigmoid(x)) }
 
 // HardSwish is x·HardSigmoid(x, 1/6, 1/2).

@@ -110,7 +110,7 @@ func (t tvmRecord) loss() error {
 	oneLane := int64(count) * int64((int(t.dtype.Bits)+7)/8)
 	switch {
 	case err != nil || count == 0:
-		return nil
+		return nil //nolint:nilerr // checkSize reports a bad shape
 	case t.dtype.Lanes > 1 && t.dataSize == oneLane:
 		return fmt.Errorf("%w (%d of %d bytes): %s", ErrDataMissing, t.dataSize, oneLane*int64(t.dtype.Lanes), vectorAdvice)
 	case t.dtype.Bits < 8 && t.dataSize == 0:

@@ -121,12 +121,14 @@ func TestAChangedCodeIsNeverGuessed(t *testing.T) {
 func TestReleaseSpellings(t *testing.T) {
 	path := testenv.Testdata(t, "tvm", "v0.26.0", "bool_6.ndarray")
 	for release, want := range map[string]ndarray.DType{
-		"0.19": ndarray.Float16, " V0.14.dev273": ndarray.Float16, "v0.20.0": ndarray.Float16,
+		"0.19": ndarray.Float16, "V0.14.dev273": ndarray.Float16, "v0.20.0": ndarray.Float16,
 		"v0.21.0": ndarray.Bool, "0.27.0.post1": ndarray.Bool, "v1.0.0": ndarray.Bool,
 	} {
-		got, err := serialize.LoadArray(path, serialize.WithTVMRelease(release))
-		require.NoError(t, err)
-		assert.Equal(t, want, got.DType(), release)
+		for _, typed := range []string{release, " " + release} {
+			got, err := serialize.LoadArray(path, serialize.WithTVMRelease(typed))
+			require.NoError(t, err)
+			assert.Equal(t, want, got.DType(), typed)
+		}
 	}
 	for _, release := range []string{"latest", "19", "v0.x", "0.0"} {
 		_, err := serialize.LoadArray(path, serialize.WithTVMRelease(release))

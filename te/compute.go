@@ -104,10 +104,14 @@ func Max[F Body](shape Shape, body F) Expr { return reduce(ir.Maximum, anything,
 func Min[F Body](shape Shape, body F) Expr { return reduce(ir.Minimum, anything, shape, body) }
 
 // ArgMax returns the first k below extent at which body is greatest, or NaN.
-func ArgMax(extent Expr, body func(k Expr) Expr) Expr { return reduce(ir.ArgMax, anything, Shape{extent}, body) }
+func ArgMax(extent Expr, body func(k Expr) Expr) Expr {
+	return reduce(ir.ArgMax, anything, Shape{extent}, body)
+}
 
 // ArgMin returns the first k below extent at which body is least, or NaN.
-func ArgMin(extent Expr, body func(k Expr) Expr) Expr { return reduce(ir.ArgMin, anything, Shape{extent}, body) }
+func ArgMin(extent Expr, body func(k Expr) Expr) Expr {
+	return reduce(ir.ArgMin, anything, Shape{extent}, body)
+}
 
 func checkAxis(name string, axis, rank int) error {
 	if axis < 0 || axis >= rank {

@@ -161,7 +161,7 @@ func TestEvalChecksItsInputs(t *testing.T) {
 }
 
 func TestElementsOfAComputedShapeAreSizes(t *testing.T) {
-	multiples := te.Compute("multiples", te.Dims(3), func(i te.Expr) te.Expr { return n.Mul(i) })
+	multiples := te.Compute("multiples", te.Dims(3), n.Mul)
 	total := te.Compute("total", te.Dims(1), func(te.Expr) te.Expr { return te.Sum(te.Dims(3), func(k te.Expr) te.Expr { return multiples.At(k) }) })
 	elements, ok := total.Elements()
 	require.True(t, ok)

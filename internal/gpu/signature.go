@@ -145,9 +145,10 @@ func putInteger(dst []byte, kind paramType, value packed.Value) error {
 	}
 	if bits := 8 * len(dst); bits < 64 {
 		lowest, highest := int64(-1)<<bits/2, int64(1)<<bits-1
-		if kind == paramSigned {
+		switch kind {
+		case paramSigned:
 			highest /= 2
-		} else if kind == paramUnsigned {
+		case paramUnsigned:
 			lowest = 0
 		}
 		if number < lowest || number > highest {

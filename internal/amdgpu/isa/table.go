@@ -156,7 +156,7 @@ func typesIn(name string) []Type {
 // parseType returns the zero Type for a word that names none.
 func parseType(word string) Type {
 	bits, err := strconv.Atoi(word[1:])
-	if err != nil || !strings.Contains("biufm", word[:1]) {
+	if err != nil || strings.IndexByte("biufm", word[0]) < 0 {
 		return Type{}
 	}
 	return Type{Class(word[0]), bits}

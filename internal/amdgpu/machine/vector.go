@@ -128,7 +128,7 @@ func clampToUnit[T float](mode uint32) func(T) T {
 // placement returns the operation that puts a narrow result a into the old value b of its register,
 // or nil if the result fills the register.
 func placement(in *isa.Inst) operation {
-	part, rest := isa.Whole, isa.FillZero
+	part, rest := isa.LowHalf, isa.FillZero
 	switch {
 	case in.SDWA != nil && in.SDWA.Dst != isa.Whole:
 		part, rest = in.SDWA.Dst, in.SDWA.Fill
@@ -136,8 +136,6 @@ func placement(in *isa.Inst) operation {
 		return nil
 	case in.KeepsHalf:
 		part, rest = isa.LowHalf+isa.Part(in.OpSel>>3), isa.FillKeep
-	default:
-		part = isa.LowHalf
 	}
 	shift, width := part.Span()
 	if rest == isa.FillSign {

@@ -5,6 +5,7 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"os"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -108,9 +109,9 @@ func (want *recordedLaunch) check(t *testing.T, got *gpu.Launch) {
 	args, params := hex.EncodeToString(got.Args), want.Params
 	if want.Kernarg != nil {
 		assert.Equal(t, want.Aligned, *want.Kernarg == args, "%s: only TVM's unaligned packing is not copied", want.Function)
-		ends := append(want.Offsets[min(1, len(want.Offsets)):], len(*want.Kernarg)/2)
+		bounds := append(slices.Clone(want.Offsets), len(*want.Kernarg)/2)
 		for i, offset := range want.Offsets {
-			params = append(params, (*want.Kernarg)[2*offset:2*ends[i]])
+			params = append(params, (*want.Kernarg)[2*offset:2*bounds[i+1]])
 		}
 	}
 	require.Len(t, got.Offsets, len(params))
