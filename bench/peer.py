@@ -8,6 +8,7 @@ import json
 import os
 import re
 import sys
+import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -57,13 +58,29 @@ def openvino(ov, model: str, inputs: Arrays, threads: int) -> Prepare:
     return prepare
 
 
+def folded(model: str, inputs: Arrays):
+    """The model at the inputs' sizes with its constants folded, because TVM's importer fails on shape arithmetic."""
+    import onnx
+    import onnxruntime as ort
+
+    with tempfile.NamedTemporaryFile(suffix=".onnx") as file:
+        options = ort.SessionOptions()
+        options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_BASIC
+        options.optimized_model_filepath = file.name
+        for value in onnx.load(model).graph.input:
+            for axis, size in zip(value.type.tensor_type.shape.dim, inputs[value.name].shape):
+                if axis.dim_param:
+                    options.add_free_dimension_override_by_name(axis.dim_param, size)
+        ort.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+        return onnx.load(file.name)
+
+
 def tvm(tvm, model: str, inputs: Arrays, threads: int) -> Prepare:
     """TVM's default pipeline for this processor, untuned, as Trivet is."""
-    import onnx
     from tvm.relax.frontend.onnx import from_onnx
 
     os.environ["TVM_NUM_THREADS"] = str(threads)
-    proto = onnx.load(model)
+    proto = folded(model, inputs)
     graph = from_onnx(proto, {name: list(array.shape) for name, array in inputs.items()})
     target = tvm.target.Target({"kind": "llvm", "mcpu": tvm.target.codegen.llvm_get_system_cpu()})
     pipeline = tvm.relax.get_default_pipeline(target)
