@@ -34,7 +34,7 @@ func ReadDeviceCodeFile(path, format string) (*DeviceCode, error) {
 	}
 	d := &DeviceCode{Format: format, Code: code}
 	sidecar := SidecarPath(path)
-	text, err := hostmem.ReadFile(sidecar)
+	text, err := atomicfile.Pair{Main: path, Sidecar: sidecar}.ReadSidecar(code)
 	if errors.Is(err, fs.ErrNotExist) {
 		return d, nil
 	}
@@ -47,7 +47,8 @@ func ReadDeviceCodeFile(path, format string) (*DeviceCode, error) {
 	return d, nil
 }
 
-// WriteFile writes the code to path, and the function table to its sidecar. If it fails, both old files stay.
+// WriteFile writes the code to path, and the function table to its sidecar. If it fails or is killed,
+// [ReadDeviceCodeFile] still reads the old code with the old table.
 func (d *DeviceCode) WriteFile(path string) error {
 	if err := d.Validate(); err != nil {
 		return err
@@ -57,7 +58,7 @@ func (d *DeviceCode) WriteFile(path string) error {
 			return fmt.Errorf("the name of function %q is not UTF-8, so JSON cannot hold it", f.Name)
 		}
 	}
-	return atomicfile.WriteAll(atomicfile.Bytes(SidecarPath(path), d.sidecar()), atomicfile.Bytes(path, d.Code))
+	return atomicfile.Pair{Main: path, Sidecar: SidecarPath(path)}.Write(d.Code, d.sidecar())
 }
 
 func (d *DeviceCode) parseSidecar(text []byte) error {

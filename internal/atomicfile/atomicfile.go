@@ -33,7 +33,7 @@ func WriteFile(path string, data []byte) error { return WriteAll(Bytes(path, dat
 func Write(path string, write func(io.Writer) error) error { return WriteAll(File{path, write}) }
 
 // WriteAll replaces several files that belong together. All are written and synced under temporary names
-// before the first is renamed, so only a kill between two renames can leave old beside new.
+// before the first is renamed, so only a kill between two renames can leave old beside new: see [Pair].
 //
 // A replaced file keeps its permissions, and a symbolic link keeps pointing at it. A device or a pipe has
 // no contents to lose, and is written directly.
@@ -74,10 +74,7 @@ func stage(file File) (staged, error) {
 		return staged{}, errors.Join(fill(out, file), out.Close())
 	}
 
-	s := staged{final: file.Path}
-	if resolved, err := filepath.EvalSymlinks(file.Path); err == nil {
-		s.final = resolved
-	}
+	s := staged{final: resolve(file.Path)}
 	s.temporary = filepath.Join(filepath.Dir(s.final), ".trivet-"+rand.Text()+".tmp")
 	out, err := os.OpenFile(s.temporary, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
 	if err != nil {
@@ -93,6 +90,14 @@ func stage(file File) (staged, error) {
 		err = withoutPath(out.Sync())
 	}
 	return s, errors.Join(err, withoutPath(out.Close()))
+}
+
+// resolve follows symbolic links, if the file exists.
+func resolve(path string) string {
+	if resolved, err := filepath.EvalSymlinks(path); err == nil {
+		return resolved
+	}
+	return path
 }
 
 func fill(out *os.File, file File) error {
