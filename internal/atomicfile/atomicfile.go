@@ -12,32 +12,32 @@ import (
 	"path/filepath"
 )
 
-// File is a path and what to write there.
-type File struct {
+// replacement is a path and what to write there.
+type replacement struct {
 	Path  string
 	Write func(io.Writer) error
 }
 
-// Bytes returns the File that holds data.
-func Bytes(path string, data []byte) File {
-	return File{Path: path, Write: func(w io.Writer) error {
+// fromBytes returns the replacement that holds data.
+func fromBytes(path string, data []byte) replacement {
+	return replacement{Path: path, Write: func(w io.Writer) error {
 		_, err := w.Write(data)
 		return err
 	}}
 }
 
 // WriteFile replaces the file at path with data.
-func WriteFile(path string, data []byte) error { return WriteAll(Bytes(path, data)) }
+func WriteFile(path string, data []byte) error { return writeAll(fromBytes(path, data)) }
 
 // Write replaces the file at path with what write writes. The writer is buffered.
-func Write(path string, write func(io.Writer) error) error { return WriteAll(File{path, write}) }
+func Write(path string, write func(io.Writer) error) error { return writeAll(replacement{path, write}) }
 
-// WriteAll replaces several files that belong together. All are written and synced under temporary names
+// writeAll replaces several files that belong together. All are written and synced under temporary names
 // before the first is renamed, so only a kill between two renames can leave old beside new: see [Pair].
 //
 // A replaced file keeps its permissions, and a symbolic link keeps pointing at it. A device or a pipe has
 // no contents to lose, and is written directly.
-func WriteAll(files ...File) error {
+func writeAll(files ...replacement) error {
 	var ready []staged
 	defer func() {
 		for _, s := range ready {
@@ -63,7 +63,7 @@ func WriteAll(files ...File) error {
 
 type staged struct{ temporary, final string }
 
-func stage(file File) (staged, error) {
+func stage(file replacement) (staged, error) {
 	old, err := os.Stat(file.Path)
 	replacing := err == nil
 	if replacing && !old.Mode().IsRegular() {
@@ -100,7 +100,7 @@ func resolve(path string) string {
 	return path
 }
 
-func fill(out *os.File, file File) error {
+func fill(out *os.File, file replacement) error {
 	buffered := bufio.NewWriterSize(out, 1<<16)
 	err := file.Write(buffered)
 	if failed := buffered.Flush(); failed != nil { // the buffer keeps the file's first error

@@ -1,6 +1,6 @@
 //go:build linux
 
-package atomicfile_test
+package atomicfile
 
 import (
 	"errors"
@@ -13,8 +13,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-
-	"github.com/trivet/trivet/internal/atomicfile"
 )
 
 // oldPair returns a folder that holds the files "code" and "sidecar".
@@ -41,22 +39,22 @@ func contents(t *testing.T, folder string) map[string]string {
 var untouched = map[string]string{"code": "old", "sidecar": "old"}
 
 func replacePair(folder string, writeSidecar func(io.Writer) error) error {
-	return atomicfile.WriteAll(atomicfile.Bytes(filepath.Join(folder, "code"), []byte("new")),
-		atomicfile.File{Path: filepath.Join(folder, "sidecar"), Write: writeSidecar})
+	return writeAll(fromBytes(filepath.Join(folder, "code"), []byte("new")),
+		replacement{Path: filepath.Join(folder, "sidecar"), Write: writeSidecar})
 }
 
 func TestAFailureLeavesBothFilesAndNoOther(t *testing.T) {
 	folder, failure := oldPair(t), errors.New("no luck")
 	assert.ErrorIs(t, replacePair(folder, func(io.Writer) error { return failure }), failure)
 	assert.Equal(t, untouched, contents(t, folder))
-	assert.EqualError(t, atomicfile.WriteFile("no/such/folder", nil), "write no/such/folder: no such file or directory")
+	assert.EqualError(t, WriteFile("no/such/folder", nil), "write no/such/folder: no such file or directory")
 }
 
 func TestPermissionsAndLinksSurvive(t *testing.T) {
 	folder := oldPair(t)
 	link := filepath.Join(folder, "link")
 	require.NoError(t, os.Symlink("code", link))
-	require.NoError(t, atomicfile.WriteFile(link, []byte("new")))
+	require.NoError(t, WriteFile(link, []byte("new")))
 	assert.Equal(t, map[string]string{"code": "new", "link": "new", "sidecar": "old"}, contents(t, folder))
 	info, err := os.Stat(link)
 	require.NoError(t, err)
@@ -64,7 +62,7 @@ func TestPermissionsAndLinksSurvive(t *testing.T) {
 }
 
 func TestAFullDeviceIsAnError(t *testing.T) {
-	assert.ErrorIs(t, atomicfile.WriteFile("/dev/full", []byte("new")), syscall.ENOSPC)
+	assert.ErrorIs(t, WriteFile("/dev/full", []byte("new")), syscall.ENOSPC)
 }
 
 // inChild runs the calling test again in a new process, which gets the folder.

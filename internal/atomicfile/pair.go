@@ -24,8 +24,9 @@ func (p Pair) Write(main, sidecar []byte) error {
 	if err != nil {
 		return err
 	}
-	if err := WriteAll(files...); err != nil {
-		return errors.Join(err, p.rollBack())
+	if err := writeAll(files...); err != nil {
+		_, _, undoErr := p.rollBack()
+		return errors.Join(err, undoErr)
 	}
 	p.dropRecord()
 	return nil
@@ -38,63 +39,59 @@ func (p Pair) ReadSidecar(main []byte) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	record, err := readRegular(p.recordPath())
-	if err != nil || len(record) == 0 {
-		return sidecar, err
-	}
-	old, mixed := bytes.CutPrefix(record, digest(main, sidecar))
+	old, mixed, err := p.recordedSidecar(main, sidecar)
 	switch {
 	case !mixed:
-		return sidecar, nil
+		return sidecar, err
 	case len(old) == 0:
-		return nil, fs.ErrNotExist
+		return nil, &fs.PathError{Op: "open", Path: p.Sidecar, Err: fs.ErrNotExist}
 	}
 	return old, nil
 }
 
 // prepare undoes an interrupted write, and returns the files of a new one in the order of their renames.
-func (p Pair) prepare(main, sidecar []byte) ([]File, error) {
-	if err := p.rollBack(); err != nil {
-		return nil, err
-	}
-	oldMain, oldSidecar, err := p.read()
+func (p Pair) prepare(main, sidecar []byte) ([]replacement, error) {
+	oldMain, oldSidecar, err := p.rollBack()
 	if err != nil {
 		return nil, err
 	}
-	var files []File
+	var files []replacement
 	if len(oldMain) > 0 {
-		files = append(files, Bytes(p.recordPath(), append(digest(oldMain, sidecar), oldSidecar...)))
+		files = append(files, fromBytes(p.recordPath(), append(digest(oldMain, sidecar), oldSidecar...)))
 	}
-	return append(files, Bytes(p.Sidecar, sidecar), Bytes(p.Main, main)), nil
+	return append(files, fromBytes(p.Sidecar, sidecar), fromBytes(p.Main, main)), nil
 }
 
-// rollBack puts the old sidecar back if a write stopped between its renames.
-func (p Pair) rollBack() error {
+// rollBack puts the old sidecar back if a write stopped between its renames, and returns what the files then hold.
+func (p Pair) rollBack() (main, sidecar []byte, err error) {
+	if main, err = readRegular(p.Main); err != nil {
+		return nil, nil, err
+	}
+	if sidecar, err = readRegular(p.Sidecar); err != nil {
+		return nil, nil, err
+	}
+	old, mixed, err := p.recordedSidecar(main, sidecar)
+	switch {
+	case mixed && len(old) == 0:
+		sidecar, err = nil, os.Remove(p.Sidecar)
+	case mixed:
+		sidecar, err = old, WriteFile(p.Sidecar, old)
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	p.dropRecord()
+	return main, sidecar, nil
+}
+
+// recordedSidecar reports whether these contents are the record's mixed state, and if so returns its old sidecar.
+func (p Pair) recordedSidecar(main, sidecar []byte) (old []byte, mixed bool, err error) {
 	record, err := readRegular(p.recordPath())
 	if err != nil || len(record) == 0 {
-		return err
+		return nil, false, err
 	}
-	main, sidecar, err := p.read()
-	if err != nil {
-		return err
-	}
-	switch old, mixed := bytes.CutPrefix(record, digest(main, sidecar)); {
-	case mixed && len(old) == 0:
-		err = os.Remove(p.Sidecar)
-	case mixed:
-		err = WriteFile(p.Sidecar, old)
-	}
-	if err == nil {
-		p.dropRecord()
-	}
-	return err
-}
-
-func (p Pair) read() (main, sidecar []byte, err error) {
-	if main, err = readRegular(p.Main); err == nil {
-		sidecar, err = readRegular(p.Sidecar)
-	}
-	return main, sidecar, err
+	old, mixed = bytes.CutPrefix(record, digest(main, sidecar))
+	return old, mixed, nil
 }
 
 // recordPath is beside the main file itself, so that every link to it finds the record.

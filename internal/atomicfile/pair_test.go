@@ -29,7 +29,7 @@ func interrupt(t *testing.T, p Pair, text string, renames int) {
 	files, err := p.prepare([]byte(text), []byte(text))
 	require.NoError(t, err)
 	require.Len(t, files, renamesOfAPair)
-	require.NoError(t, WriteAll(files[:renames]...))
+	require.NoError(t, writeAll(files[:renames]...))
 }
 
 func load(t *testing.T, p Pair) [2]string {
