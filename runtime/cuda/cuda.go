@@ -12,9 +12,9 @@ package cuda
 import (
 	"fmt"
 	"io"
-	"os"
 	"time"
 
+	"github.com/trivet/trivet/internal/atomicfile"
 	"github.com/trivet/trivet/internal/gpu"
 	"github.com/trivet/trivet/ndarray"
 	"github.com/trivet/trivet/runtime"
@@ -54,8 +54,11 @@ func loadFile(path, format string) (*runtime.Module, error) {
 	if err != nil {
 		return nil, err
 	}
-	if _, err := os.Stat(serialize.SidecarPath(path)); err != nil {
-		return nil, fmt.Errorf("CUDA code needs its function table beside it: %w", err)
+	if len(code.Functions) == 0 { // the table is empty, or missing
+		pair := atomicfile.Pair{Main: path, Sidecar: serialize.SidecarPath(path)}
+		if _, err := pair.ReadSidecar(code.Code); err != nil {
+			return nil, fmt.Errorf("CUDA code needs its function table beside it: %w", err)
+		}
 	}
 	return NewModule(*code, "")
 }
