@@ -14,6 +14,9 @@ type Options struct {
 	// Precision lets GPU code multiply float32 values as "f16", "bf16" or "tf32". Sums stay in float32, and no
 	// signature changes. "" and "f32" mean float32 throughout, as CPU code always is.
 	Precision string
+	// Strict forbids algebra that spreads a NaN, an infinity or an outlier to outputs that do not read it, such as
+	// Winograd's convolution, at some cost in speed.
+	Strict bool
 	// Externs are libraries that take the place of generated kernels, for the operators that they cover.
 	Externs []te.Library
 	// Tuning searches for faster schedules, or follows the records of an earlier search.

@@ -88,7 +88,7 @@ var libraries = map[string]func() te.Library{"blas": blas.Library, "cudnn": cudn
 type buildFlags struct {
 	targets, externs []string
 	precision, dump  string
-	quiet            bool
+	strict, quiet    bool
 	tuning           tuneFlags
 }
 
@@ -96,6 +96,7 @@ func (f *buildFlags) addTo(cmd *cobra.Command, defaultTarget string) {
 	flags := cmd.Flags()
 	flags.StringSliceVarP(&f.targets, "target", "t", nil, "compile for `TARGET`, such as cpu, cpu:native, rocm:gfx942 or cuda:sm_90; may be repeated (default: "+defaultTarget+")")
 	flags.StringVar(&f.precision, "precision", "", "compute float32 on GPUs in `TYPE`: f16, bf16 or tf32 (default: f32)")
+	flags.BoolVar(&f.strict, "strict", false, "use no algebra that spreads a NaN, an infinity or an outlier to outputs that do not read it, at some cost in speed")
 	flags.StringSliceVar(&f.externs, "extern", nil, "call `LIBRARY` for the operators it covers: blas, cudnn or miopen")
 	flags.StringVar(&f.dump, "dump", "", "write the IR after each pass, and the generated source, to `FOLDER`")
 	flags.BoolVarP(&f.quiet, "quiet", "q", false, "show no progress")
@@ -111,7 +112,7 @@ func complete(cmd *cobra.Command, flag string, values ...string) {
 }
 
 func (f *buildFlags) options() (compiler.Options, error) {
-	options := compiler.Options{Targets: f.targets, Precision: f.precision, Dump: f.dump}
+	options := compiler.Options{Targets: f.targets, Precision: f.precision, Strict: f.strict, Dump: f.dump}
 	for _, name := range f.externs {
 		library, ok := libraries[strings.ToLower(strings.TrimSpace(name))]
 		if !ok {
