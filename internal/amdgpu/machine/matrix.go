@@ -23,16 +23,35 @@ var matrixElements = map[string]element{
 	"i8": func(r []row, lane, e int) float64 { return float64(int8(r[e/4][lane] >> (e % 4 * 8))) },
 }
 
+// smallestNormals has the element types whose subnormals gfx90a's matrix instructions flush, in any mode.
+var smallestNormals = map[string]float64{"f16": 0x1p-14, "bf16": 0x1p-126}
+
+// flushed reads what is nearer to zero than smallest as zero.
+func (read element) flushed(smallest float64) element {
+	return func(r []row, lane, e int) float64 {
+		x := read(r, lane, e)
+		if math.Abs(x) < smallest {
+			return math.Copysign(0, x)
+		}
+		return x
+	}
+}
+
 // matrixStep multiplies across the whole wave, whatever EXEC holds. It sums in float64 and rounds once.
 //
 // With n elements for each lane, lane l holds A[l%Size][n*(l/Size)+e] and B[n*(l/Size)+e][l%Size].
 // Its results are in column l%Size, in runs of four rows, or of one row for float64.
-func matrixStep(in *isa.Inst) step {
+func (t translator) matrixStep(in *isa.Inst) step {
 	size, depth, read := in.Matrix.Size, in.Matrix.Depth, matrixElements[in.Matrix.Element]
 	groups, perLane, kind := waveSize/size, size*depth/waveSize, in.Dst.Type
 	run, words := 4, kind.Bits/32
 	if kind == isa.F64 {
 		run = 1
+	}
+	smallest, narrow := smallestNormals[in.Matrix.Element]
+	flushes := narrow && t.processor == isa.GFX90A
+	if flushes {
+		read = read.flushed(smallest)
 	}
 	constant := registerReader(in.Src[2], 2)
 	return func(w *wave) {
@@ -60,6 +79,11 @@ func matrixStep(in *isa.Inst) step {
 				multiplyRow(sums[group*size:][:size], w.matrices[0][i*depth:][:depth], w.matrices[1][:])
 			}
 			accumulate(d, c, &sums, kind)
+			if flushes {
+				for lane := range waveSize {
+					put(d, lane, flush(get[float32](d, lane)))
+				}
+			}
 		}
 	}
 }

@@ -19,7 +19,7 @@ func (t translator) step(in *isa.Inst, next uint64) (step, error) {
 	case in.Memory != nil:
 		return memoryStep(in)
 	case in.Matrix != nil:
-		return matrixStep(in), nil
+		return t.matrixStep(in), nil
 	case in.Encoding > isa.SOPP:
 		return t.vectorStep(in)
 	}
