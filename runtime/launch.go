@@ -16,6 +16,7 @@ type LaunchParams struct {
 	SharedBytes               int    // dynamic shared memory
 	Dependent                 bool   // the kernel may start before the one before it ends
 	Cooperative               bool
+	RequiredBlock             bool // the kernel's code fixes the sizes of its block and its cluster
 }
 
 // LaunchTags says what the integers that follow a kernel's arguments mean, as TVM's launch_param_tags do.
@@ -45,6 +46,8 @@ func ParseLaunchTags(tags []string) (LaunchTags, error) {
 			parsed.flags.Dependent = true
 		case name == "tir.use_cooperative_launch":
 			parsed.flags.Cooperative = true
+		case name == "tir.use_required_block_dimension":
+			parsed.flags.RequiredBlock = true
 		case slot < 0:
 			return LaunchTags{}, fmt.Errorf("unknown launch tag %q", tag)
 		case slices.Contains(parsed.slots, slot):

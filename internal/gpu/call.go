@@ -110,7 +110,7 @@ func (f *function) launchFor(args []packed.Value) (*Launch, error) {
 		launch := &Launch{
 			Grid: params.Grid, Block: params.Block, Shared: params.SharedBytes,
 			Args: make([]byte, f.size), Offsets: f.offsets,
-			Overlap: params.Dependent, Cooperative: params.Cooperative,
+			Overlap: params.Dependent, Cooperative: params.Cooperative, RequiredBlock: params.RequiredBlock,
 		}
 		if single := [3]int{1, 1, 1}; params.PreferredCluster != single {
 			launch.Cluster, launch.PreferredCluster = params.Cluster, params.PreferredCluster

@@ -98,6 +98,7 @@ type Launch struct {
 	Cooperative      bool
 	Cluster          [3]int // zero unless the caller chooses it
 	PreferredCluster [3]int
+	RequiredBlock    bool // the code fixes Block and Cluster
 }
 
 // Capturer is a Context that can record a stream's work and replay it. Without it, kernels are launched one by one.

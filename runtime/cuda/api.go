@@ -25,6 +25,9 @@ const (
 	jitErrorLogSize = 6
 
 	functionMaxDynamicShared = 8
+	functionLargeClusters    = 14
+
+	requiredBlockDimension = 1
 
 	launchCooperative      = 2
 	launchCluster          = 4

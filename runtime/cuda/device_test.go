@@ -114,6 +114,33 @@ func TestGPUTensorMapsAndOverlap(t *testing.T) {
 	}
 }
 
+func TestGPUClusters(t *testing.T) {
+	info := firstGPU(t)
+	if info.Arch != "sm_90" {
+		t.Skip("needs a Hopper GPU")
+	}
+	const source = `
+__device__ void report(int *y) {
+  asm("mov.u32 %0, %%cluster_nctarank;" : "=r"(y[0]));
+  y[1] = blockDim.x;
+  if (threadIdx.x == 0) atomicAdd(y + 2, 1);
+}
+extern "C" __global__ void chosen(int *y) { report(y); }
+extern "C" __global__ void __block_size__((64, 1, 1), (2, 1, 1)) required(int *y) { report(y); }`
+	tags := []string{"blockIdx.x", "clusterCtaIdx.x", "threadIdx.x"}
+	module, err := cuda.NewModule(serialize.DeviceCode{Format: "cubin", Code: cubinOf(t, "sm_90", source), Functions: []serialize.FunctionInfo{
+		{Name: "chosen", ArgTypes: []string{"handle"}, LaunchTags: tags},
+		{Name: "required", ArgTypes: []string{"handle"}, LaunchTags: append(tags, "tirx.use_required_block_dimension")},
+	}}, "")
+	require.NoError(t, err)
+	defer module.Close()
+	for name, cluster := range map[string]int32{"chosen": 16, "required": 2} {
+		y := gputest.Upload(t, info.Device, make([]int32, 3))
+		gputest.Call(t, module, name, y, 32, cluster, 64)
+		require.Equal(t, []int32{cluster, 64, 32}, gputest.Download[int32](t, y), name)
+	}
+}
+
 func BenchmarkGPU(b *testing.B) {
 	gputest.Launches(b, firstGPU(b).Device, ptxModule(b, "shift.ptx", gputest.Shift))
 }

@@ -46,6 +46,8 @@ func TestConstantsAreNVIDIAs(t *testing.T) {
 		"CU_JIT_ERROR_LOG_BUFFER":                               jitErrorLog,
 		"CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES":                    jitErrorLogSize,
 		"CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES":       functionMaxDynamicShared,
+		"CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED":   functionLargeClusters,
+		"CU_LAUNCH_KERNEL_REQUIRED_BLOCK_DIM":                   requiredBlockDimension,
 		"CU_LAUNCH_ATTRIBUTE_COOPERATIVE":                       launchCooperative,
 		"CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION":                 launchCluster,
 		"CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION": launchOverlap,

@@ -13,8 +13,9 @@ import (
 )
 
 type kernelState struct {
-	code   gpu.CodeHandle
-	shared int // the dynamic shared memory that the kernel has been allowed
+	code          gpu.CodeHandle
+	shared        int  // the dynamic shared memory that the kernel has been allowed
+	largeClusters bool // it has been allowed clusters above portableCluster
 }
 
 func (c *primaryContext) Load(code []byte) (module gpu.CodeHandle, err error) {
@@ -66,24 +67,62 @@ func (c *primaryContext) ParamSizes(kernel gpu.KernelHandle) (sizes []int, ok bo
 	return nil, false
 }
 
-// allowShared raises a kernel's limit whenever a launch asks for more than any before it.
-func (c *primaryContext) allowShared(kernel gpu.KernelHandle, shared int) error {
-	c.mutex.Lock()
-	defer c.mutex.Unlock()
-	state := c.kernels[kernel]
-	if shared <= state.shared {
+// portableCluster is the most blocks that a cluster may have unless its kernel opts in to more.
+const portableCluster = 8
+
+func isLarge(cluster [3]int) bool {
+	sizes := narrow(cluster)
+	return float64(sizes[0])*float64(sizes[1])*float64(sizes[2]) > portableCluster
+}
+
+// allow raises a kernel's limits whenever a launch asks for more than any before it.
+func (c *primaryContext) allow(l *gpu.Launch) error {
+	large := isLarge(l.Cluster) || isLarge(l.PreferredCluster)
+	if l.Shared == 0 && !large {
 		return nil
 	}
-	if err := c.api.setAttribute.Call(uintptr(kernel), functionMaxDynamicShared, uintptr(shared)); err != nil {
-		return fmt.Errorf("allow %d bytes of dynamic shared memory: %w", shared, err)
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	state := c.kernels[l.Kernel]
+	if l.Shared > state.shared {
+		if err := c.api.setAttribute.Call(uintptr(l.Kernel), functionMaxDynamicShared, uintptr(l.Shared)); err != nil {
+			return fmt.Errorf("allow %d bytes of dynamic shared memory: %w", l.Shared, err)
+		}
+		state.shared = l.Shared
 	}
-	state.shared = shared
+	if large && !state.largeClusters {
+		if err := c.api.setAttribute.Call(uintptr(l.Kernel), functionLargeClusters, 1); err != nil {
+			return fmt.Errorf("allow clusters of over %d blocks: %w", portableCluster, err)
+		}
+		state.largeClusters = true
+	}
 	return nil
 }
 
-func (c *primaryContext) Launch(_ context.Context, l *gpu.Launch, stream gpu.StreamHandle) error {
-	if l.Shared > 0 {
-		if err := c.allowShared(l.Kernel, l.Shared); err != nil {
+// inClusters restates the launch of a kernel whose code fixes its block and cluster. The driver takes no size for
+// either, and a grid that counts clusters.
+func inClusters(l gpu.Launch) (*gpu.Launch, error) {
+	cluster := narrow(l.Cluster)
+	if l.PreferredCluster != [3]int{} && narrow(l.PreferredCluster) != cluster {
+		return nil, fmt.Errorf("the kernel requires clusters of %v blocks, so it cannot prefer %v", cluster, l.PreferredCluster)
+	}
+	grid := l.Grid
+	for axis, blocks := range cluster {
+		if grid[axis]%int(blocks) != 0 {
+			return nil, fmt.Errorf("the grid of %v blocks does not divide into the kernel's clusters of %v", grid, cluster)
+		}
+		l.Grid[axis] /= int(blocks)
+	}
+	l.Block, l.Cluster, l.PreferredCluster = [3]int{requiredBlockDimension, 1, 1}, [3]int{}, [3]int{}
+	return &l, nil
+}
+
+func (c *primaryContext) Launch(_ context.Context, l *gpu.Launch, stream gpu.StreamHandle) (err error) {
+	if err := c.allow(l); err != nil {
+		return err
+	}
+	if l.RequiredBlock {
+		if l, err = inClusters(*l); err != nil {
 			return err
 		}
 	}
@@ -93,7 +132,7 @@ func (c *primaryContext) Launch(_ context.Context, l *gpu.Launch, stream gpu.Str
 		params[i] = &l.Args[offset]
 	}
 	attributes := attributesOf(l)
-	if len(attributes) == 0 {
+	if len(attributes) == 0 && !l.RequiredBlock {
 		return c.api.launch.Call(uintptr(l.Kernel),
 			uintptr(l.Grid[0]), uintptr(l.Grid[1]), uintptr(l.Grid[2]),
 			uintptr(l.Block[0]), uintptr(l.Block[1]), uintptr(l.Block[2]),
@@ -101,7 +140,7 @@ func (c *primaryContext) Launch(_ context.Context, l *gpu.Launch, stream gpu.Str
 	}
 	config := launchConfig{
 		grid: narrow(l.Grid), block: narrow(l.Block), shared: uint32(l.Shared), stream: stream,
-		attributes: &attributes[0], attributeCount: uint32(len(attributes)),
+		attributes: unsafe.SliceData(attributes), attributeCount: uint32(len(attributes)),
 	}
 	return c.api.launchExtended.Call(uintptr(unsafe.Pointer(&config)), uintptr(l.Kernel), uintptr(unsafe.Pointer(&params[0])), 0)
 }

@@ -51,16 +51,20 @@ func TestCodeNeedsItsSidecar(t *testing.T) {
 
 // cubin compiles an empty kernel f with NVRTC.
 func cubin(t *testing.T, arch string) []byte {
+	return cubinOf(t, arch, `extern "C" __global__ void f() {}`)
+}
+
+func cubinOf(t *testing.T, arch, source string) []byte {
 	const script = `
 import ctypes as c, sys
 nvrtc, program, size = c.CDLL(sys.argv[1]), c.c_void_p(), c.c_size_t()
-assert not nvrtc.nvrtcCreateProgram(c.byref(program), b'extern "C" __global__ void f() {}', None, 0, None, None)
+assert not nvrtc.nvrtcCreateProgram(c.byref(program), sys.argv[3].encode(), None, 0, None, None)
 assert not nvrtc.nvrtcCompileProgram(program, 1, (c.c_char_p * 1)(b"-arch=" + sys.argv[2].encode()))
 nvrtc.nvrtcGetCUBINSize(program, c.byref(size))
 code = c.create_string_buffer(size.value)
 nvrtc.nvrtcGetCUBIN(program, code)
 sys.stdout.buffer.write(code.raw)`
-	code, err := exec.Command(testenv.Python(t), "-c", script, testenv.NVRTC(t), arch).Output()
+	code, err := exec.Command(testenv.Python(t), "-c", script, testenv.NVRTC(t), arch, source).Output()
 	require.NoError(t, err)
 	return code
 }
@@ -93,6 +97,16 @@ func TestCodeIsCheckedBeforeTheDriverSeesIt(t *testing.T) {
 			assert.ErrorContains(t, err, c.want)
 		}
 	}
+}
+
+func TestRequiredBlockTag(t *testing.T) {
+	recorder := gputest.InstallRecorder(t, ndarray.CUDA, "sm_90")
+	f := serialize.FunctionInfo{Name: "f", LaunchTags: []string{"blockIdx.x", "tirx.use_required_block_dimension", "threadIdx.x"}}
+	module, err := cuda.NewModule(serialize.DeviceCode{Format: "ptx", Code: []byte(".target sm_90"), Functions: []serialize.FunctionInfo{f}}, "")
+	require.NoError(t, err)
+	gputest.Call(t, module, "f", 4, 64)
+	assert.True(t, recorder.Last.RequiredBlock)
+	assert.Equal(t, [3]int{64, 1, 1}, recorder.Last.Block)
 }
 
 func TestPick(t *testing.T) {
