@@ -1,7 +1,7 @@
 // Package cudnn runs convolutions in NVIDIA's cuDNN 9, as steps of a compiled function.
 //
 // Building a module needs neither cuDNN nor a GPU. A program that runs one imports this package, is built
-// with cgo, and loads libcudnn.so.9 at the first call: from $TRIVET_CUDNN if that is set, and otherwise from
+// with cgo, and loads libcudnn.so.9 on opening it: from $TRIVET_CUDNN if that is set, and otherwise from
 // the loader's path. Sums are in float32, and float32 operands are never rounded to tf32.
 //
 // Importing the package registers trivet.contrib.cudnn.conv2d.setup and trivet.contrib.cudnn.conv2d.forward,

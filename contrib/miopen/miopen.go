@@ -1,7 +1,7 @@
 // Package miopen runs convolutions in AMD's MIOpen library, as steps of a compiled function.
 //
 // Building a module needs neither MIOpen nor a GPU. A program that runs one imports this package, is built
-// with cgo, and loads libMIOpen at the first call: from $TRIVET_MIOPEN if that is set, and otherwise from
+// with cgo, and loads libMIOpen on opening it: from $TRIVET_MIOPEN if that is set, and otherwise from
 // $ROCM_PATH/lib, the loader's path or /opt/rocm/lib.
 //
 // Importing the package registers two functions with TVM's names and arguments, which docs/externs.md lists:

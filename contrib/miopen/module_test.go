@@ -18,6 +18,7 @@ import (
 	"github.com/trivet/trivet/internal/gpu/hiptest"
 	"github.com/trivet/trivet/internal/testenv"
 	"github.com/trivet/trivet/ndarray"
+	"github.com/trivet/trivet/runtime/registry"
 	"github.com/trivet/trivet/serialize"
 	"github.com/trivet/trivet/te"
 )
@@ -71,14 +72,25 @@ func runSaved(t *testing.T, dir string) {
 	hip := hiptest.Install(t, hiptest.Options{})
 	inputs, err := serialize.LoadArrays(filepath.Join(dir, "x.npy"))
 	require.NoError(t, err)
-	model, err := trivet.Open(filepath.Join(dir, "layer.trivet"), trivet.WithDevice("rocm:1"))
-	require.NoError(t, err)
+	open := func() (*trivet.Model, error) {
+		return trivet.Open(filepath.Join(dir, "layer.trivet"), trivet.WithDevice("rocm:1"))
+	}
 
 	t.Setenv(library.Variable, filepath.Join(dir, "absent.so"))
-	_, err = model.Run(t.Context(), inputs)
-	assert.ErrorContains(t, err, "load MIOpen: it is not installed, or TRIVET_MIOPEN must give its path")
+	_, err = open()
+	require.ErrorContains(t, err, "load MIOpen: it is not installed, or TRIVET_MIOPEN must give its path")
+
+	const forward = "tvm.contrib.miopen.conv2d.forward"
+	own := registry.Lookup(forward)
+	require.NoError(t, registry.Override(forward, func() {}))
+	model, err := open()
+	require.NoError(t, err, "a function that overrides MIOpen's needs no library")
+	require.NoError(t, model.Close())
+	require.NoError(t, registry.Override(forward, own))
 
 	s := installOver(t, hip)
+	model, err = open()
+	require.NoError(t, err)
 	for range 3 {
 		outputs, err := model.Run(t.Context(), inputs)
 		require.NoError(t, err)

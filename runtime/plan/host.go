@@ -193,6 +193,9 @@ func findExtern(name string, modules []*runtime.Module) (packed.Func, error) {
 	}
 	f, err := registry.Get(name)
 	if err == nil {
+		if err := launch.LoadExternLibrary(name, f); err != nil {
+			return nil, fmt.Errorf("the module calls function %q: %w", name, err)
+		}
 		return f, nil
 	}
 	for _, prefix := range []string{"tvm.contrib.", "trivet.contrib."} {

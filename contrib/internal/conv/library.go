@@ -7,12 +7,13 @@ import (
 	"sync/atomic"
 	"unsafe"
 
+	"github.com/trivet/trivet/internal/launch"
 	"github.com/trivet/trivet/ndarray"
 	"github.com/trivet/trivet/runtime/packed"
 	"github.com/trivet/trivet/runtime/registry"
 )
 
-// Library is a vendor's convolution library, which is loaded at its first use.
+// Library is a vendor's convolution library, which is loaded when a model that calls it is opened, or at its first call.
 type Library struct {
 	Name   string
 	Prefix string // of its functions' names in the registry
@@ -30,7 +31,9 @@ type Library struct {
 // Register adds the library's functions to the registry.
 func (l *Library) Register() {
 	registry.MustRegister(l.Prefix+setupName, packed.Func(l.setup))
-	registry.MustRegister(l.Prefix+forwardName, packed.Func(l.forward))
+	forward := packed.Func(l.forward)
+	registry.MustRegister(l.Prefix+forwardName, forward)
+	launch.RegisterExternLibrary(l.Prefix+forwardName, forward, l.Load)
 }
 
 // Load loads the library if that has not been done, or says why it cannot be.
