@@ -22,10 +22,11 @@ type Model struct {
 	signature plan.Signature
 	closer    io.Closer
 	threads   int
+	noGraphs  bool
 }
 
 func newModel(function *plan.Function, closer io.Closer, o options) *Model {
-	return &Model{function: function, signature: function.Signature(), closer: closer, threads: o.threads}
+	return &Model{function: function, signature: function.Signature(), closer: closer, threads: o.threads, noGraphs: o.noGraphs}
 }
 
 // Inputs describes the model's inputs, in order.
@@ -73,6 +74,9 @@ func (m *Model) run(ctx context.Context, inputs map[string]*ndarray.NDArray, out
 	}
 	if m.threads > 0 {
 		ctx = launch.WithThreads(ctx, m.threads)
+	}
+	if m.noGraphs {
+		ctx = launch.WithoutGraphs(ctx)
 	}
 	return m.function.Run(ctx, ordered, outputs)
 }

@@ -28,6 +28,7 @@ type Option func(*options)
 type options struct {
 	device, function string
 	threads          int
+	noGraphs         bool
 }
 
 // WithDevice names the device to run on: "cpu", "rocm:0", "cuda:1" and so on. Without it, a model runs on the
@@ -38,6 +39,10 @@ func WithDevice(name string) Option { return func(o *options) { o.device = name 
 // WithThreads limits each run on the CPU to n threads. Zero, the default, means all that are free in the
 // process's budget, which is GOMAXPROCS.
 func WithThreads(n int) Option { return func(o *options) { o.threads = n } }
+
+// WithoutGraphs makes runs on a GPU launch their kernels one by one, where they would be captured as a graph and
+// replayed. Use it if other code in the process calls HIP: while a capture lasts, HIP fails its synchronous calls.
+func WithoutGraphs() Option { return func(o *options) { o.noGraphs = true } }
 
 // WithFunction picks one of a module's functions. It is needed only if there are several.
 func WithFunction(name string) Option { return func(o *options) { o.function = name } }

@@ -2,7 +2,7 @@ package gpu
 
 import (
 	"errors"
-	"fmt"
+	"math/bits"
 	"slices"
 )
 
@@ -18,34 +18,53 @@ type graphCache struct {
 
 type graphEntry struct {
 	bases []uintptr
-	graph GraphHandle // zero until the bases come a second time
+	graph GraphHandle // zero until a capture succeeds
+	// runs counts those with no graph. A capture is tried when it reaches 2, 4, 8 and so on: whatever spoilt
+	// one may pass, and may not.
+	runs int
+}
+
+// graphFor returns the graph of what queue launches for these bases, or zero if the caller is to launch that itself.
+func (c *graphCache) graphFor(bases []uintptr, used []int, queue func(StreamHandle) error) (GraphHandle, error) {
+	entry, err := c.find(bases, used)
+	if err != nil {
+		return 0, err
+	}
+	if entry.graph == 0 {
+		if entry.runs++; entry.runs > 1 && bits.OnesCount(uint(entry.runs)) == 1 {
+			entry.graph = c.capture(queue)
+		}
+	}
+	return entry.graph, nil
 }
 
 // find returns the entry whose bases agree with these in the positions used, or a new one.
-func (c *graphCache) find(bases []uintptr, used []int) (entry *graphEntry, seen bool, err error) {
+func (c *graphCache) find(bases []uintptr, used []int) (*graphEntry, error) {
 	at := slices.IndexFunc(c.entries, func(e *graphEntry) bool {
 		return !slices.ContainsFunc(used, func(base int) bool { return e.bases[base] != bases[base] })
 	})
-	seen = at >= 0
-	if !seen {
+	if at < 0 {
 		if len(c.entries) < maxGraphs {
 			c.entries = append(c.entries, new(graphEntry))
 		}
 		at = len(c.entries) - 1
 		if err := c.forget(c.entries[at]); err != nil {
-			return nil, false, err
+			return nil, err
 		}
-		c.entries[at].bases = append(c.entries[at].bases[:0], bases...)
+		*c.entries[at] = graphEntry{bases: append(c.entries[at].bases[:0], bases...)}
 	}
-	entry = c.entries[at]
+	entry := c.entries[at]
 	copy(c.entries[1:], c.entries[:at])
 	c.entries[0] = entry
-	return entry, seen, nil
+	return entry, nil
 }
 
-// capture records what queue launches. It uses a stream that nothing else can reach, since work
-// that another goroutine queued on the run's own stream meanwhile would be recorded too.
-func (c *graphCache) capture(queue func(StreamHandle) error) (GraphHandle, error) {
+// capture returns zero if it fails. That is no fault of the run: HIP invalidates a capture when any thread of the
+// process copies or synchronises. A fault of the kernels' own shows again when they are launched one by one.
+//
+// It uses a stream that nothing else can reach, since work that another goroutine queued on the run's own stream
+// meanwhile would be recorded too.
+func (c *graphCache) capture(queue func(StreamHandle) error) GraphHandle {
 	d := c.device
 	graph, err := create(d, func() (GraphHandle, error) {
 		if d.captureStream == 0 {
@@ -55,20 +74,29 @@ func (c *graphCache) capture(queue func(StreamHandle) error) (GraphHandle, error
 			}
 			d.captureStream = stream
 		}
-		if err := c.capturer.BeginCapture(d.captureStream); err != nil {
-			return 0, err
+		graph, err := c.record(d.captureStream, queue)
+		if err != nil { // HIP leaves the stream invalid for good
+			_ = d.context.DestroyStream(d.captureStream)
+			d.captureStream = 0
 		}
-		failure := queue(d.captureStream)
-		graph, err := c.capturer.EndCapture(d.captureStream)
-		if failure != nil && err == nil {
-			err = c.capturer.DestroyGraph(graph)
-		}
-		return graph, firstError(failure, err)
+		return graph, err
 	})
 	if err != nil {
-		return 0, fmt.Errorf("capture a graph on %v: %w", d.id, err)
+		return 0
 	}
-	return graph, nil
+	return graph
+}
+
+func (c *graphCache) record(stream StreamHandle, queue func(StreamHandle) error) (GraphHandle, error) {
+	if err := c.capturer.BeginCapture(stream); err != nil {
+		return 0, err
+	}
+	failure := queue(stream)
+	graph, err := c.capturer.EndCapture(stream)
+	if failure != nil && err == nil {
+		err = c.capturer.DestroyGraph(graph)
+	}
+	return graph, firstError(failure, err)
 }
 
 func (c *graphCache) forget(entry *graphEntry) error {

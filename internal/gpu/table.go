@@ -3,7 +3,6 @@ package gpu
 import (
 	"context"
 	"encoding/binary"
-	"errors"
 	"fmt"
 	"runtime"
 	"slices"
@@ -95,23 +94,17 @@ func (t *table) Run(ctx context.Context, bases []uintptr) error {
 	}
 	defer leave(t.nodes)
 	return t.device.Queue(ctx, func(s *Stream) error {
-		if t.graphs == nil || s.handle == 0 { // a caller's default stream cannot be captured
+		if t.graphs == nil || s.handle == 0 || !launch.UsesGraphs(ctx) { // a caller's default stream cannot be captured
 			return t.launchEach(ctx, bases, s.handle)
 		}
-		entry, seen, err := t.graphs.find(bases, t.used)
+		graph, err := t.graphs.graphFor(bases, t.used, func(stream StreamHandle) error { return t.launchEach(ctx, bases, stream) })
 		if err != nil {
 			return err
 		}
-		if seen && entry.graph == 0 {
-			entry.graph, err = t.graphs.capture(func(stream StreamHandle) error { return t.launchEach(ctx, bases, stream) })
-			if err != nil && !errors.Is(err, ErrOutOfMemory) { // the kernels can run without a graph
-				return err
-			}
-		}
-		if entry.graph == 0 {
+		if graph == 0 {
 			return t.launchEach(ctx, bases, s.handle)
 		}
-		return t.graphs.capturer.LaunchGraph(entry.graph, s.handle)
+		return t.graphs.capturer.LaunchGraph(graph, s.handle)
 	})
 }
 

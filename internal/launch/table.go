@@ -78,3 +78,13 @@ func Threads(ctx context.Context) int {
 	n, _ := ctx.Value(threadsKey{}).(int)
 	return n
 }
+
+type noGraphsKey struct{}
+
+// WithoutGraphs returns a context whose runs on a GPU launch their kernels one by one, and capture nothing.
+func WithoutGraphs(ctx context.Context) context.Context {
+	return context.WithValue(ctx, noGraphsKey{}, true)
+}
+
+// UsesGraphs reports whether runs with ctx may capture and replay graphs.
+func UsesGraphs(ctx context.Context) bool { return ctx.Value(noGraphsKey{}) == nil }

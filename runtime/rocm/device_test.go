@@ -65,7 +65,12 @@ func TestStandIn(t *testing.T) {
 
 			// Every thread starts on device 0, so device 1 is the one to catch a call on the wrong thread.
 			t.Run("gfx90a", func(t *testing.T) { testDevice(t, standIn90a, "gfx90a") })
-			require.Equal(t, major >= 6, standIn.TakeCalls()["hipGraphLaunch"] > 0)
+			t.Run("graphs", func(t *testing.T) {
+				run := chainOn(t, standIn90a)
+				standIn.TakeCalls()
+				run(t.Context(), 2)
+				require.Equal(t, major >= 6, standIn.TakeCalls()["hipGraphLaunch"] > 0)
+			})
 			live := standIn.Live()
 			require.LessOrEqual(t, live["stream"], 9, "only the device's own are left")
 			delete(live, "stream")

@@ -130,3 +130,10 @@ func (s *StandIn) LimitAllocations(size int) {
 	defer s.server.mutex.Unlock()
 	s.server.largest = size
 }
+
+// InvalidateCaptures says whether captures fail part way, as they do when another thread calls hipMemcpy.
+func (s *StandIn) InvalidateCaptures(invalidate bool) {
+	s.server.mutex.Lock()
+	defer s.server.mutex.Unlock()
+	s.server.invalidate = invalidate
+}

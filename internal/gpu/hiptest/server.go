@@ -21,7 +21,8 @@ var (
 	errNotFound      = errors.New("not found")
 	errFault         = errors.New("a kernel faulted")
 	errInvalidDevice = errors.New("invalid device")
-	failures         = []error{machine.ErrOutOfMemory, errNotFound, errFault, errInvalidDevice}
+	errInvalidated   = errors.New("the capture was invalidated")
+	failures         = []error{machine.ErrOutOfMemory, errNotFound, errFault, errInvalidDevice, errInvalidated}
 )
 
 type server struct {
@@ -31,6 +32,7 @@ type server struct {
 	objects    map[uintptr]*object // by handle or address
 	lastHandle uintptr
 	largest    int
+	invalidate bool // each capture, after its first launch
 	calls      map[string]int
 	misuses    []string
 
@@ -52,6 +54,7 @@ type object struct {
 	work     []task  // stream: not yet done; graph and executable: captured
 	capturer uintptr // stream: the thread that is capturing it
 	captured []task
+	invalid  bool // stream: a capture of it was invalidated, which HIP never forgets
 	clock    int  // stream: kernels run so far; event: its stream's, when reached
 	reached  bool // event
 }

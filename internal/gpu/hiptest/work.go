@@ -22,12 +22,15 @@ type task struct {
 
 func (s *server) queue(handle uintptr, tasks ...task) error {
 	stream := s.find("stream", handle)
+	if stream.invalid {
+		return errInvalidated
+	}
 	if stream.capturer == 0 {
 		stream.work = append(stream.work, tasks...)
 		return nil
 	}
 	insist(stream.capturer == s.thread, "another thread is capturing the stream")
-	stream.captured = append(stream.captured, tasks...)
+	stream.captured, stream.invalid = append(stream.captured, tasks...), s.invalidate
 	return nil
 }
 
@@ -162,5 +165,8 @@ func (s *server) endCapture(a *arguments) error {
 	insist(stream.capturer == s.thread, "this thread did not begin the capture")
 	graph := &object{kind: "graph", work: stream.captured}
 	stream.capturer, stream.captured = 0, nil
+	if stream.invalid {
+		return errInvalidated
+	}
 	return s.create(a[1], graph)
 }

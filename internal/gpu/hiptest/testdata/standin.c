@@ -13,7 +13,8 @@ void standinConnect(void *server, uintptr_t id) { serve = server, instance = id;
 
 // In the order of the Go side's results.
 static const hipError_t results[] = {hipSuccess,       hipErrorInvalidValue,  hipErrorOutOfMemory,
-                                     hipErrorNotFound, hipErrorLaunchFailure, hipErrorInvalidDevice};
+                                     hipErrorNotFound, hipErrorLaunchFailure, hipErrorInvalidDevice,
+                                     hipErrorStreamCaptureInvalidated};
 
 static hipError_t call(const char *name, uintptr_t *args) {
   hipError_t result = results[serve(instance, name, (uintptr_t)&current, current, args)];
