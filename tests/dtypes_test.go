@@ -3,6 +3,7 @@ package tests
 import (
 	"fmt"
 	"math"
+	goruntime "runtime"
 	"slices"
 	"testing"
 
@@ -112,8 +113,47 @@ func castsTo(t *testing.T, to ndarray.DType) subject {
 	return subject{te.NewFunc(fmt.Sprint("cast_", to), sources, converted), []trial.Call{call}}
 }
 
+// Alone in a kernel, an operation takes the width of vector that suits its own types, and meets other parts of the C
+// compiler than it does among the rest.
+func TestEveryOperationAloneCompilesOnly(t *testing.T) {
+	if testing.Short() {
+		t.Skip("compiles some thousands of kernels")
+	}
+	var fns []*te.Func
+	for _, dtype := range tetest.DTypes {
+		x, y := te.Placeholder("x", dtype, te.Const(64)), te.Placeholder("y", dtype, te.Const(64))
+		operations := func(i te.Expr) []te.Expr {
+			values := exactOperations(x.At(i), y.At(i))
+			if dtype == ndarray.Float32 || dtype == ndarray.Float64 {
+				values = append(values, roundedOperations(x.At(i), y.At(i))...)
+			}
+			for _, to := range tetest.DTypes {
+				values = append(values, x.At(i).Cast(to))
+			}
+			return append(values, x.At(i).Lt(y.At(i)))
+		}
+		var outputs []*te.Tensor
+		for number := range operations(te.Const(0)) {
+			outputs = append(outputs, te.Compute(fmt.Sprint("y", number), x.Shape(), func(i te.Expr) te.Expr { return operations(i)[number] }))
+		}
+		fns = append(fns, te.NewFunc(dtype.String(), []*te.Tensor{x, y}, outputs...))
+	}
+	for name, programs := range map[string][]string{"gcc": {"gcc"}, "clang": {"clang-19", "clang"}} {
+		t.Run(name, func(t *testing.T) {
+			t.Setenv("CC", testenv.Program(t, programs...))
+			targets := []string{"cpu"}
+			if name == "clang" && goruntime.GOARCH != "arm64" {
+				targets = append(targets, "cpu:neon")
+			}
+			module, err := compiler.Build(t.Context(), compiler.Options{Targets: targets}, fns...)
+			require.NoError(t, err)
+			require.NoError(t, module.Close())
+		})
+	}
+}
+
 func TestEveryOperationOnEveryType(t *testing.T) {
-	var subjects []subject
+	subjects := []subject{model(t, "faults/cast-to-int64", testenv.Exact)}
 	for _, dtype := range tetest.DTypes {
 		subjects = append(subjects, castsTo(t, dtype), onEveryPair(t, "exact", dtype, testenv.Exact, exactOperations))
 	}
