@@ -12,33 +12,18 @@ import (
 // largestHalf is the greatest finite float16.
 const largestHalf = 65504
 
-// Narrow stores float32 activations in a half type: what contractions read, and what lies between two of them.
-// Statistics, masks and whatever follows the last contraction keep their range and precision.
+// Narrow stores a float32 tensor in a half type where that loses little more than the products' own rounding does:
+// if only products read it, or if it is an activation between two of them. Any other tensor keeps its range and
+// precision, and a product that reads it rounds a copy.
 func Narrow(fn *ir.Func, half ndarray.DType) *ir.Func {
-	order := ir.Sorted(fn.Outputs...)
-	contracts, operand := map[*ir.Tensor]bool{}, map[*ir.Tensor]bool{}
-	after, before := map[*ir.Tensor]bool{}, map[*ir.Tensor]bool{}
-	for _, t := range order {
-		if c := family.AsContraction(t); c != nil {
-			contracts[t], operand[c.A.Load.Tensor], operand[c.B.Load.Tensor] = true, true, true
-		}
-		after[t] = contracts[t] || slices.ContainsFunc(t.Reads(), func(read *ir.Tensor) bool { return after[read] })
-	}
-	for _, t := range slices.Backward(order) {
-		for _, read := range t.Reads() {
-			before[read] = before[read] || before[t] || contracts[t]
-		}
-	}
-	rowWise := func(t *ir.Tensor) bool { return t.Body != nil && t.Body.HasReduce() && !isAnchor(t) }
+	n := newNarrowing(fn, half)
 	return restore(fn, func(original, t *ir.Tensor, readers []*ir.Tensor) (*ir.Tensor, func([]*ir.Expr) *ir.Expr) {
-		rows := family.AsRows(t)
-		isStatistic := rowWise(original) && (rows == nil || !rows.Spreads)
-		activation := after[original] && !isStatistic && (before[original] || contracts[original] && slices.ContainsFunc(readers, rowWise))
-		if t.Type != ndarray.Float32 || !operand[original] && !activation {
+		onlyMultiplied := all(readers, func(reader *ir.Tensor) bool { return n.onlyMultiplies(reader, original) })
+		if t.Type != ndarray.Float32 || !onlyMultiplied && !n.isActivation(original, readers) {
 			return t, nil
 		}
 		narrow := *t
-		if half == ndarray.Float16 && slices.ContainsFunc(readers, rowWise) {
+		if half == ndarray.Float16 && all(readers, subtractsPeak) {
 			narrow.Body = clamped(t.Body)
 		}
 		narrow.Type, narrow.Body = half, ir.Cast(half, narrow.Body)
@@ -47,11 +32,95 @@ func Narrow(fn *ir.Func, half ndarray.DType) *ir.Func {
 	})
 }
 
-// clamped keeps x finite in float16. Scores with a mask of huge numbers added would become infinite, and their softmax
-// NaN. One that is -Inf already marks a key that does not count, and stays so.
+// narrowing knows where each tensor lies among a function's products.
+type narrowing struct {
+	half     ndarray.DType
+	products map[*ir.Tensor]*family.Contraction
+	// A product is after itself, and before another only if that one depends on it.
+	after, before map[*ir.Tensor]bool
+	readers       map[*ir.Tensor][]*ir.Tensor
+}
+
+func newNarrowing(fn *ir.Func, half ndarray.DType) narrowing {
+	n := narrowing{half, map[*ir.Tensor]*family.Contraction{}, map[*ir.Tensor]bool{}, map[*ir.Tensor]bool{}, Readers(fn)}
+	order := ir.Sorted(fn.Outputs...)
+	for _, t := range order {
+		n.products[t] = family.AsContraction(t)
+		n.after[t] = n.products[t] != nil || slices.ContainsFunc(t.Reads(), func(read *ir.Tensor) bool { return n.after[read] })
+	}
+	for _, t := range slices.Backward(order) {
+		for _, read := range t.Reads() {
+			n.before[read] = n.before[read] || n.before[t] || n.products[t] != nil
+		}
+	}
+	return n
+}
+
+// onlyMultiplies reports whether reader has t as an operand, and not in its epilogue.
+func (n narrowing) onlyMultiplies(reader, t *ir.Tensor) bool {
+	c := n.products[reader]
+	return c != nil && !loads(c.Body, t)
+}
+
+// isActivation reports whether t comes from a product, and each of its readers can do with a half.
+func (n narrowing) isActivation(t *ir.Tensor, readers []*ir.Tensor) bool {
+	if isStatistic := isRowWise(t) && !spreads(t); !n.after[t] || isStatistic {
+		return false
+	}
+	// What bypasses a norm is a residual stream. Nothing bounds it, and in large models it outgrows float16.
+	if n.half == ndarray.Float16 && len(readers) > 1 && slices.ContainsFunc(readers, func(r *ir.Tensor) bool { return isRowWise(r) && spreads(r) }) {
+		return false
+	}
+	return all(readers, func(reader *ir.Tensor) bool {
+		onward := n.before[reader] || n.feedsLastNorm(t) || n.feedsLastNorm(reader)
+		return n.onlyMultiplies(reader, t) || onward && !magnifiesRounding(reader, t)
+	})
+}
+
+// feedsLastNorm reports whether t is a product that only reductions along rows read, as at the end of an encoder.
+func (n narrowing) feedsLastNorm(t *ir.Tensor) bool {
+	return n.products[t] != nil && all(n.readers[t], func(reader *ir.Tensor) bool { return reader != nil && isRowWise(reader) })
+}
+
+// magnifiesRounding reports whether reader applies a step or a periodic function to t, whose result depends on
+// the low bits of a large value.
+func magnifiesRounding(reader, t *ir.Tensor) (found bool) {
+	ir.Visit(func(e *ir.Expr) bool {
+		truncates := e.Op == ir.OpCast && e.Type.IsInt() && e.Args[0].Type.IsFloat()
+		if truncates || slices.Contains([]ir.Op{ir.OpFloor, ir.OpCeil, ir.OpRound, ir.OpSin, ir.OpCos}, e.Op) {
+			found = found || loads(e, t)
+			return false
+		}
+		return !found && e.HasLoad()
+	}, reader.Exprs()...)
+	return found
+}
+
+func loads(e *ir.Expr, t *ir.Tensor) bool {
+	return slices.ContainsFunc(ir.Find(ir.OpLoad, e), func(load *ir.Expr) bool { return load.Tensor == t })
+}
+
+func all(tensors []*ir.Tensor, holds func(*ir.Tensor) bool) bool {
+	return !slices.ContainsFunc(tensors, func(t *ir.Tensor) bool { return !holds(t) })
+}
+
+func isRowWise(t *ir.Tensor) bool { return t.Body != nil && t.Body.HasReduce() && !isAnchor(t) }
+
+func spreads(t *ir.Tensor) bool {
+	rows := family.AsRows(t)
+	return rows != nil && rows.Spreads
+}
+
+// subtractsPeak reports whether t is a softmax or the like, to which a score far below its row's peak is nothing.
+func subtractsPeak(t *ir.Tensor) bool {
+	rows := family.AsRows(t)
+	return rows != nil && len(rows.Passes) > 1 && rows.Passes[0].Reducer == ir.Maximum && len(ir.Find(ir.OpExp, t.Body)) > 0
+}
+
+// clamped keeps a score above -Inf in float16. A row masked throughout with huge negative numbers would otherwise have
+// a softmax of NaN. A score that is -Inf already marks a key that does not count, and stays so.
 func clamped(x *ir.Expr) *ir.Expr {
-	finite := ir.Min(ir.Max(x, ir.Float(x.Type, -largestHalf)), ir.Float(x.Type, largestHalf))
-	return ir.Select(ir.Eq(x, ir.Float(x.Type, math.Inf(-1))), x, finite)
+	return ir.Select(ir.Eq(x, ir.Float(x.Type, math.Inf(-1))), x, ir.Max(x, ir.Float(x.Type, -largestHalf)))
 }
 
 // Unclamped undoes what Narrow does to keep a value finite, for a kernel that never stores it.
