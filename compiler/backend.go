@@ -65,7 +65,7 @@ func divide(d emit.Dialect, kernels []host.Kernel, bytes int) (units []unit) {
 
 func (b *build) backendFor(t target.Target) (backend, error) {
 	if t.Kind == target.CPU {
-		return cpuBackend{t, &b.copies}, nil
+		return cpuBackend{t, &b.copies, b.Strict}, nil
 	}
-	return newGPUBackend(t, b.Precision), nil
+	return newGPUBackend(t, b.Options), nil
 }

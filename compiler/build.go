@@ -181,10 +181,11 @@ func (b *build) addAll(ctx context.Context, j *job) error {
 func fileName(t target.Target) string { return strings.ReplaceAll(t.Name, ":", "-") }
 
 func (b *build) sharedPasses(t target.Target) []pass {
-	return []pass{
-		infallible("sums", rewrite.Sums), {"check", passes.Check}, b.externPass(t), infallible("fuse", passes.Fuse),
-		infallible("split", rewrite.SplitRows), infallible("layout", passes.Layout),
+	list := []pass{infallible("sums", rewrite.Sums), {"check", passes.Check}}
+	if t.Kind == target.CPU {
+		list = append(list, infallible("widen", passes.Widen))
 	}
+	return append(list, b.externPass(t), infallible("fuse", passes.Fuse), infallible("split", rewrite.SplitRows), infallible("layout", passes.Layout))
 }
 
 // add takes one function through the passes, and lowers it.
@@ -216,10 +217,11 @@ func (b *build) lower(ctx context.Context, j *job, fn *ir.Func) error {
 	}
 	return j.assembly.Add(ctx, fn, func(t *ir.Tensor) ([]*loop.Kernel, error) {
 		candidates := lowerer.Schedules(t)
-		if b.choose == nil {
-			return lowerer.Lower(t, candidates[0]), nil
+		chosen := candidates[0]
+		if b.choose != nil {
+			chosen = b.choose(site{j.target, b.Precision, fn, own, lowerer, t, candidates})
 		}
-		return lowerer.Lower(t, b.choose(site{j.target, b.Precision, fn, own, lowerer, t, candidates})), nil
+		return withDeepVariant(lowerer, t, lowerer.Lower(t, chosen)), nil
 	})
 }
 

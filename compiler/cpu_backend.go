@@ -18,10 +18,15 @@ import (
 type cpuBackend struct {
 	target.Target
 	copies *cpu.Copies
+	strict bool
 }
 
-func (cpuBackend) passes() []pass {
-	return []pass{infallible("unpin", cpu.Unpin), infallible("winograd", rewrite.Winograd)}
+func (c cpuBackend) passes() []pass {
+	unpin := infallible("unpin", func(fn *ir.Func) *ir.Func { return cpu.Unpin(fn, !c.strict) })
+	if c.strict {
+		return []pass{unpin}
+	}
+	return []pass{unpin, infallible("winograd", rewrite.Winograd)}
 }
 
 func (c cpuBackend) lowerer(fn *ir.Func) lowerer { return cpu.NewLowerer(fn, c.CPU, c.copies) }

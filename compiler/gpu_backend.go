@@ -9,7 +9,6 @@ import (
 	"github.com/trivet/trivet/compiler/internal/target"
 	"github.com/trivet/trivet/compiler/internal/toolchain"
 	"github.com/trivet/trivet/internal/ir"
-	"github.com/trivet/trivet/ndarray"
 	"github.com/trivet/trivet/runtime"
 	"github.com/trivet/trivet/runtime/cuda"
 	"github.com/trivet/trivet/runtime/rocm"
@@ -21,9 +20,8 @@ type gpuBackend struct {
 	precision gpu.Precision
 }
 
-func newGPUBackend(t target.Target, precision string) gpuBackend {
-	halves := map[string]ndarray.DType{"f16": ndarray.Float16, "bf16": ndarray.BFloat16}
-	return gpuBackend{t, gpu.Precision{Half: halves[precision], TF32: precision == "tf32"}}
+func newGPUBackend(t target.Target, o Options) gpuBackend {
+	return gpuBackend{t, gpu.Precision{Half: o.half(), TF32: o.Precision == "tf32", Strict: o.Strict}}
 }
 
 func (g gpuBackend) passes() []pass {

@@ -115,7 +115,11 @@ func (s search) interpret(ctx context.Context, tensors []*ir.Tensor) (map[*ir.Te
 	for i, input := range s.graph.Inputs {
 		named[input.Name] = s.inputs[i]
 	}
-	arrays, err := interp.Eval(ctx, s.graph, named, tensors)
+	computed := tensors
+	if s.Device.Kind == ndarray.CPU {
+		computed = ir.Widened(tensors) // as the compiler does there
+	}
+	arrays, err := interp.Eval(ctx, s.graph, named, computed)
 	if err != nil {
 		return nil, fmt.Errorf("the interpreter: %w", err)
 	}

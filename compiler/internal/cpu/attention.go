@@ -12,6 +12,9 @@ import (
 // queryBlock is the number of rows whose scores a thread holds at once. Many heights of tile divide it.
 const queryBlock = 24
 
+// keysPerPass bounds the terms of one running sum, whose error grows with them.
+const keysPerPass = 4096
+
 type attention struct {
 	scores, output *product
 	weights        *family.Rows
@@ -50,9 +53,15 @@ func (l *Lowerer) attention(a *attention) *loop.Kernel {
 			p.Schedule = tiles[slices.IndexFunc(tiles, func(s schedule.Schedule) bool { return queryBlock%s.TileM == 0 })]
 			p.TaskM = 1
 			batch := ir.Map(p.Batch, family.Merged(batchOrder, index[0]).Rewriter())
-			k.For(ir.CeilDiv(p.n, ir.Int(p.TileN)), func(column *ir.Expr) {
+			pass := depthPass{count: ir.Int(1)}
+			if p == a.output && keys.Max > keysPerPass {
+				p.TileK, pass.count = keysPerPass, ir.Max(ir.CeilDiv(keys, ir.Int(keysPerPass)), ir.Int(1))
+				pass.partial = k.Shared(p.element, ir.Int(queryBlock/p.TileM), ir.Int(p.TileM), ir.Int(p.TileN))
+			}
+			k.Nest([]*ir.Expr{ir.CeilDiv(p.n, ir.Int(p.TileN)), pass.count}, func(step []*ir.Expr) {
+				pass.number = step[1]
 				k.Range(ir.Int(0), ir.CeilDiv(count, ir.Int(p.TileM)), ir.Int(queryBlock/p.TileM), 0, func(turn *ir.Expr) {
-					p.tileAt(k, site{batch: batch, row: ir.MulAdd(index[1], queryBlock/p.TileM, turn), column: column, turn: turn})
+					p.tileAt(k, site{batch, ir.MulAdd(index[1], queryBlock/p.TileM, turn), step[0], turn, pass})
 				})
 			})
 		}

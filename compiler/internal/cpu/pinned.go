@@ -10,12 +10,12 @@ import (
 )
 
 // Unpin follows a contraction with a transposition if its layout is pinned, as an output's is, and is not the one in
-// which it can store whole vectors, unless its own kernel can transpose.
-func Unpin(fn *ir.Func) *ir.Func {
+// which it can store whole vectors, unless its own kernel can transpose. Winograd's cannot, if that follows.
+func Unpin(fn *ir.Func, winograd bool) *ir.Func {
 	return fn.Transformed(func(_, t *ir.Tensor) *ir.Tensor {
 		c := family.AsContraction(t)
 		if c == nil || t.IsConstant() || isThinWindow(c) || family.Stride(c.Address(), c.N[len(c.N)-1]).Is(1) ||
-			storesTransposed(c) && !rewrite.SuitsWinograd(fn, c) {
+			storesTransposed(c) && (!winograd || !rewrite.SuitsWinograd(fn, c)) {
 			return t
 		}
 		var rows, columns []int

@@ -103,7 +103,7 @@ func (p *rowPlan) emit(row ir.Bindings) {
 		for slot := range totals {
 			totals[slot] = k.NewAccumulator(pass.Reducer, pass.Value.Type, p.lanes)
 		}
-		p.sweep(known, p.values[i], len(totals), func(slot int, at func(*ir.Expr) *ir.Expr) {
+		p.sweep(known, p.values[i], totals, func(slot int, at func(*ir.Expr) *ir.Expr) {
 			if kept := p.kept[i]; kept.in != nil {
 				k.Store(kept.in, at(p.Along), at(kept.value))
 			}
@@ -118,16 +118,16 @@ func (p *rowPlan) emit(row ir.Bindings) {
 	body := p.values[len(p.Passes)]
 	store := func(_ int, at func(*ir.Expr) *ir.Expr) { k.Store(p.Tensor, at(p.Address), at(body)) }
 	if p.Spreads {
-		p.sweep(known, body, 1, store)
+		p.sweep(known, body, nil, store)
 	} else {
 		store(0, known.Rewriter())
 	}
 }
 
-// sweep emits body for each vector of the row, several to a step. It first evaluates what value has that is the
-// same all along the row.
-func (p *rowPlan) sweep(known ir.Bindings, value *ir.Expr, slots int, body func(slot int, at func(*ir.Expr) *ir.Expr)) {
-	k, length, substitute := p.k, p.Along.Extent, known.Rewriter()
+// sweep emits body for each vector of the row, a step having one for each of the totals. It first evaluates what value
+// has that is the same all along the row.
+func (p *rowPlan) sweep(known ir.Bindings, value *ir.Expr, totals []*loop.Accumulator, body func(slot int, at func(*ir.Expr) *ir.Expr)) {
+	k, length, substitute, slots := p.k, p.Along.Extent, known.Rewriter(), max(len(totals), 1)
 	ir.Visit(func(e *ir.Expr) bool {
 		if !e.Uses(p.Along) && e.Type.IsFloat() && !e.HasLoad() {
 			k.Eval(substitute(e))
@@ -141,9 +141,9 @@ func (p *rowPlan) sweep(known ir.Bindings, value *ir.Expr, slots int, body func(
 	}
 	whole, left := ir.FloorDiv(length, ir.Int(p.lanes)), ir.Mod(length, ir.Int(p.lanes))
 	steps := ir.FloorDiv(whole, ir.Int(slots))
-	k.For(steps, func(step *ir.Expr) {
+	loop.Accumulate(k.Builder, totals, []*ir.Expr{steps}, 0, func(step []*ir.Expr) {
 		for slot := range slots {
-			vector(ir.MulAdd(step, slots, ir.Int(slot)), nil, slot)
+			vector(ir.MulAdd(step[0], slots, ir.Int(slot)), nil, slot)
 		}
 	})
 	k.Range(ir.Mul(steps, ir.Int(slots)), whole, whole, 0, func(number *ir.Expr) { vector(number, nil, 0) })
@@ -163,12 +163,14 @@ func (l *Lowerer) acrossRows(r *family.Rows) *loop.Kernel {
 		k.vector(start, extent, lanes, func(lane *ir.Expr) {
 			known := ir.Bind(axes, index)
 			known[axes[last]] = ir.Add(start, lane)
-			along := func(body func(i *ir.Expr, at func(*ir.Expr) *ir.Expr)) {
-				k.For(r.Along.Extent, func(i *ir.Expr) { body(i, known.And([]*ir.Expr{r.Along}, []*ir.Expr{i}).Rewriter()) })
+			along := func(body func(i *ir.Expr, at func(*ir.Expr) *ir.Expr), totals ...*loop.Accumulator) {
+				loop.Accumulate(k.Builder, totals, []*ir.Expr{r.Along.Extent}, 0, func(index []*ir.Expr) {
+					body(index[0], known.And([]*ir.Expr{r.Along}, index).Rewriter())
+				})
 			}
 			for _, pass := range r.Passes {
 				total := k.NewAccumulator(pass.Reducer, pass.Value.Type, lanes)
-				along(func(i *ir.Expr, at func(*ir.Expr) *ir.Expr) { total.Add(at(pass.Value), i) })
+				along(func(i *ir.Expr, at func(*ir.Expr) *ir.Expr) { total.Add(at(pass.Value), i) }, total)
 				known[pass.Result] = k.Let(total.Result())
 			}
 			along(func(_ *ir.Expr, at func(*ir.Expr) *ir.Expr) { k.Store(r.Tensor, at(r.Address), at(r.Body)) })

@@ -82,7 +82,7 @@ func (k kernel) reduceTogether(reduce, along, lane *ir.Expr, places []ir.Binding
 		written, taps = ir.NewAxis("k", ir.Int(1)), reduce.Args[1:]
 	}
 	totals := ir.Map(places, func(ir.Bindings) *loop.Accumulator { return k.NewAccumulator(reduce.Reducer(), value.Type, k.Lanes()) })
-	k.Nest(ir.Extents(taps), func(index []*ir.Expr) {
+	loop.Accumulate(k.Builder, totals, ir.Extents(taps), 0, func(index []*ir.Expr) {
 		for tap := range written.Extent.Min {
 			for i, place := range places {
 				at := place.And(taps, index)

@@ -58,7 +58,7 @@ func newContraction(s site, found *family.Contraction) *contraction {
 	}
 	var ok bool
 	if c.operands, ok = inPlace(c.A, c.B.Value(), c.K, c.input); !ok {
-		c.operands = copied(found, c.input)
+		c.operands = copied(found, c.input, isHalf(c.input) && !s.Strict)
 	}
 	if c.warpgroups() {
 		c.engine, c.direct = c.engineMap(), c.directMap()

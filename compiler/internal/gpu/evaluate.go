@@ -3,6 +3,7 @@ package gpu
 import (
 	"slices"
 
+	"github.com/trivet/trivet/compiler/internal/loop"
 	"github.com/trivet/trivet/internal/ir"
 	"github.com/trivet/trivet/ndarray"
 )
@@ -159,7 +160,7 @@ func (t *thread) reduce(group []effect) []*ir.Expr {
 		run = powerOfTwoDividing(inner, max(32/len(group), 1))
 	}
 	t.scoped(func() {
-		t.Nest(append(ir.Extents(allButLast(axes)), over(inner, run)), func(index []*ir.Expr) {
+		loop.Accumulate(t.Builder, folds, append(ir.Extents(allButLast(axes)), over(inner, run)), 0, func(index []*ir.Expr) {
 			var terms []*ir.Expr
 			for j := range run {
 				point := ir.Bind(axes, append(allButLast(index), ir.MulAdd(last(index), run, ir.Int(j))))
@@ -199,6 +200,13 @@ func (t *thread) newFold(r ir.Reducer, dtype ndarray.DType) fold {
 		f.position = t.mutable(zero)
 	}
 	return f
+}
+
+func (f fold) RunningSum() *ir.Expr {
+	if f.reducer != ir.Sum {
+		return nil
+	}
+	return f.value
 }
 
 func (f fold) result() *ir.Expr {

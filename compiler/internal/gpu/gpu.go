@@ -11,6 +11,7 @@ import (
 	"github.com/trivet/trivet/compiler/internal/family"
 	"github.com/trivet/trivet/compiler/internal/loop"
 	"github.com/trivet/trivet/compiler/internal/passes"
+	"github.com/trivet/trivet/compiler/internal/rewrite"
 	"github.com/trivet/trivet/compiler/internal/schedule"
 	"github.com/trivet/trivet/compiler/internal/serial"
 	"github.com/trivet/trivet/compiler/internal/target"
@@ -22,6 +23,8 @@ import (
 type Precision struct {
 	Half ndarray.DType // float16, bfloat16, or no type
 	TF32 bool
+	// Strict forbids terms with a weight of zero that the function does not have.
+	Strict bool
 }
 
 // Lowerer makes the kernels of one function.
@@ -116,6 +119,12 @@ func Limit(fn *ir.Func) *ir.Func {
 		if c := asContraction(t); c != nil {
 			if copied := packedLen(c); copied.HasSize() {
 				sizes = append(sizes, copied)
+			}
+		}
+		if deep := rewrite.AsDeep(t); deep != nil {
+			sizes = append(sizes, deep.Parts.Len())
+			if c := asContraction(deep.Parts); c != nil {
+				sizes = append(sizes, packedLen(c))
 			}
 		}
 		for _, size := range sizes {

@@ -75,15 +75,15 @@ func slidesOf(c *family.Contraction) (slides []slide) {
 
 // copied returns operands that read a copy of A: cast, padded, and with its channels last. With few channels, the
 // positions between two steps of a window become channels too (space to depth). That adds taps with a weight of zero,
-// which an infinite input would turn into NaN, so it is done only if the taps divide evenly or the type is a half.
-func copied(c *family.Contraction, input ndarray.DType) operands {
+// which an infinite input would turn into NaN, so it is done only if the taps divide evenly or addsTaps allows it.
+func copied(c *family.Contraction, input ndarray.DType, addsTaps bool) operands {
 	slides, channels, chunk := slidesOf(c), slices.Clone(c.K), chunkBytes/input.Size()
 	for _, s := range slides {
 		channels = slices.DeleteFunc(channels, func(k *ir.Expr) bool { return k == s.k })
 	}
 	var phases []*ir.Expr
 	for i, s := range slides {
-		if family.Size(channels).Max < int64(chunk) && (isHalf(input) || isMultiple(s.k.Extent, s.stride)) {
+		if family.Size(channels).Max < int64(chunk) && (addsTaps || isMultiple(s.k.Extent, s.stride)) {
 			slides[i].fold = s.stride
 		}
 		phases = append(phases, ir.NewAxis("phase", ir.Int(slides[i].fold)))
@@ -129,7 +129,7 @@ func packedLen(c *family.Contraction) *ir.Expr {
 	if c.B.IsConstant() {
 		b = zero
 	}
-	return ir.Max(b, copied(c, ndarray.Float16).a.Load.Tensor.Len())
+	return ir.Max(b, copied(c, ndarray.Float16, true).a.Load.Tensor.Len())
 }
 
 func orZero(cond, value *ir.Expr) *ir.Expr { return ir.Select(cond, value, ir.Number(value.Type, 0)) }

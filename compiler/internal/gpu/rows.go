@@ -102,7 +102,7 @@ func (r *rows) lower(s schedule.Schedule) []*loop.Kernel {
 				}
 				t.accumulate(total, term, points[i].along)
 			}
-		})
+		}, total)
 		team.combine(total)
 		t.Define(pass.Result, total.result())
 	}
@@ -115,7 +115,7 @@ func (r *rows) lower(s schedule.Schedule) []*loop.Kernel {
 }
 
 // sweeper returns a function that visits one lane's points, and those points if they are few enough to be held.
-func (r *rows) sweeper(t *thread, lane *ir.Expr, lanes int) (sweep func(visit func([]point)), held []point) {
+func (r *rows) sweeper(t *thread, lane *ir.Expr, lanes int) (sweep func(visit func([]point), folds ...fold), held []point) {
 	runs := over(r.length, r.run)
 	points := func(first *ir.Expr, steps int) (points []point) {
 		for step := range steps {
@@ -129,11 +129,13 @@ func (r *rows) sweeper(t *thread, lane *ir.Expr, lanes int) (sweep func(visit fu
 	}
 	if steps, ok := covering(runs, lanes).Int(); ok && int(steps)*r.run <= maxHeld {
 		held = points(zero, int(steps))
-		return func(visit func([]point)) { visit(held) }, held
+		return func(visit func([]point), _ ...fold) { visit(held) }, held
 	}
 	batch := min(max(r.estimate(covering(runs, lanes)), 1), 4)
-	return func(visit func([]point)) {
-		t.repeat(covering(runs, lanes*batch), func(i *ir.Expr) { visit(points(times(i, batch), batch)) })
+	return func(visit func([]point), folds ...fold) {
+		loop.Accumulate(t.Builder, folds, []*ir.Expr{covering(runs, lanes*batch)}, 1, func(index []*ir.Expr) {
+			t.scoped(func() { visit(points(times(index[0], batch), batch)) })
+		})
 	}, nil
 }
 

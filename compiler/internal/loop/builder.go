@@ -167,14 +167,20 @@ func (b *Builder) Range(from, to, limit *ir.Expr, unroll int, body func(i *ir.Ex
 }
 
 // Nest emits body for each index of a shape, in row-major order.
-func (b *Builder) Nest(shape []*ir.Expr, body func(index []*ir.Expr)) {
-	if len(shape) == 0 {
+func (b *Builder) Nest(shape []*ir.Expr, body func(index []*ir.Expr)) { b.nestUnrolled(shape, 0, body) }
+
+// nestUnrolled is Nest with Range's unroll for the innermost loop.
+func (b *Builder) nestUnrolled(shape []*ir.Expr, unroll int, body func(index []*ir.Expr)) {
+	switch len(shape) {
+	case 0:
 		body(nil)
-		return
+	case 1:
+		b.Range(ir.Int(0), shape[0], shape[0], unroll, func(i *ir.Expr) { body([]*ir.Expr{i}) })
+	default:
+		b.For(shape[0], func(i *ir.Expr) {
+			b.nestUnrolled(shape[1:], unroll, func(rest []*ir.Expr) { body(append([]*ir.Expr{i}, rest...)) })
+		})
 	}
-	b.For(shape[0], func(i *ir.Expr) {
-		b.Nest(shape[1:], func(rest []*ir.Expr) { body(append([]*ir.Expr{i}, rest...)) })
-	})
 }
 
 // If emits then under a scalar condition.

@@ -239,7 +239,9 @@ func (b *Builder) reduce(e *ir.Expr) *Value {
 		lanes = b.Lanes()
 	}
 	total := b.NewAccumulator(e.Reducer(), body.Type, lanes)
-	b.Nest(ir.Extents(axes), func(index []*ir.Expr) { total.Add(ir.Substitute(body, ir.Bind(axes, index)), index[0]) })
+	Accumulate(b, []*Accumulator{total}, ir.Extents(axes), 0, func(index []*ir.Expr) {
+		total.Add(ir.Substitute(body, ir.Bind(axes, index)), index[0])
+	})
 	return b.Eval(b.Let(total.Result()))
 }
 

@@ -3,6 +3,8 @@
 package loop
 
 import (
+	"cmp"
+
 	"github.com/trivet/trivet/internal/ir"
 	"github.com/trivet/trivet/ndarray"
 )
@@ -26,6 +28,18 @@ type Kernel struct {
 	Overlap  bool // as in program.Step
 	Cluster  int  // blocks that share their shared memory, if more than one
 	Resident int  // blocks that must fit on a compute unit at once, if more than one
+}
+
+// OnlyWhen adds a condition to When.
+func (k *Kernel) OnlyWhen(cond *ir.Expr) { k.When = ir.And(cmp.Or(k.When, ir.Bool(true)), cond) }
+
+// Retarget makes the kernel use the memory of one tensor in place of another's, of the same type and shape.
+func (k *Kernel) Retarget(from, to *ir.Tensor) {
+	for i := range k.Params {
+		if k.Params[i].Tensor == from {
+			k.Params[i].Tensor = to
+		}
+	}
 }
 
 // Param is a kernel's parameter. Exactly one of Tensor, Size, Fault and Status says what is passed.

@@ -1,0 +1,55 @@
+package rewrite
+
+import (
+	"slices"
+
+	"github.com/trivet/trivet/compiler/internal/family"
+	"github.com/trivet/trivet/internal/ir"
+	"github.com/trivet/trivet/ndarray"
+)
+
+// A tile of a contraction is a running sum, with no registers to spare for a more accurate one. So a contraction of
+// more than deepestSum terms is done in chunks.
+const deepestSum = 4 * chunk
+
+// Deep is another way to compute a contraction, for the sizes at which its sums are long.
+type Deep struct {
+	When *ir.Expr
+	// Parts is a batch of contractions, one for each chunk of the terms. It is empty unless When holds.
+	Parts *ir.Tensor
+	// Total has the values of the original tensor.
+	Total *ir.Tensor
+}
+
+// AsDeep returns nil unless t is a float32 contraction that may be too deep for one running sum.
+func AsDeep(t *ir.Tensor) *Deep {
+	c := family.AsContraction(t)
+	if c == nil || ir.Arithmetic(c.Sum.Type) != ndarray.Float32 || family.Size(c.K).Max <= deepestSum {
+		return nil
+	}
+	depth := family.Size(c.K)
+	d := &Deep{When: ir.Lt(ir.Int(deepestSum), depth)}
+	chunks := ir.Select(d.When, ir.CeilDiv(depth, ir.Int(chunk)), ir.Int(0))
+	d.Parts = ir.NewCompute(t.Name, append([]*ir.Expr{chunks}, ir.Extents(slices.Concat(c.Batch, c.M, c.N))...), func(index []*ir.Expr) *ir.Expr {
+		k := ir.NewAxis("k", ir.Int(chunk))
+		position := ir.MulAdd(index[0], chunk, k)
+		at := family.Merged(c.K, position).And(slices.Concat(c.Batch, c.M, c.N), index[1:]).Rewriter()
+		factor := func(o family.Operand) *ir.Expr {
+			return ir.Cast(ndarray.Float32, ir.Select(ir.Lt(position, depth), at(o.Value()), ir.Number(o.Load.Type, 0)))
+		}
+		return ir.Reduce(ir.Sum, ir.Mul(factor(c.A), factor(c.B)), k)
+	})
+
+	// Each axis of t is one of the contraction's, or was split into several.
+	parts := ir.Bindings{}
+	for axis, index := range c.Index {
+		digits := family.ByStride(index.Free(), index)
+		parts = parts.And(digits, ir.Unflatten(t.Axes[axis], ir.Extents(digits)))
+	}
+	k := ir.NewAxis("k", chunks)
+	sum := ir.Reduce(ir.Sum, ir.Load(d.Parts, slices.Concat([]*ir.Expr{k}, c.Batch, c.M, c.N)...), k)
+	total := *t
+	total.Body = ir.Substitute(ir.Substitute(c.Body, ir.Bindings{c.Sum: ir.Cast(c.Sum.Type, sum)}), parts)
+	d.Total = ir.Seal(total)
+	return d
+}
