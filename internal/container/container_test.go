@@ -64,6 +64,24 @@ func TestOnlyEqualSectionsAreShared(t *testing.T) {
 	assert.Equal(t, first, sections.AddShared(slices.Concat(a, b)))
 }
 
+func TestEveryVersionUpToTheReadersOwnIsAccepted(t *testing.T) {
+	const later = Version + 2
+	for version := uint32(1); version <= later; version++ {
+		assert.NoError(t, checkVersion(version, later))
+	}
+	assert.ErrorContains(t, checkVersion(later+1, later), "upgrade Trivet")
+
+	file := written(t, new(Sections))
+	for version := uint32(0); version <= Version; version++ {
+		binary.LittleEndian.PutUint32(file[8:], version)
+		if _, _, err := Open[string](FromBytes(file), "test"); version == 0 {
+			assert.ErrorContains(t, err, "damaged")
+		} else {
+			assert.NoError(t, err)
+		}
+	}
+}
+
 func TestWhatIsNotAModuleIsNamed(t *testing.T) {
 	good := written(t, new(Sections))
 	newer := slices.Clone(good)

@@ -103,10 +103,21 @@ func checkPreamble(preamble []byte) (int64, error) {
 	case len(preamble) < preambleSize:
 		return 0, fmt.Errorf("the module is cut short: it has only %d bytes", len(preamble))
 	}
-	if version := binary.LittleEndian.Uint32(preamble[8:]); version != Version {
-		return 0, fmt.Errorf("the module has format version %d, and this release reads %d: upgrade Trivet, or compile it again", version, Version)
+	if err := checkVersion(binary.LittleEndian.Uint32(preamble[8:]), Version); err != nil {
+		return 0, err
 	}
 	return int64(min(binary.LittleEndian.Uint64(preamble[16:]), math.MaxInt64)), nil
+}
+
+// checkVersion accepts every version that a release up to the newest can have written.
+func checkVersion(version, newest uint32) error {
+	switch {
+	case version == 0:
+		return damaged("its format version is 0")
+	case version > newest:
+		return fmt.Errorf("the module has format version %d, and this release reads up to %d: upgrade Trivet, or compile it again", version, newest)
+	}
+	return nil
 }
 
 // Size returns the bytes in a section.
