@@ -49,12 +49,12 @@ func (p *problems) fieldsOf(v *value, parent position, what string) *fields {
 	return &fields{problems: p, object: v}
 }
 
-// find returns nil for an entry that is absent or null.
+// find returns nil for an entry that is absent.
 func (f *fields) find(key string) *value {
 	f.known = append(f.known, key)
 	at := slices.IndexFunc(f.object.keys, func(k *value) bool { return k.text == key })
 	switch {
-	case at >= 0 && f.object.items[at].kind != nullKind:
+	case at >= 0:
 		return f.object.items[at]
 	case f.fallback != nil:
 		return f.fallback.find(key)

@@ -1,6 +1,7 @@
 package opspec
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -122,6 +123,17 @@ var mistakes = map[string]string{
 	precompile("name: reduce_max, fields: {axes: [1, -1]}, inputs: [{}, {}]"): "names axis 1 twice",
 	precompile("name: pooling, fields: {mode: min}, inputs: [{}, {}]"):        "mode must be one of average, max, lpnorm",
 	precompile("name: pad, fields: {pads: [1]}, inputs: [{}, {}]"):            "pads has 1 entries, and needs 4",
+}
+
+func TestNullIsAnErrorWhereverItStands(t *testing.T) {
+	for _, entries := range []string{
+		"fields: {axis: null}, inputs: [{}, {}]", "fields: null, inputs: [{}, {}]", "iterations: null, inputs: [{}, {}]",
+		"inputs: [{type: null}, {}]", "inputs: [{lens: [null]}, {}]", "inputs: [null, {}]", "unknown: null, inputs: [{}, {}]",
+	} {
+		text := precompile("name: softmax, " + entries)
+		_, err := Read(strings.NewReader(text))
+		assert.ErrorContains(t, err, fmt.Sprintf("column %d: a spec cannot hold null", 1+strings.Index(text, "null")), text)
+	}
 }
 
 func TestMistakes(t *testing.T) {

@@ -22,7 +22,6 @@ type kind string
 
 // The kinds of value, as messages name them.
 const (
-	nullKind   kind = "null"
 	boolKind   kind = "true or false"
 	numberKind kind = "a number"
 	textKind   kind = "a word or string"
@@ -141,7 +140,7 @@ func (p *parser) value(depth int) (*value, error) {
 func (v *value) classify() error {
 	switch {
 	case v.text == "null":
-		v.kind = nullKind
+		return v.errorf("a spec cannot hold null: give a value, or leave the entry out for its default")
 	case v.text == "true":
 		v.kind, v.number = boolKind, 1
 	case v.text == "false":
