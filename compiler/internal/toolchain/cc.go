@@ -80,7 +80,9 @@ func crossCC(arch string) (command, error) {
 
 func (c *cCompiler) version() string { return c.name }
 
-func (c *cCompiler) recipe() []string { return slices.Concat([]string{c.name}, c.command, c.flags) }
+func (c *cCompiler) recipe() []string {
+	return slices.Concat([]string{c.name}, c.command.identity(), c.flags)
+}
 
 func (c *cCompiler) compile(ctx context.Context, source string) (Code, error) {
 	outputs, err := c.command.do(ctx, job{

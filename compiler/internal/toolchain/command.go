@@ -27,6 +27,15 @@ func lookCommand(programs ...string) command {
 	return nil
 }
 
+// identity is the same by whichever link the compiler was found, so that a change of PATH keeps the cache.
+func (c command) identity() []string {
+	program, err := filepath.EvalSymlinks(c[0])
+	if err != nil {
+		return c
+	}
+	return slices.Concat([]string{program, filepath.Base(c[0])}, c[1:]) // one program may act by the name that it is called
+}
+
 // run runs the command in dir, where its temporary files go too, and returns what it printed.
 func (c command) run(ctx context.Context, dir string, args ...string) (string, error) {
 	cmd := exec.CommandContext(ctx, c[0], slices.Concat(c[1:], args)...) //nolint:gosec // The user chooses the compiler.
