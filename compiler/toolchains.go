@@ -2,6 +2,8 @@ package compiler
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"strings"
 
 	"github.com/trivet/trivet/compiler/internal/target"
@@ -31,17 +33,24 @@ func Toolchains(ctx context.Context) []Toolchain {
 	return found
 }
 
-// installedGPUs says what a bare "rocm" or "cuda" stands for.
+// installedGPUs says what a bare "rocm" or "cuda" stands for. It leaves out a GPU that no target fits, unless that
+// leaves none.
 func installedGPUs(kind target.Kind) (names []string, err error) {
 	driver, err := launch.DriverFor(deviceKinds[kind])
 	if err != nil {
 		return nil, err
 	}
 	devices, err := driver.Devices()
-	for _, device := range devices {
-		if _, name, _ := strings.Cut(device.Target, ":"); name != "" {
+	unknown := []error{err}
+	for id, device := range devices {
+		if _, name, known := strings.Cut(device.Target, ":"); known {
 			names = append(names, name)
+		} else {
+			unknown = append(unknown, fmt.Errorf("%s:%d: %s", kind, id, device.Remedy()))
 		}
 	}
-	return names, err
+	if len(names) == 0 {
+		return nil, errors.Join(unknown...)
+	}
+	return names, nil
 }

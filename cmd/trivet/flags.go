@@ -133,6 +133,9 @@ func (f *buildFlags) build(cmd *cobra.Command, fns ...*te.Func) (*runtime.Module
 	if options.Tuning, err = f.tuning.options(cmd); err != nil {
 		return nil, err
 	}
+	for _, warning := range driver.TargetWarnings(f.targets) {
+		fmt.Fprintln(cmd.ErrOrStderr(), "warning:", warning)
+	}
 	bar := progressbar.NewOptions(1, progressbar.OptionSetWriter(f.progress(cmd)), progressbar.OptionSetDescription("compiling"),
 		progressbar.OptionShowCount(), progressbar.OptionSetWidth(30), progressbar.OptionThrottle(200*time.Millisecond), progressbar.OptionClearOnFinish())
 	current := ""

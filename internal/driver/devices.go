@@ -1,9 +1,12 @@
 package driver
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
+	"slices"
+	"strings"
 
 	"github.com/dustin/go-humanize"
 
@@ -33,7 +36,30 @@ func TargetFor(name string) (string, error) {
 	if device.ID >= len(devices) {
 		return "", fmt.Errorf("there is no device %v: this machine has %s", device, count(len(devices), device.Kind.String()+" device"))
 	}
-	return devices[device.ID].Target, nil
+	info := devices[device.ID]
+	if info.Target == "" {
+		return "", fmt.Errorf("%v: %s", device, info.Remedy())
+	}
+	return info.Target, nil
+}
+
+// TargetWarnings says where a bare "rocm" or "cuda" among names may not stand for what the user expects.
+func TargetWarnings(names []string) (warnings []string) {
+	for _, kind := range []ndarray.DeviceKind{ndarray.ROCm, ndarray.CUDA} {
+		if !slices.ContainsFunc(names, func(name string) bool { return strings.EqualFold(strings.TrimSpace(name), kind.String()) }) {
+			continue
+		}
+		devices, _ := devicesOf(kind) // the compiler says why there is none
+		for id, info := range devices {
+			switch device := (ndarray.Device{Kind: kind, ID: id}); {
+			case info.Target == "":
+				warnings = append(warnings, fmt.Sprintf("%v is left out: %s", device, info.Remedy()))
+			case info.Note != "":
+				warnings = append(warnings, fmt.Sprintf("%v is taken for %s: %s", device, info.Target, info.Note))
+			}
+		}
+	}
+	return warnings
 }
 
 // ListDevices prints this machine's devices and toolchains, and why any is missing.
@@ -49,7 +75,12 @@ func ListDevices(ctx context.Context, w io.Writer) error {
 			if info.Memory > 0 {
 				info.Name += ", " + humanize.IBytes(uint64(info.Memory))
 			}
-			fmt.Fprintf(table, "  %v\t%s\t%s\n", ndarray.Device{Kind: kind, ID: id}, info.Target, info.Name)
+			if info.Target == "" {
+				info.Name += "; " + info.Remedy()
+			} else if info.Note != "" {
+				info.Name += "; " + info.Note
+			}
+			fmt.Fprintf(table, "  %v\t%s\t%s\n", ndarray.Device{Kind: kind, ID: id}, cmp.Or(info.Target, "no target"), info.Name)
 		}
 	}
 	fmt.Fprintln(table, "\nToolchains")

@@ -105,6 +105,8 @@ func (r *residency) unload() (err error) {
 // maxBlock is the most threads that a block has on any GPU of either vendor.
 const maxBlock = 1024
 
+func (k *kernel) maxDynamicShared() int { return k.device.MaxShared - k.layout.StaticShared }
+
 // check refuses a launch that the device or the kernel cannot take, with more to say than a driver has.
 func (k *kernel) check(l *Launch) error {
 	d, threads, limit := k.device, 1, maxBlock
@@ -123,7 +125,7 @@ func (k *kernel) check(l *Launch) error {
 		return fmt.Errorf("the block is %v threads, and the kernel takes 1 to %d in all", l.Block, limit)
 	case len(k.layout.RequiredBlock) > 0 && !slices.Equal(k.layout.RequiredBlock, l.Block[:]):
 		return fmt.Errorf("the block is %v threads, and the kernel was compiled for %v", l.Block, k.layout.RequiredBlock)
-	case l.Shared < 0 || l.Shared > d.MaxShared-k.layout.StaticShared:
+	case l.Shared < 0 || l.Shared > k.maxDynamicShared():
 		return fmt.Errorf("the kernel needs %d bytes of shared memory and %d more at launch, and %v has %d for a block",
 			k.layout.StaticShared, l.Shared, d.id, d.MaxShared)
 	case !isNVIDIA && (l.Cooperative || l.Cluster != [3]int{}):

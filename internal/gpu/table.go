@@ -82,7 +82,11 @@ func (n *Node) newStep(device *Device, l launch.Launch) (step, error) {
 		Kernel: k.handle, Grid: [3]int{int(l.Grid[0]), int(l.Grid[1]), int(l.Grid[2])}, Block: l.Block,
 		Shared: int(l.Local), Args: make([]byte, k.size), Offsets: k.offsets, Overlap: l.Overlap,
 	}}
-	return s, k.check(&s.launch)
+	err = k.check(&s.launch)
+	if err != nil && s.launch.Shared > k.maxDynamicShared() { // the module was compiled for a larger GPU of this generation
+		err = fmt.Errorf("%w: %s", err, n.vendor.describe(device.id, device.Info).Remedy())
+	}
+	return s, err
 }
 
 func (t *table) Run(ctx context.Context, bases []uintptr) error {

@@ -15,12 +15,12 @@ type Vendor struct {
 	Kind string
 	// Devices lists the kinds of device that run them. A call that implies no device goes to the first.
 	Devices []ndarray.DeviceKind
-	// Target returns what to compile for, to run on a device.
+	// Target returns what to compile for, to run on a device, or "" if the compiler has no target that does.
 	Target func(Info) string
 	// Pick returns the position of the best of plans' targets for a device, or -1.
 	Pick func(device Info, targets []string) int
-	// Advice, which may be nil, returns more to say when code does not fit a device.
-	Advice func(ndarray.Device) string
+	// Note, which may be nil, returns why a device may not be what it says that it is, or "".
+	Note func(ndarray.Device) string
 }
 
 var vendors sync.Map // ndarray.DeviceKind to *Vendor
@@ -42,12 +42,15 @@ func (v *Vendor) Open(id ndarray.Device) (*Device, error) {
 
 // Mismatch returns the error for a module whose code is all for other devices.
 func (v *Vendor) Mismatch(held []string, id ndarray.Device, info Info) error {
-	advice := ""
-	if v.Advice != nil {
-		advice = v.Advice(id)
+	return fmt.Errorf("the module holds code for %v, and none of it runs on %s: %s", held, describe(id, info), v.describe(id, info).Remedy())
+}
+
+func (v *Vendor) describe(id ndarray.Device, info Info) launch.DeviceInfo {
+	described := launch.DeviceInfo{Name: info.Name, Arch: info.Arch, Target: v.Target(info), Memory: info.Memory}
+	if v.Note != nil {
+		described.Note = v.Note(id)
 	}
-	return fmt.Errorf("the module holds code for %v, and none of it runs on %s: compile it with --target %s%s",
-		held, describe(id, info), v.Target(info), advice)
+	return described
 }
 
 // planDriver shows a kind of GPU to the host module.
@@ -66,8 +69,8 @@ func (p planDriver) devices() (*Vendor, []Info, error) {
 func (p planDriver) Devices() ([]launch.DeviceInfo, error) {
 	vendor, infos, err := p.devices()
 	var described []launch.DeviceInfo
-	for _, info := range infos {
-		described = append(described, launch.DeviceInfo{Name: info.Name, Target: vendor.Target(info), Memory: info.Memory})
+	for id, info := range infos {
+		described = append(described, vendor.describe(ndarray.Device{Kind: p.kind, ID: id}, info))
 	}
 	return described, err
 }

@@ -22,8 +22,25 @@ type Driver interface {
 // DeviceInfo describes a device.
 type DeviceInfo struct {
 	Name   string // such as "NVIDIA H100 80GB HBM3"
-	Target string // what to compile for, such as "cuda:sm_90"
+	Arch   string // what a GPU's driver calls it, such as "sm_90"
+	Target string // what to compile for, such as "cuda:sm_90"; "" if the compiler has no target for it
 	Memory int64  // in bytes, or 0 if unknown
+	Note   string // why it may not be what it says that it is, if there is reason to doubt
+}
+
+// Remedy says what to do when a module's code does not suit the device.
+func (d DeviceInfo) Remedy() string {
+	remedy := "compile it with --target " + d.Target
+	switch {
+	case d.Target == "" && d.Arch == "":
+		remedy = "its driver cannot describe it"
+	case d.Target == "":
+		remedy = "this release of Trivet cannot compile for " + d.Arch
+	}
+	if d.Note != "" {
+		remedy += "; " + d.Note
+	}
+	return remedy
 }
 
 // Stream is a stream that its maker owns.

@@ -7,11 +7,13 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/trivet/trivet/internal/elfview"
 	"github.com/trivet/trivet/internal/gpu"
+	"github.com/trivet/trivet/internal/gpu/catalog"
 )
 
 // arch is a compute capability, such as sm_90, or sm_90a with its suffix.
@@ -34,16 +36,29 @@ func parseArch(name string) arch {
 
 func (a arch) String() string { return "sm_" + strconv.Itoa(a.number) + a.suffix }
 
+// tegras are the GPUs that share machine code with no other of their generation, in either direction.
+var tegras = []int{53, 62, 72, 87, 101}
+
 // fits reports whether code for a runs on a device. Machine code runs on later devices of its own
 // generation, and PTX on all later ones. The suffix f keeps code to its generation, and a to one device.
 func (a arch) fits(device arch, ptx bool) bool {
-	if a.suffix == "a" {
+	if a.suffix == "a" || !ptx && (slices.Contains(tegras, a.number) || slices.Contains(tegras, device.number)) {
 		return a.number == device.number
 	}
 	return a.number > 0 && a.number <= device.number && (a.number/10 == device.number/10 || ptx && a.suffix == "")
 }
 
-func targetFor(device gpu.Info) string { return "cuda:" + device.Arch }
+// targetFor falls back on an earlier GPU of its generation, for a device that is newer than the catalog.
+func targetFor(device gpu.Info) string {
+	var targets []string
+	for number := range catalog.NVIDIA {
+		targets = append(targets, "cuda:"+arch{number: number}.String())
+	}
+	if best := pick(device, targets); best >= 0 {
+		return targets[best]
+	}
+	return ""
+}
 
 func pick(device gpu.Info, targets []string) int {
 	best, newest := -1, 0

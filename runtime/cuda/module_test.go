@@ -111,7 +111,7 @@ func TestRequiredBlockTag(t *testing.T) {
 
 func TestPick(t *testing.T) {
 	targets := []string{"cuda:sm_80", "cuda:sm_89", "cuda:sm_86", "cuda:sm_90a"}
-	for arch, want := range map[string]int{"sm_80": 0, "sm_87": 2, "sm_89": 1, "sm_90": 3, "sm_75": -1, "sm_100": -1} {
+	for arch, want := range map[string]int{"sm_80": 0, "sm_87": -1, "sm_89": 1, "sm_90": 3, "sm_75": -1, "sm_100": -1} {
 		gputest.InstallRecorder(t, ndarray.CUDA, arch)
 		driver, err := launch.DriverFor(ndarray.CUDA)
 		require.NoError(t, err)
@@ -123,6 +123,35 @@ func TestPick(t *testing.T) {
 			assert.Equal(t, want, best, arch)
 		}
 	}
+}
+
+func TestOrinSharesNoMachineCode(t *testing.T) {
+	for arch, fits := range map[string]bool{"sm_87": true, "sm_89": false} {
+		gputest.InstallRecorder(t, ndarray.CUDA, arch)
+		driver, err := launch.DriverFor(ndarray.CUDA)
+		require.NoError(t, err)
+		_, err = driver.Pick(0, []string{"cuda:sm_87"})
+		assert.Equal(t, fits, err == nil, arch)
+	}
+}
+
+func TestUnknownGPUsGetOnlyTargetsThatCompile(t *testing.T) {
+	for arch, want := range map[string]string{"sm_107": "--target cuda:sm_103", "sm_130": "cannot compile for sm_130", "sm_37": "cannot compile for sm_37"} {
+		gputest.InstallRecorder(t, ndarray.CUDA, arch)
+		driver, err := launch.DriverFor(ndarray.CUDA)
+		require.NoError(t, err)
+		_, err = driver.Pick(0, []string{"cuda:sm_90"})
+		assert.ErrorContains(t, err, want)
+	}
+}
+
+func TestTooMuchSharedMemoryNamesTheTarget(t *testing.T) {
+	gputest.InstallRecorder(t, ndarray.CUDA, "sm_86")
+	module, err := cuda.NewModule(serialize.DeviceCode{Format: "ptx", Code: []byte(".target sm_80"), Functions: []serialize.FunctionInfo{{Name: "f"}}}, "")
+	require.NoError(t, err)
+	one := launch.Launch{Kernel: "f", Grid: [3]int64{1, 1, 1}, Block: [3]int{1, 1, 1}, Local: 160 << 10}
+	_, err = module.Node().(launch.Library).NewTable(ndarray.Device{Kind: ndarray.CUDA}, []launch.Launch{one})
+	assert.ErrorContains(t, err, "for a block: compile it with --target cuda:sm_86")
 }
 
 func FuzzLoadBinary(f *testing.F) {

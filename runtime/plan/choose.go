@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/trivet/trivet/internal/gpu/catalog"
 	"github.com/trivet/trivet/internal/launch"
 	"github.com/trivet/trivet/ndarray"
 	"github.com/trivet/trivet/runtime"
@@ -61,11 +62,25 @@ func vendorOf(kind ndarray.DeviceKind) string {
 	return kind.String()
 }
 
+// remedyFor says how to get code for a device. A vendor's bare name will not do: it needs such a GPU where the
+// module is compiled.
+func remedyFor(device ndarray.Device) string {
+	if device.Kind == ndarray.CPU {
+		return "compile it with --target cpu"
+	}
+	if driver, err := launch.DriverFor(device.Kind); err == nil {
+		if devices, _ := driver.Devices(); device.ID >= 0 && device.ID < len(devices) {
+			return devices[device.ID].Remedy()
+		}
+	}
+	return fmt.Sprintf("compile it with --target %s or the like, though no such device is here", catalog.Examples[vendorOf(device.Kind)])
+}
+
 // pickTarget returns the position of the best of targets for a device.
 func pickTarget(targets []string, device ndarray.Device) (int, error) {
 	own, positions := vendorTargets(targets, device.Kind)
 	if len(own) == 0 {
-		return 0, fmt.Errorf("the module holds code for %v, and none for %v: compile it with --target %s", targets, device, vendorOf(device.Kind))
+		return 0, fmt.Errorf("the module holds code for %v, and none for %v: %s", targets, device, remedyFor(device))
 	}
 	driver, err := launch.DriverFor(device.Kind)
 	if err != nil {

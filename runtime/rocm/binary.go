@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/trivet/trivet/internal/gpu"
+	"github.com/trivet/trivet/internal/gpu/catalog"
 	"github.com/trivet/trivet/ndarray"
 	"github.com/trivet/trivet/runtime/rocm/codeobject"
 )
@@ -74,6 +75,9 @@ func (b *fatBinary) Locate(kernel string, device *gpu.Device) (gpu.Location, err
 
 func targetFor(device gpu.Info) string {
 	processor, _, _ := strings.Cut(device.Arch, ":")
+	if _, known := catalog.AMD[processor]; !known {
+		return ""
+	}
 	return "rocm:" + processor
 }
 
@@ -89,10 +93,10 @@ func pick(device gpu.Info, targets []string) int {
 	return want.Pick(candidates)
 }
 
-func overrideAdvice(device ndarray.Device) string {
+func overrideNote(device ndarray.Device) string {
 	const name = "HSA_OVERRIDE_GFX_VERSION"
 	if version := os.Getenv(name); version != "" && device.Kind == ndarray.ROCm {
-		return fmt.Sprintf("; %s=%s is set, so the GPU may be posing as another: unset it to see the real one", name, version)
+		return fmt.Sprintf("%s=%s is set, so the GPU may be posing as another: unset it to see the real one", name, version)
 	}
 	return ""
 }

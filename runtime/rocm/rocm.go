@@ -30,7 +30,7 @@ import (
 
 var vendor = &gpu.Vendor{
 	Kind: "hip", Devices: []ndarray.DeviceKind{ndarray.ROCm, ndarray.ROCmEmulator},
-	Target: targetFor, Pick: pick, Advice: overrideAdvice,
+	Target: targetFor, Pick: pick, Note: overrideNote,
 }
 
 func init() {

@@ -89,7 +89,7 @@ func (c *contraction) tileCount(s schedule.Schedule) int {
 
 // room returns how many blocks have room in a compute unit's shared memory.
 func (c *contraction) room(s schedule.Schedule) int {
-	return c.SharedPerUnit / (c.sharedBytes(s) + c.SharedPerUnit - c.SharedPerBlock)
+	return c.Room(c.sharedBytes(s))
 }
 
 // registers returns how many a thread needs at least.

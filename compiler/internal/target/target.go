@@ -2,9 +2,12 @@
 package target
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/trivet/trivet/internal/gpu/catalog"
 )
 
 // Kind is a family of targets that share a source dialect and a toolchain.
@@ -51,7 +54,7 @@ func Parse(names []string, installed Installed) ([]Target, error) {
 
 // Example names a common target of the kind, for messages.
 func (k Kind) Example() string {
-	return map[Kind]string{CPU: "cpu", ROCm: "rocm:gfx942", CUDA: "cuda:sm_90"}[k]
+	return cmp.Or(catalog.Examples[string(k)], string(k))
 }
 
 func expand(name string, installed Installed) ([]Target, error) {
@@ -87,7 +90,7 @@ func localVariants(kind Kind, installed Installed) (variants []string, err error
 	}
 	advice := fmt.Sprintf("name the GPU to compile for, as in %q", kind.Example())
 	if err != nil {
-		return nil, fmt.Errorf("cannot list this machine's GPUs (%w): %s", err, advice)
+		return nil, fmt.Errorf("found no GPU here to compile for (%w): %s", err, advice)
 	}
 	if len(variants) == 0 {
 		return nil, fmt.Errorf("this machine has no such GPU: %s", advice)
@@ -96,11 +99,15 @@ func localVariants(kind Kind, installed Installed) (variants []string, err error
 }
 
 func unknownKind(name string) error {
-	switch {
-	case strings.HasPrefix(name, "gfx"):
-		return fmt.Errorf("no such target: write %q", "rocm:"+name)
-	case strings.HasPrefix(name, "sm_"):
-		return fmt.Errorf("no such target: write %q", "cuda:"+name)
+	for prefix, kind := range map[string]Kind{"gfx": ROCm, "sm_": CUDA} {
+		if !strings.HasPrefix(name, prefix) {
+			continue
+		}
+		meant := string(kind) + ":" + name
+		if _, err := expand(meant, nil); err != nil {
+			return fmt.Errorf("no such target, and after %q: %w", kind+":", err)
+		}
+		return fmt.Errorf("no such target: write %q", meant)
 	}
 	return fmt.Errorf("no such target: want one like %q, %q or %q", CPU.Example(), ROCm.Example(), CUDA.Example())
 }

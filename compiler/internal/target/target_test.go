@@ -40,6 +40,14 @@ func TestRefusalsShowTheWayOut(t *testing.T) {
 	}
 }
 
+func TestOnlyKnownTargetsAreSuggested(t *testing.T) {
+	for name, want := range map[string]string{"gfx999": "gfx1153", "sm_91": "sm_110", "gfx942:xnack": "+ or -"} {
+		_, err := Parse([]string{name}, nil)
+		require.ErrorContains(t, err, want)
+		assert.NotContains(t, err.Error(), "write")
+	}
+}
+
 func TestFragmentsCoverTheirMatricesOnce(t *testing.T) {
 	covers := func(f Fragment, height, width int) {
 		seen := map[Step]bool{}

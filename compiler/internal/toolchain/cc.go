@@ -21,7 +21,7 @@ var (
 	}
 	linkFlags = []string{"-shared", "-nostdlib", "-Wl,-z,defs", "-Wl,-Bsymbolic", "-Wl,-z,noexecstack", "-Wl,--build-id=none"}
 	triples   = map[string]string{"amd64": "x86_64-linux-gnu", "arm64": "aarch64-linux-gnu"}
-	clangs    = []string{"clang-19", "clang-20", "clang-21", "clang-22", "clang"}
+	clangs    = []string{"clang-19", "clang-20", "clang-21", "clang-22", "clang-23", "clang"}
 )
 
 type cCompiler struct {

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/trivet/trivet/compiler/internal/target"
@@ -18,6 +19,7 @@ import (
 // nvrtc is NVIDIA's compiler library. It needs no GPU and no driver.
 type nvrtc struct {
 	name           string
+	archs          []string // those that it compiles for, such as sm_90
 	getVersion     func(major, minor *int32) int32
 	errorString    func(status int32) string
 	create         func(program *uintptr, source, name string, headers int32, contents, names uintptr) int32
@@ -69,38 +71,52 @@ func nvrtcCandidates() []string {
 	return candidates
 }
 
-// loadedNVRTC holds the library for each value of TRIVET_NVRTC. It is never unloaded.
+// loadedNVRTC holds the libraries by path. None is ever unloaded.
 var loadedNVRTC = struct {
 	sync.Mutex
-	byChoice map[string]*nvrtc
-}{byChoice: map[string]*nvrtc{}}
+	byPath map[string]*nvrtc
+}{byPath: map[string]*nvrtc{}}
 
-func loadNVRTC() (*nvrtc, error) {
+func nvrtcAt(path string) (library *nvrtc, err error) {
 	loadedNVRTC.Lock()
 	defer loadedNVRTC.Unlock()
-	chosen := os.Getenv("TRIVET_NVRTC")
-	if library := loadedNVRTC.byChoice[chosen]; library != nil {
-		return library, nil
+	if library = loadedNVRTC.byPath[path]; library == nil {
+		library, err = openNVRTC(path)
+		loadedNVRTC.byPath[path] = library
 	}
+	return library, err
+}
+
+// loadNVRTC returns the first library that compiles for gpu.
+func loadNVRTC(gpu *target.GPU) (*nvrtc, error) {
+	chosen, arch := os.Getenv("TRIVET_NVRTC"), strings.TrimSuffix(gpu.Arch, "a")
 	candidates := []string{chosen}
 	if chosen == "" {
 		candidates = nvrtcCandidates()
 	}
+	var unfit []string
 	for _, path := range candidates {
-		library, err := openNVRTC(path)
-		if err == nil {
-			loadedNVRTC.byChoice[chosen] = library
-			return library, nil
-		}
-		if errors.Is(err, dl.ErrUnsupported) {
+		switch library, err := nvrtcAt(path); {
+		case errors.Is(err, dl.ErrUnsupported):
 			return nil, errors.New("compiling for NVIDIA GPUs needs Linux")
-		}
-		if chosen != "" {
+		case err != nil && chosen != "":
 			return nil, fmt.Errorf("TRIVET_NVRTC must be the path of libnvrtc.so: %w", err)
+		case err != nil:
+		case slices.Contains(library.archs, arch):
+			return library, nil
+		case !slices.Contains(unfit, library.name):
+			unfit = append(unfit, library.name)
 		}
 	}
-	return nil, errors.New("NVRTC 12 or later not found: install it (pip install nvidia-cuda-nvrtc, or the CUDA toolkit), " +
-		"or set TRIVET_NVRTC to the path of libnvrtc.so")
+	pip := "nvidia-cuda-nvrtc"
+	if !strings.HasSuffix(gpu.NVRTC, "or later") {
+		pip += "-cu12"
+	}
+	advice := fmt.Sprintf("install it (pip install -U %s, or the CUDA toolkit), or set TRIVET_NVRTC to the path of its libnvrtc.so", pip)
+	if len(unfit) > 0 {
+		return nil, fmt.Errorf("%s cannot compile for %s, which needs NVRTC %s: %s", strings.Join(unfit, " and "), arch, gpu.NVRTC, advice)
+	}
+	return nil, fmt.Errorf("NVRTC %s not found: %s", gpu.NVRTC, advice)
 }
 
 func openNVRTC(path string) (*nvrtc, error) {
@@ -109,8 +125,10 @@ func openNVRTC(path string) (*nvrtc, error) {
 		return nil, err
 	}
 	n := &nvrtc{}
+	var countArchs, listArchs func(into *int32) int32
 	for name, function := range map[string]any{
 		"nvrtcVersion": &n.getVersion, "nvrtcGetErrorString": &n.errorString, "nvrtcCreateProgram": &n.create,
+		"nvrtcGetNumSupportedArchs": &countArchs, "nvrtcGetSupportedArchs": &listArchs,
 		"nvrtcCompileProgram": &n.compile, "nvrtcDestroyProgram": &n.destroy,
 		"nvrtcGetProgramLogSize": &n.log.size, "nvrtcGetProgramLog": &n.log.copy,
 		"nvrtcGetPTXSize": &n.ptx.size, "nvrtcGetPTX": &n.ptx.copy, "nvrtcGetCUBINSize": &n.code.size, "nvrtcGetCUBIN": &n.code.copy,
@@ -122,6 +140,13 @@ func openNVRTC(path string) (*nvrtc, error) {
 	var major, minor int32
 	n.getVersion(&major, &minor)
 	n.name = fmt.Sprintf("NVRTC %d.%d", major, minor)
+	var count int32
+	countArchs(&count)
+	numbers := make([]int32, count+1)
+	listArchs(&numbers[0])
+	for _, number := range numbers[:count] {
+		n.archs = append(n.archs, fmt.Sprint("sm_", number))
+	}
 	if filepath.IsAbs(path) {
 		// NVRTC opens its second half by soname, and a pip folder is not on the loader's path.
 		_, _ = dl.Open(filepath.Join(filepath.Dir(path), fmt.Sprintf("libnvrtc-builtins.so.%d.%d", major, minor)))
@@ -156,7 +181,7 @@ type cudaCompiler struct {
 }
 
 func findNVRTC(gpu *target.GPU) (tool, error) {
-	library, err := loadNVRTC()
+	library, err := loadNVRTC(gpu)
 	if err != nil {
 		return nil, err
 	}

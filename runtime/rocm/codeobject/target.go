@@ -118,8 +118,11 @@ var generics = map[string][]string{
 	"gfx9-4-generic":  {"gfx942", "gfx950"},
 	"gfx10-1-generic": {"gfx1010", "gfx1011", "gfx1012", "gfx1013"},
 	"gfx10-3-generic": {"gfx1030", "gfx1031", "gfx1032", "gfx1033", "gfx1034", "gfx1035", "gfx1036"},
-	"gfx11-generic":   {"gfx1100", "gfx1101", "gfx1102", "gfx1103", "gfx1150", "gfx1151", "gfx1152", "gfx1153"},
+	"gfx11-generic":   {"gfx1100", "gfx1101", "gfx1102", "gfx1103", "gfx1150", "gfx1151", "gfx1152", "gfx1153", "gfx1154"},
+	"gfx11-7-generic": {"gfx1170", "gfx1171", "gfx1172"},
 	"gfx12-generic":   {"gfx1200", "gfx1201"},
+	"gfx12-5-generic": {"gfx1250", "gfx1251"},
+	"gfx13-generic":   {"gfx1310"},
 }
 
 // processors names the low byte of e_flags.
@@ -132,10 +135,11 @@ var processors = map[uint8]string{
 	0x33: "gfx1010", 0x34: "gfx1011", 0x35: "gfx1012", 0x42: "gfx1013",
 	0x36: "gfx1030", 0x37: "gfx1031", 0x38: "gfx1032", 0x39: "gfx1033", 0x3e: "gfx1034", 0x3d: "gfx1035", 0x45: "gfx1036",
 	0x41: "gfx1100", 0x46: "gfx1101", 0x47: "gfx1102", 0x44: "gfx1103",
-	0x43: "gfx1150", 0x4a: "gfx1151", 0x55: "gfx1152", 0x58: "gfx1153",
-	0x48: "gfx1200", 0x4e: "gfx1201", 0x49: "gfx1250",
+	0x43: "gfx1150", 0x4a: "gfx1151", 0x55: "gfx1152", 0x58: "gfx1153", 0x57: "gfx1154",
+	0x5d: "gfx1170", 0x5e: "gfx1171", 0x5c: "gfx1172",
+	0x48: "gfx1200", 0x4e: "gfx1201", 0x49: "gfx1250", 0x5a: "gfx1251", 0x50: "gfx1310",
 	0x51: "gfx9-generic", 0x5f: "gfx9-4-generic", 0x52: "gfx10-1-generic", 0x53: "gfx10-3-generic",
-	0x54: "gfx11-generic", 0x59: "gfx12-generic",
+	0x54: "gfx11-generic", 0x62: "gfx11-7-generic", 0x59: "gfx12-generic", 0x5b: "gfx12-5-generic", 0x63: "gfx13-generic",
 }
 
 // targetOf decodes e_flags. The processor is empty if it is newer than this package.
