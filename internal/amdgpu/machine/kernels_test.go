@@ -250,13 +250,15 @@ template <class T, int n> struct share { T e[n];
 }
 
 // AMD's note "MI200 MFMA behavior specifics" says that gfx90a flushes both the inputs and the results.
+// PyTorch's notes on numerical accuracy add v_dot2.
 func TestMatrixInstructionsAndSubnormals(t *testing.T) {
 	const source = prelude + `
 #define PRODUCT(name, In, Bits, builtin) KERNEL name(float *y) { \
   vector<In, 4> a = In(y[0]), b = In(y[1]); vector<float, 4> sum = 0; \
   y[2] = __builtin_amdgcn_mfma_f32_##builtin(__builtin_bit_cast(vector<Bits, 4>, a), __builtin_bit_cast(vector<Bits, 4>, b), sum, 0, 0, 0)[0]; }
 PRODUCT(f16, _Float16, _Float16, 16x16x16f16)
-PRODUCT(bf16, __bf16, short, 16x16x16bf16_1k)`
+PRODUCT(bf16, __bf16, short, 16x16x16bf16_1k)
+KERNEL dot(float *y) { vector<_Float16, 2> a = _Float16(y[0]), b = _Float16(y[1]); y[2] = 8 * __builtin_amdgcn_fdot2(a, b, 0, false); }`
 	onBoth(t, source, func(t *testing.T, d *device) {
 		for _, c := range []struct {
 			kernel    string
@@ -264,6 +266,7 @@ PRODUCT(bf16, __bf16, short, 16x16x16bf16_1k)`
 			subnormal bool
 		}{
 			{"f16", 0x1p-15, 4, true}, {"f16", 4, -0x1p-24, true}, {"f16", 0x1p-14, 0x1p-14, false},
+			{"dot", 0x1p-15, 4, true}, {"dot", 0x1p-14, 4, false},
 			{"bf16", 0x1p-127, 0x1p20, true}, {"bf16", 0x1p-70, 0x1p-70, true}, {"bf16", 0x1p-126, 1, false},
 		} {
 			y, want := []float32{c.a, c.b, 1}, 16*c.a*c.b

@@ -28,12 +28,9 @@ func floatOperations() map[string]operation {
 		"v_fma_f32": fusedMultiplyAdd, "v_fma_f64": ternary(math.FMA),
 		"v_fma_f16": ternary(func(a, b, c float32) float32 { return narrowToOdd(float64(a)*float64(b) + float64(c)) }),
 		// The unfused forms round the product, and know no denormals.
-		"v_mad_f32": ternary(func(a, b, c float32) float32 { return flush(flush(flush(a)*flush(b)) + flush(c)) }),
-		"v_mad_f16": ternary(func(a, b, c float32) float32 { return halfToFloat(floatToHalf(a*b)) + c }),
-		"v_dot2_f32_f16": ternary(func(a, b, c uint32) uint32 {
-			product := func(a, b uint32) float64 { return float64(halfToFloat(a)) * float64(halfToFloat(b)) }
-			return math.Float32bits(float32(product(a, b) + product(a>>16, b>>16) + float64(math.Float32frombits(c))))
-		}),
+		"v_mad_f32":      ternary(func(a, b, c float32) float32 { return flush(flush(flush(a)*flush(b)) + flush(c)) }),
+		"v_mad_f16":      ternary(func(a, b, c float32) float32 { return halfToFloat(floatToHalf(a*b)) + c }),
+		"v_dot2_f32_f16": ternary(halfDot),
 
 		"v_min_f32": binary(minimum[float32]), "v_max_f32": binary(maximum[float32]),
 		"v_min_f64": binary(minimum[float64]), "v_max_f64": binary(maximum[float64]),
@@ -155,6 +152,26 @@ func flush(a float32) float32 {
 		bits &= 1 << 31
 	}
 	return math.Float32frombits(bits)
+}
+
+// halfDot adds the products of two pairs of halves to a float32.
+func halfDot(a, b, c uint32) uint32 {
+	product := func(a, b uint32) float64 { return float64(halfToFloat(a)) * float64(halfToFloat(b)) }
+	return math.Float32bits(float32(product(a, b) + product(a>>16, b>>16) + float64(math.Float32frombits(c))))
+}
+
+// flushedHalfDot is gfx90a's, which knows no subnormals.
+func flushedHalfDot(a, b, c uint32) uint32 {
+	flushPair := func(pair uint32) uint32 {
+		const exponent, fraction = 0x7c00, 0x3ff
+		for _, shift := range []int{0, 16} {
+			if pair>>shift&exponent == 0 {
+				pair &^= fraction << shift
+			}
+		}
+		return pair
+	}
+	return math.Float32bits(flush(math.Float32frombits(halfDot(flushPair(a), flushPair(b), c))))
 }
 
 func halfToFloat(bits uint32) float32 { return float16.Frombits(uint16(bits)).Float32() }

@@ -36,8 +36,11 @@ var (
 	errClamp       = errors.New("the modifier clamp is not supported here")
 )
 
-func lookUp(in *isa.Inst) (operation, error) {
+func (t translator) lookUp(in *isa.Inst) (operation, error) {
 	name := synonyms.Replace(in.Name)
+	if name == "v_dot2_f32_f16" && t.processor == isa.GFX90A {
+		return ternary(flushedHalfDot), nil
+	}
 	if in.Clamp && in.Dst.Type.Class != isa.Float {
 		if op := clampedOperations()[name]; op != nil {
 			return op, nil
@@ -152,7 +155,7 @@ func (t translator) vectorStep(in *isa.Inst) (step, error) {
 	if run := crossLaneStep(in); run != nil {
 		return run, nil
 	}
-	op, err := lookUp(in)
+	op, err := t.lookUp(in)
 	switch {
 	case err != nil:
 		return nil, err
