@@ -66,7 +66,7 @@ func BuildParts(ctx context.Context, options Options, funcs ...*te.Func) (parts 
 	if err := options.check(); err != nil {
 		return nil, err
 	}
-	targets, err := target.Parse(options.Targets, installedGPUs)
+	targets, err := target.Parse(options.Targets, buildableGPUs(ctx))
 	if err == nil {
 		err = options.checkExterns(targets)
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/trivet/trivet/compiler/internal/target"
@@ -25,7 +26,7 @@ func Toolchains(ctx context.Context) []Toolchain {
 	for _, kind := range []target.Kind{target.CPU, target.ROCm, target.CUDA} {
 		t := Toolchain{Kind: string(kind), Target: kind.Example()}
 		var targets []target.Target
-		if targets, t.Err = target.Parse([]string{t.Target}, installedGPUs); t.Err == nil {
+		if targets, t.Err = target.Parse([]string{t.Target}, nil); t.Err == nil {
 			t.Version, t.Err = toolchain.Version(ctx, targets[0])
 		}
 		found = append(found, t)
@@ -33,8 +34,26 @@ func Toolchains(ctx context.Context) []Toolchain {
 	return found
 }
 
-// installedGPUs says what a bare "rocm" or "cuda" stands for. It leaves out a GPU that no target fits, unless that
-// leaves none.
+// buildableGPUs says what a bare "rocm" or "cuda" stands for. It leaves out the GPUs that the toolchains here do not
+// know, unless that is all of them: then building says what to install.
+func buildableGPUs(ctx context.Context) target.Installed {
+	return func(kind target.Kind) ([]string, error) {
+		names, err := installedGPUs(kind)
+		buildable := slices.DeleteFunc(slices.Clone(names), func(name string) bool {
+			targets, err := target.Parse([]string{string(kind) + ":" + name}, nil)
+			if err == nil {
+				_, err = toolchain.Version(ctx, targets[0])
+			}
+			return err != nil
+		})
+		if len(buildable) == 0 {
+			return names, err
+		}
+		return buildable, nil
+	}
+}
+
+// installedGPUs lists the GPUs that have a target. If none has, the error says why.
 func installedGPUs(kind target.Kind) (names []string, err error) {
 	driver, err := launch.DriverFor(deviceKinds[kind])
 	if err != nil {

@@ -133,9 +133,6 @@ func (f *buildFlags) build(cmd *cobra.Command, fns ...*te.Func) (*runtime.Module
 	if options.Tuning, err = f.tuning.options(cmd); err != nil {
 		return nil, err
 	}
-	for _, warning := range driver.TargetWarnings(f.targets) {
-		fmt.Fprintln(cmd.ErrOrStderr(), "warning:", warning)
-	}
 	bar := progressbar.NewOptions(1, progressbar.OptionSetWriter(f.progress(cmd)), progressbar.OptionSetDescription("compiling"),
 		progressbar.OptionShowCount(), progressbar.OptionSetWidth(30), progressbar.OptionThrottle(200*time.Millisecond), progressbar.OptionClearOnFinish())
 	current := ""
@@ -154,6 +151,9 @@ func (f *buildFlags) build(cmd *cobra.Command, fns ...*te.Func) (*runtime.Module
 	module, err := compiler.Build(cmd.Context(), options, fns...)
 	if _ = bar.Finish(); err == nil {
 		f.summarize(cmd, options.Tuning)
+		for _, warning := range driver.TargetWarnings(f.targets, module) {
+			fmt.Fprintln(cmd.ErrOrStderr(), "warning:", warning)
+		}
 	}
 	return module, err
 }

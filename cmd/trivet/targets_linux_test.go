@@ -38,6 +38,18 @@ func TestAnUnknownGPUSpoilsNoOther(t *testing.T) {
 	assert.Regexp(t, "found no GPU here to compile for .*"+unknown+".*"+override, refuse(t, "compile", spec, "-o", module, "--target", "rocm"))
 }
 
+func TestAGPUThatClangDoesNotKnowSpoilsNoOther(t *testing.T) {
+	testenv.Program(t, "clang-19")
+	hiptest.Install(t, hiptest.Options{Archs: []string{"gfx1310", "gfx90a:sramecc+:xnack-"}})
+	args := []string{"compile", fileWith(t, "softmax.json", softmaxSpec), "-o", filepath.Join(t.TempDir(), "softmax.trivet"), "--target"}
+	var stdout, stderr strings.Builder
+	if execute(t.Context(), append(args, "rocm:gfx1310"), &stdout, &stderr) == 0 {
+		t.Skip("a clang here knows gfx1310")
+	}
+	require.Zero(t, execute(t.Context(), append(args, "rocm"), &stdout, &stderr), &stderr)
+	assert.Contains(t, stderr.String(), "rocm:0 is left out: no toolchain here knows it")
+}
+
 func TestTheEmulatorNamesItsOwnTarget(t *testing.T) {
 	module := filepath.Join(t.TempDir(), "softmax.trivet")
 	succeed(t, "compile", fileWith(t, "softmax.json", softmaxSpec), "-o", module, "--target", "cpu:portable")

@@ -13,6 +13,8 @@ import (
 	"github.com/trivet/trivet/compiler"
 	"github.com/trivet/trivet/internal/launch"
 	"github.com/trivet/trivet/ndarray"
+	"github.com/trivet/trivet/runtime"
+	"github.com/trivet/trivet/runtime/plan"
 )
 
 func devicesOf(kind ndarray.DeviceKind) ([]launch.DeviceInfo, error) {
@@ -43,17 +45,20 @@ func TargetFor(name string) (string, error) {
 	return info.Target, nil
 }
 
-// TargetWarnings says where a bare "rocm" or "cuda" among names may not stand for what the user expects.
-func TargetWarnings(names []string) (warnings []string) {
+// TargetWarnings says where a bare "rocm" or "cuda" among names may not have given module what the user expects.
+func TargetWarnings(names []string, module *runtime.Module) (warnings []string) {
 	for _, kind := range []ndarray.DeviceKind{ndarray.ROCm, ndarray.CUDA} {
 		if !slices.ContainsFunc(names, func(name string) bool { return strings.EqualFold(strings.TrimSpace(name), kind.String()) }) {
 			continue
 		}
-		devices, _ := devicesOf(kind) // the compiler says why there is none
+		devices, _ := devicesOf(kind) // the compiler has listed them
+		built, _ := plan.Describe(module)
 		for id, info := range devices {
 			switch device := (ndarray.Device{Kind: kind, ID: id}); {
 			case info.Target == "":
 				warnings = append(warnings, fmt.Sprintf("%v is left out: %s", device, info.Remedy()))
+			case !slices.ContainsFunc(built, func(t plan.Target) bool { return t.Name == info.Target }):
+				warnings = append(warnings, fmt.Sprintf("%v is left out: no toolchain here knows it, and --target %s says what to install", device, info.Target))
 			case info.Note != "":
 				warnings = append(warnings, fmt.Sprintf("%v is taken for %s: %s", device, info.Target, info.Note))
 			}
