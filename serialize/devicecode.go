@@ -52,8 +52,16 @@ const (
 // Limits on a function table, far above real use.
 const (
 	maxFunctions    = 1 << 20
-	maxFunctionArgs = 1 << 16
+	maxFunctionArgs = 1 << 16 // with the launch tags
+	maxTableArgs    = 1 << 22 // of all functions together
 )
+
+var (
+	errTooManyFunctions = fmt.Errorf("there are more functions than the limit of %d", maxFunctions)
+	errTooManyArgs      = fmt.Errorf("there are more arguments than the limit of %d for a function, or %d in all", maxFunctionArgs, maxTableArgs)
+)
+
+func (f FunctionInfo) argCount() int { return len(f.ArgTypes) + len(f.LaunchTags) }
 
 func (d *DeviceCode) variantToWrite() tableVariant {
 	if slices.ContainsFunc(d.Functions, func(f FunctionInfo) bool { return len(f.ArgExtraTags) > 0 }) {
@@ -67,18 +75,24 @@ func (d *DeviceCode) Validate() error {
 	if len(d.Code) == 0 {
 		return errors.New("there is no code")
 	}
+	return d.validateTable()
+}
+
+func (d *DeviceCode) validateTable() error {
 	if len(d.Functions) > maxFunctions {
 		return fmt.Errorf("there are %d functions, and the limit is %d", len(d.Functions), maxFunctions)
 	}
-	seen := make(map[string]bool, len(d.Functions))
+	seen, args := make(map[string]bool, len(d.Functions)), 0
 	for _, f := range d.Functions {
-		switch {
+		switch args += f.argCount(); {
 		case f.Name == "" || strings.ContainsAny(f.Name, "\x00\x01"):
 			return fmt.Errorf("%q cannot be the name of a function", f.Name)
 		case seen[f.Name]:
 			return fmt.Errorf("function %q is listed twice", f.Name)
-		case len(f.ArgTypes)+len(f.LaunchTags) > maxFunctionArgs:
+		case f.argCount() > maxFunctionArgs:
 			return fmt.Errorf("function %q has more than %d arguments", f.Name, maxFunctionArgs)
+		case args > maxTableArgs:
+			return errTooManyArgs
 		case len(f.ArgExtraTags) != 0 && len(f.ArgExtraTags) != len(f.ArgTypes):
 			return fmt.Errorf("function %q has %d arguments but %d extra tags", f.Name, len(f.ArgTypes), len(f.ArgExtraTags))
 		case slices.ContainsFunc(f.ArgExtraTags, func(tag int32) bool { return tag != 0 && tag != TensorMapTag }):
@@ -103,13 +117,16 @@ func ReadDeviceCode(r io.Reader) (*DeviceCode, error) {
 	if count > maxFunctions {
 		stream.Failf("there are %d functions, and the limit is %d", count, maxFunctions)
 	}
-	for i := 0; i < count && stream.Err() == nil; i++ {
+	for i, args := 0, 0; i < count && stream.Err() == nil; i++ {
 		f := readFunction(stream)
+		if args += f.argCount(); args > maxTableArgs {
+			stream.Failf("%w", errTooManyArgs)
+		}
 		if i == 0 && stream.Err() == nil && source.atExtraTags(len(f.ArgTypes)) {
 			d.variant = tableV021
 		}
 		if d.variant == tableV021 {
-			f.ArgExtraTags = tvmstream.Vector(stream, 4, stream.Int32)
+			f.ArgExtraTags = readArgs(stream, 4, stream.Int32)
 		}
 		d.Functions = append(d.Functions, f)
 	}
@@ -131,9 +148,21 @@ func readFunction(stream *tvmstream.Reader) FunctionInfo {
 		stream.Failf("function %.100q is listed as %.100q, so the data is damaged or is not a device module", name, key)
 	}
 	f := FunctionInfo{Name: name}
-	f.ArgTypes = tvmstream.Vector(stream, 4, func() string { return argTypeName(stream.DType()) })
-	f.LaunchTags = stream.Texts()
+	f.ArgTypes = readArgs(stream, 4, func() string { return argTypeName(stream.DType()) })
+	f.LaunchTags = readArgs(stream, 8, stream.Text)
 	return f
+}
+
+// readArgs reads a vector that has an element, of at least elementSize bytes, for each argument of a function.
+func readArgs[T any](stream *tvmstream.Reader, elementSize int, element func() T) (elements []T) {
+	count := stream.Count(elementSize)
+	if count > maxFunctionArgs {
+		stream.Failf("%w", errTooManyArgs)
+	}
+	for len(elements) < count && stream.Err() == nil {
+		elements = append(elements, element())
+	}
+	return elements
 }
 
 // dateByTags narrows down which release wrote a stream, so that its sidecar is the one that release writes.

@@ -47,6 +47,19 @@ func ReadDeviceCodeFile(path, format string) (*DeviceCode, error) {
 	return d, nil
 }
 
+// ReadSidecarFile reads a function table alone, without the code that it is for.
+func ReadSidecarFile(path string) ([]FunctionInfo, error) {
+	text, err := hostmem.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	var d DeviceCode
+	if err := d.parseSidecar(text); err != nil {
+		return nil, fmt.Errorf("read the function table %s: %w", path, err)
+	}
+	return d.Functions, nil
+}
+
 // WriteFile writes the code to path, and the function table to its sidecar. If it fails or is killed,
 // [ReadDeviceCodeFile] still reads the old code with the old table.
 func (d *DeviceCode) WriteFile(path string) error {
@@ -61,7 +74,34 @@ func (d *DeviceCode) WriteFile(path string) error {
 	return atomicfile.Pair{Main: path, Sidecar: SidecarPath(path)}.Write(d.Code, d.sidecar())
 }
 
+// checkSidecarSize counts punctuation, which is many times quicker than parsing and allocates nothing.
+// Only names that hold a million braces or commas could mislead it.
+func checkSidecarSize(text []byte) error {
+	const (
+		outerObjects     = 2 // the file and its table
+		commasBesideArgs = 8 // at most so many stand between the fields of a function
+		copiesOfText     = 4 // while it is parsed
+		bytesPerValue    = 32
+	)
+	objects, commas := bytes.Count(text, []byte("{")), bytes.Count(text, []byte(","))
+	switch {
+	case objects > outerObjects+maxFunctions:
+		return errTooManyFunctions
+	case commas > commasBesideArgs*objects+2*min(objects*maxFunctionArgs, maxTableArgs): // a type and an extra tag for each
+		return errTooManyArgs
+	}
+	for list := range bytes.SplitSeq(text, []byte("]")) {
+		if len(list) > maxFunctionArgs && bytes.Count(list, []byte(",")) > maxFunctionArgs+commasBesideArgs {
+			return errTooManyArgs
+		}
+	}
+	return hostmem.Check(copiesOfText*len(text) + bytesPerValue*commas)
+}
+
 func (d *DeviceCode) parseSidecar(text []byte) error {
+	if err := checkSidecarSize(text); err != nil {
+		return err
+	}
 	var file struct {
 		Table json.RawMessage `json:"func_info"`
 	}
@@ -73,7 +113,7 @@ func (d *DeviceCode) parseSidecar(text []byte) error {
 	if open, err := table.Token(); err != nil || open != json.Delim('{') {
 		return errors.New(`it has no object named "func_info"`)
 	}
-	for table.More() && len(d.Functions) <= maxFunctions {
+	for table.More() {
 		if err := d.parseSidecarEntry(table); err != nil {
 			return err
 		}
@@ -82,7 +122,7 @@ func (d *DeviceCode) parseSidecar(text []byte) error {
 	if newSeparator && (d.variant == tableV021 || len(d.Functions) == 0) {
 		d.variant = tableV024
 	}
-	return d.Validate()
+	return d.validateTable()
 }
 
 func (d *DeviceCode) parseSidecarEntry(table *json.Decoder) error {
