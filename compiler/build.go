@@ -83,6 +83,7 @@ func BuildParts(ctx context.Context, options Options, funcs ...*te.Func) (parts 
 		}
 		b.total += len(jobs[i].units)
 	}
+	b.warnOfUnusedRecords()
 	finished := make([]Part, len(jobs))
 	for i, j := range jobs {
 		if finished[i], err = b.finish(ctx, j); err != nil {
@@ -125,6 +126,7 @@ type build struct {
 	folder      fold.Folder
 	done, total int                          // translation units
 	choose      func(site) schedule.Schedule // nil takes the cost model's choice
+	tuner       *tuner                       // nil without Tuning
 }
 
 type outcomeKey struct {

@@ -23,6 +23,9 @@ type Options struct {
 	Tuning Tuning
 	// Progress is called as the work advances, by one goroutine at a time.
 	Progress func(done, total int)
+	// Warn is told of each thing that Build ignores or works around, such as a tuning record that no longer fits.
+	// It is called by one goroutine at a time.
+	Warn func(message string)
 	// Dump names a folder that receives the IR after each pass, and the generated source.
 	Dump string
 }
@@ -33,4 +36,11 @@ func (o Options) check() error {
 		return nil
 	}
 	return fmt.Errorf("unknown precision %q: want f32, f16, bf16 or tf32", o.Precision)
+}
+
+// warnf reports something that the user should know, and that does not stop the build.
+func (o Options) warnf(format string, args ...any) {
+	if o.Warn != nil {
+		o.Warn(fmt.Sprintf(format, args...))
+	}
 }

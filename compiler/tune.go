@@ -54,6 +54,8 @@ type tuner struct {
 	machines map[string]tune.Machine // by target
 	tasks    map[taskKey]*tune.Task
 	reported map[taskKey]bool
+	matched  bool // some kernel has a record
+	warnf    func(format string, args ...any)
 }
 
 type taskKey struct{ target, kernel string }
@@ -66,11 +68,17 @@ func (b *build) tune(ctx context.Context, targets []target.Target) (err error) {
 	if b.Tuning.Records == "" && b.Tuning.Budget == 0 && b.Tuning.Report == nil {
 		return nil
 	}
-	u := &tuner{Tuning: b.Tuning, machines: map[string]tune.Machine{}, tasks: map[taskKey]*tune.Task{}, reported: map[taskKey]bool{}}
+	u := &tuner{
+		Tuning: b.Tuning, warnf: b.warnf,
+		machines: map[string]tune.Machine{}, tasks: map[taskKey]*tune.Task{}, reported: map[taskKey]bool{},
+	}
 	if u.records, err = tune.Open(u.Records, u.Budget > 0); err != nil {
 		return err
 	}
-	b.choose = u.choose
+	for _, warning := range u.records.Warnings {
+		u.warnf("%s: %s", u.Records, warning)
+	}
+	b.choose, b.tuner = u.choose, u
 
 	var runnable []*tune.Task
 	for _, t := range targets {
@@ -135,7 +143,19 @@ func (u *tuner) choose(s site) schedule.Schedule {
 	}
 	key := taskKey{s.target.Name, kernelKey(s.isolate(), s.precision, s.target)}
 	record, position := u.records.Choose(key.kernel, u.machines[key.target], s.candidates)
-	if u.Report != nil && !u.reported[key] {
+	if u.reported[key] {
+		return s.candidates[position]
+	}
+	u.reported[key] = true
+	ignored := u.records.Ignored(key.kernel, u.machines[key.target], s.candidates)
+	if ignored != nil {
+		u.warnf("%s: ignored the tuning record of %q for %s, since the kernel cannot have the schedule %.200q: tune again",
+			u.Records, s.note(), key.target, ignored.Schedule)
+	}
+	if ignored != nil || record.Kernel != "" {
+		u.matched = true
+	}
+	if u.Report != nil {
 		choice := Choice{
 			Target: key.target, Kernel: s.note(), Schedule: s.candidates[position].String(),
 			Tried: record.Tried, Candidates: len(s.candidates),
@@ -144,10 +164,17 @@ func (u *tuner) choose(s site) schedule.Schedule {
 		if task := u.tasks[key]; task != nil {
 			choice.Problems = task.Dropped
 		}
-		u.reported[key] = true
 		u.Report(choice)
 	}
 	return s.candidates[position]
+}
+
+// warnOfUnusedRecords follows the choice of every schedule. Models and targets may share a file, so only one that
+// serves no kernel at all is a mistake.
+func (b *build) warnOfUnusedRecords() {
+	if u := b.tuner; u != nil && u.Budget == 0 && u.records.Len() > 0 && !u.matched {
+		u.warnf("%s: ignored every tuning record, since each is for another target, model, shape or precision: tune again", u.Records)
+	}
 }
 
 // kernelKey adds the precision, since tf32 changes a GPU's kernels and none of their types.

@@ -56,11 +56,11 @@ func TestWhichRecordIsFollowed(t *testing.T) {
 		want       int
 	}{
 		"this machine's":               {"a", here, candidates(5), 3},
-		"this device's":                {"a", Machine{"cpu:avx2", "another", "cc 0"}, candidates(5), 1},
-		"this compiler's":              {"a", Machine{"cpu:avx2", "", "cc 0"}, candidates(5), 2},
-		"the fastest":                  {"a", Machine{"cpu:avx2", "", "cc 2"}, candidates(5), 1},
+		"this device's":                {"a", Machine{Target: "cpu:avx2", Device: "another", Compiler: "cc 0"}, candidates(5), 1},
+		"this compiler's":              {"a", Machine{Target: "cpu:avx2", Device: "", Compiler: "cc 0"}, candidates(5), 2},
+		"the fastest":                  {"a", Machine{Target: "cpu:avx2", Device: "", Compiler: "cc 2"}, candidates(5), 1},
 		"one that is still valid":      {"a", here, candidates(3), 2},
-		"none of another target":       {"a", Machine{"cpu:avx512", "this one", "cc 1"}, candidates(5), 0},
+		"none of another target":       {"a", Machine{Target: "cpu:avx512", Device: "this one", Compiler: "cc 1"}, candidates(5), 0},
 		"none with an unknown field":   {"b", here, candidates(5), 0},
 		"none for an unknown kernel":   {"d", here, candidates(5), 0},
 		"a GPU's, with no GPU at hand": {"c", Machine{Target: "cuda:sm_90"}, []schedule.Schedule{{}, everyField}, 1},
@@ -111,19 +111,15 @@ func FuzzRead(f *testing.F) {
 	f.Add(goldenText(f))
 	f.Add(`{"trivet_tuning": 1, "records": [null, {"kernel": "a", "target": "cpu:avx2", "tried": -1}]}`)
 	f.Fuzz(func(t *testing.T, text string) {
-		list, err := read(strings.NewReader(text))
+		records, err := Open(fileWith(t, text), false)
 		if err != nil {
 			return
-		}
-		records := &Records{byKernel: map[string][]Record{}}
-		for _, record := range list {
-			records.put(record)
 		}
 		_, position := records.Choose("a", here, candidates(5))
 		require.True(t, position >= 0 && position < 5)
 		var written bytes.Buffer
 		require.NoError(t, records.write(&written))
-		_, err = read(&written)
+		_, err = Open(fileWith(t, written.String()), false)
 		require.NoError(t, err)
 	})
 }

@@ -80,7 +80,7 @@ type search struct {
 
 // resumable returns the task's record, unless that was made from another list of candidates.
 func (s *search) resumable(t *Task) *Record {
-	if r := s.records.find(t.Kernel, t.Machine); r != nil && r.Candidates == len(t.Candidates) && r.position(t.Candidates) >= 0 {
+	if r := s.records.find(t.Kernel, t.Machine); r != nil && r.Candidates == len(t.Candidates) && positionOf(r, t.Candidates) >= 0 {
 		return r
 	}
 	return nil
@@ -108,7 +108,7 @@ func (s *search) visit(ctx context.Context, t *Task, until time.Time) (err error
 
 	var batch []int // starts with those to beat, since times from an earlier visit do not compare
 	if record := s.resumable(t); record != nil && t.tried > 0 {
-		batch = slices.Compact([]int{0, record.position(t.Candidates)})
+		batch = slices.Compact([]int{0, positionOf(record, t.Candidates)})
 	}
 	for !t.isDone() {
 		for next := t.tried; next < min(t.tried+max(runtime.GOMAXPROCS(0), 2), len(t.Candidates)); next++ {
