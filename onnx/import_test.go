@@ -42,7 +42,7 @@ func TestIfOnSizes(t *testing.T) {
 	assert.Equal(t, []float32{-1, 2}, evalY(t, read(t, data, onnx.WithShape("x", 2)), 1, -2))
 	assert.Equal(t, []float32{1, 2, 3}, evalY(t, read(t, data, onnx.WithShape("x", 3)), 1, -2, 3))
 	_, err := onnx.Read(bytes.NewReader(data))
-	assert.ErrorContains(t, err, "--shape")
+	assert.ErrorContains(t, err, "WithShape")
 }
 
 func TestSequences(t *testing.T) {

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/trivet/trivet/internal/scalar"
 	"github.com/trivet/trivet/internal/suggest"
 	"github.com/trivet/trivet/ndarray"
 	"github.com/trivet/trivet/onnx/internal/proto"
@@ -73,10 +74,11 @@ func (s settings) fixedSizes(inputs []*proto.ValueInfo) (map[string]fixedSize, e
 		}
 		shape := s.shapes[name]
 		if array, ok := s.constants[name]; ok {
-			if err := checkConstant(in, array); err != nil {
+			array, err := fitConstant(in, array)
+			if err != nil {
 				return nil, err
 			}
-			shape = array.Shape()
+			s.constants[name], shape = array, array.Shape()
 		}
 		if err := fixShape(in, shape, fixed); err != nil {
 			return nil, err
@@ -85,17 +87,20 @@ func (s settings) fixedSizes(inputs []*proto.ValueInfo) (map[string]fixedSize, e
 	return fixed, nil
 }
 
-func checkConstant(in *proto.ValueInfo, array *ndarray.NDArray) error {
+func fitConstant(in *proto.ValueInfo, array *ndarray.NDArray) (*ndarray.NDArray, error) {
 	dtype, err := in.Type.DType()
+	if err == nil {
+		array, err = scalar.Fit(array, dtype, len(in.Dims))
+	}
 	switch {
 	case err != nil:
-		return fmt.Errorf("input %q: %w", in.Name, err)
+		return nil, fmt.Errorf("input %q: %w", in.Name, err)
 	case array == nil:
-		return fmt.Errorf("the constant for input %q is nil", in.Name)
+		return nil, fmt.Errorf("the constant for input %q is nil", in.Name)
 	case array.DType() != dtype:
-		return fmt.Errorf("input %q is %v, but its constant is %v", in.Name, dtype, array.DType())
+		return nil, fmt.Errorf("input %q is %v, but its constant is %v", in.Name, dtype, array.DType())
 	}
-	return nil
+	return array, nil
 }
 
 func fixShape(in *proto.ValueInfo, shape []int, fixed map[string]fixedSize) error {

@@ -37,7 +37,8 @@ func WithShape(input string, shape ...int) Option {
 }
 
 // WithConstant replaces an input with a constant, which an input whose values decide a shape has to be.
-// The array is not copied, and must not change afterwards.
+// The array is not copied, and must not change afterwards. One with no axes suits any input of one element whose
+// type can hold its value.
 func WithConstant(input string, value *ndarray.NDArray) Option {
 	return func(s *settings) { s.constants[input] = value }
 }

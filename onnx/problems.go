@@ -8,7 +8,7 @@ import (
 )
 
 var (
-	errNoShape  = errors.New("the model declares no shape for it: give one with WithShape, or --shape")
+	errNoShape  = errors.New("the model declares no shape for it: give one with WithShape")
 	errTooLarge = errors.New("it is over 2 GiB, which no ONNX file is: save the weights as external data")
 	errOperator = errors.New("unsupported operator")
 	errInternal = errors.New("internal error, which is a bug in Trivet")
@@ -65,8 +65,8 @@ type unboundError struct {
 
 func (e *unboundError) Error() string {
 	if len(e.inputs) == 0 {
-		return e.what + " must be known before the model runs, but is computed from its sizes (fix them with WithShape, " +
-			"or --shape) or from too many values"
+		return e.what + " must be known before the model runs, but is computed from its sizes (fix them with WithShape) " +
+			"or from too many values"
 	}
 	return fmt.Sprintf("%s must be known before the model runs, but depends on the values in input %q: "+
 		"if those never change, bind them with WithConstant", e.what, e.inputs)

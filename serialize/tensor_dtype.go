@@ -11,7 +11,7 @@ import (
 )
 
 // ErrNeedTVMRelease is the error of a dtype whose code depends on the TVM release, when none was named.
-var ErrNeedTVMRelease = errors.New("name the TVM release, as in --tvm v0.19.0 or serialize.WithTVMRelease")
+var ErrNeedTVMRelease = errors.New("name the TVM release, such as v0.19.0, with serialize.WithTVMRelease")
 
 // tvmRelease orders TVM's releases: 19 is v0.19, and 1002 would be v1.2.
 type tvmRelease int

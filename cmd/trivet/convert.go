@@ -1,8 +1,6 @@
 package main
 
 import (
-	"fmt"
-
 	"github.com/spf13/cobra"
 
 	"github.com/trivet/trivet/internal/driver"
@@ -26,9 +24,7 @@ single array .npy or TVM's .ndarray. An array that has no name is named after IN
 			if err != nil {
 				return err
 			}
-			for _, warning := range done.Warnings {
-				fmt.Fprintln(cmd.ErrOrStderr(), "warning:", warning)
-			}
+			warn(cmd, done.Warnings...)
 			return done.Print(cmd.OutOrStdout())
 		},
 	}

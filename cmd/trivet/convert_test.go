@@ -71,7 +71,7 @@ func TestARefusedConversionKeepsTheOldFile(t *testing.T) {
 	want, err := os.ReadFile(old)
 	require.NoError(t, err)
 	for cause, args := range map[string][]string{
-		"--tvm v0.19.0":            {"v0.26.0/bool_6.ndarray", old},
+		"v0.19.0, with --tvm":      {"v0.26.0/bool_6.ndarray", old},
 		"holds one array":          {"v0.19.0/model.params", old},
 		"bfloat16":                 {"v0.19.0/bf16_3.ndarray", old},
 		"missing":                  {"v0.19.0/lossy_f32x4.ndarray", old},

@@ -27,7 +27,7 @@ type sourceFlags struct{ shapes, constants []string }
 
 func (f *sourceFlags) addTo(cmd *cobra.Command) {
 	cmd.Flags().StringArrayVar(&f.shapes, "shape", nil, "fix an input's shape, as `NAME=1x3x224x224`; an extent of ? stays symbolic")
-	cmd.Flags().StringArrayVar(&f.constants, "constant", nil, "compile an input in as a constant, from `NAME=FILE.npy` or FILE.npz")
+	cmd.Flags().StringArrayVar(&f.constants, "constant", nil, "compile an input in as a constant, from `NAME=FILE.npy`, FILE.npz or one value, as in sr=16000")
 }
 
 func (f *sourceFlags) bindings() (b driver.Bindings, err error) {
@@ -55,9 +55,7 @@ func (f *sourceFlags) read(cmd *cobra.Command, path string) (*driver.Source, err
 	if err != nil {
 		return nil, err
 	}
-	for _, warning := range source.Warnings {
-		fmt.Fprintln(cmd.ErrOrStderr(), "warning:", warning)
-	}
+	warn(cmd, source.Warnings...)
 	return source, nil
 }
 
@@ -148,6 +146,10 @@ func (f *buildFlags) build(cmd *cobra.Command, fns ...*te.Func) (*runtime.Module
 		}
 	}
 	options.Tuning.Progress, options.Progress = stage("tuning"), stage("compiling")
+	options.Warn = func(message string) {
+		_ = bar.Clear()
+		warn(cmd, message)
+	}
 	module, err := compiler.Build(cmd.Context(), options, fns...)
 	if _ = bar.Finish(); err == nil {
 		f.summarize(cmd, options.Tuning)

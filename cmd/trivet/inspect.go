@@ -23,7 +23,7 @@ func newInspect() *cobra.Command {
 		Use:   "inspect FILE",
 		Short: "Describe any file that Trivet reads, running none of it",
 		Long: `Describe a module, an ONNX model, an operator spec, an AMD code object, offload bundle or fat binary, one of TVM's
-modules or libraries, or a file of arrays. None of it is run, so it need not be trusted.`,
+modules, libraries or sidecars, tuning records, or a file of arrays. None of it is run, so it need not be trusted.`,
 		Example: `  trivet inspect model.trivet
   trivet inspect model.trivet --source
   trivet inspect kernels.hsaco --json`,

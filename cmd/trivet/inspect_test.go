@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"maps"
 	"os"
 	"path/filepath"
@@ -43,17 +44,19 @@ func TestInspectAModule(t *testing.T) {
 
 // samples has a file of each format, and the kind that inspect should call it.
 var samples = map[string]string{
-	"v1/host.trivet":               "Trivet module",
-	"v1/kernels.cpu":               "Trivet module",
-	"onnx/resnet_tiny/model.onnx":  "ONNX model",
-	"amdgpu/a-gfx942-v5.hsaco":     "AMD code object",
-	"amdgpu/ccob3.hipfb":           "offload bundle",
-	"amdgpu/host-ccob.so":          "host binary with HIP kernels",
-	"tvm/v0.19.0/kernels.bin":      "TVM module stream",
-	"tvm/v0.19.0/kernels_cuda.bin": "TVM module stream",
-	"tvm/v0.19.0/model.params":     "params file",
-	"tvm/v0.19.0/f32_2x3.ndarray":  "ndarray file",
+	"v1/host.trivet":                    "Trivet module",
+	"v1/kernels.cpu":                    "Trivet module",
+	"onnx/resnet_tiny/model.onnx":       "ONNX model",
+	"amdgpu/a-gfx942-v5.hsaco":          "AMD code object",
+	"amdgpu/ccob3.hipfb":                "offload bundle",
+	"amdgpu/host-ccob.so":               "host binary with HIP kernels",
+	"tvm/v0.19.0/kernels.bin":           "TVM module stream",
+	"tvm/v0.19.0/kernels_cuda.bin":      "TVM module stream",
+	"tvm/v0.19.0/kernels.tvm_meta.json": "TVM sidecar",
+	"tvm/v0.19.0/model.params":          "params file",
+	"tvm/v0.19.0/f32_2x3.ndarray":       "ndarray file",
 
+	"../compiler/internal/tune/testdata/v1.json": "file of tuning records",
 	"onnx/resnet_tiny/inputs/image.npy":          "npy file",
 	"../runtime/tvmlib/testdata/v0.19.0/llvm.so": "TVM library",
 }
@@ -67,10 +70,24 @@ func TestInspectKnowsAFileByItsContents(t *testing.T) {
 	}
 }
 
+func TestInspectListsSidecarsAndTuningRecords(t *testing.T) {
+	for _, release := range []string{"v0.19.0", "v0.22.0", "v0.26.0"} {
+		code := decode[described](t, succeed(t, "inspect", testenv.Testdata(t, "tvm", release, "kernels.hsaco"), "--json"))
+		sidecar := decode[described](t, succeed(t, "inspect", testenv.Testdata(t, "tvm", release, "kernels.tvm_meta.json"), "--json"))
+		assert.NotEmpty(t, sidecar.Functions)
+		assert.Equal(t, code.Functions, sidecar.Functions)
+	}
+	const sorted = "\ufeff{\r\n" + `"records": [{}, {"kernel": "k", "note": "y", "target": "cuda:sm_90", "time_ns": 1500}], "trivet_tuning": 1}`
+	records := fileWith(t, "tuning.json", sorted)
+	assert.Regexp(t, `(?s)ignored 1 of 2.*y +cuda:sm_90 .*1.5µs`, succeed(t, "inspect", records))
+	assert.Contains(t, succeed(t, "inspect", records, "--json"), `"kernel": "k"`)
+	assert.Contains(t, refuse(t, "precompile", records), "cannot precompile the file of tuning records")
+}
+
 func TestInspectRefusesACutFileByName(t *testing.T) {
 	for name := range samples {
 		data := contentsOf(t, testenv.Testdata(t, name))
-		for _, size := range []int{0, 7, len(data) / 2, len(data) - 1} {
+		for _, size := range []int{0, 7, len(data) / 2, len(bytes.TrimSpace(data)) - 1} {
 			path := fileWith(t, filepath.Base(name), data[:size])
 			assert.Contains(t, refuse(t, "inspect", path), path)
 		}

@@ -52,9 +52,7 @@ func (f *precompileFlags) precompile(cmd *cobra.Command, path string) error {
 	if err != nil {
 		return err
 	}
-	for _, warning := range spec.Warnings {
-		fmt.Fprintln(cmd.ErrOrStderr(), "warning:", warning)
-	}
+	warn(cmd, spec.Warnings...)
 	targets, err := driver.SingleTargets(f.build.targets, f.device)
 	if err != nil {
 		return err

@@ -87,6 +87,13 @@ func TestWhatIsTooLargeIsRefusedUnderAGiB(t *testing.T) {
 		return padded("x.hipfb", string(head), int64(size))
 	}
 	spec := func(lens string) string { return fileWith(t, "x.json", strings.Replace(softmaxSpec, "2, 3", lens, 1)) }
+	records := func(record string) string {
+		return fileWith(t, "x.json", `{"trivet_tuning": 1, "records": [`+strings.Repeat(record+",", 60<<20/(len(record)+1))+"{}]}")
+	}
+	sidecar := func(table string) string { return fileWith(t, "x.tvm_meta.json", `{"func_info": {`+table+"}}") }
+	const function = `"f": {"name": "f", "arg_types": []}`
+	stream := binary.LittleEndian.AppendUint64([]byte("\x05\x00\x00\x00\x00\x00\x00\x00hsaco"), 1)
+	stream = binary.LittleEndian.AppendUint64(append(stream, make([]byte, 16)...), 50_000_000) // two empty names, and the arguments
 	dense := []string{"run", testenv.Testdata(t, "v1", "model.trivet"), "-d", "cpu", "--function", "dense"}
 	const noRoom = "the process's limit"
 	for _, c := range []struct {
@@ -103,6 +110,12 @@ func TestWhatIsTooLargeIsRefusedUnderAGiB(t *testing.T) {
 		{[]string{"inspect", spec("4000000000, 4000000000")}, "elements"},
 		{[]string{"inspect", bundle(1<<10, 1<<40)}, "the limit is 512 times"},
 		{[]string{"inspect", bundle(4<<20, 1020<<20)}, noRoom},
+		{[]string{"compile", spec("2, 3"), "-o", filepath.Join(t.TempDir(), "x.trivet"), "--tune-records", records("{}")}, "524288 records"},
+		{[]string{"inspect", records("null")}, "524288 records"},
+		{[]string{"inspect", padded("x.json", `{"trivet_tuning"`, 2<<30)}, "67108864 bytes"},
+		{[]string{"inspect", sidecar(strings.Repeat(function+",", 1<<20) + function)}, "more functions than the limit"},
+		{[]string{"inspect", sidecar(`"f": {"name": "f", "arg_types": [` + strings.Repeat(`"",`, 20<<20) + `""]}`)}, "more arguments than the limit"},
+		{[]string{"inspect", padded("x.bin", string(stream), 201_000_000)}, "more arguments than the limit"},
 		{slices.Concat(dense, []string{"-i", npy("1000000000000,", 0)}), "cut short"},
 		{slices.Concat(dense, []string{"-i", npy("1070000000,", 1070_000_000)}), noRoom},
 		{slices.Concat(dense, []string{"--random", "--shape", "x=3000000x48"}), noRoom}, // the input fits, and the rest does not

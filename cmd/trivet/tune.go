@@ -72,9 +72,7 @@ func (f *buildFlags) summarize(cmd *cobra.Command, tuning compiler.Tuning) {
 		return
 	}
 	summary, warnings := driver.SummarizeTuning(f.tuning.choices)
-	for _, warning := range warnings {
-		fmt.Fprintln(cmd.ErrOrStderr(), "warning:", warning)
-	}
+	warn(cmd, warnings...)
 	for _, line := range summary {
 		fmt.Fprintln(f.progress(cmd), line)
 	}

@@ -9,7 +9,11 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"github.com/trivet/trivet/internal/container"
 	"github.com/trivet/trivet/internal/elfview"
@@ -29,6 +33,8 @@ const (
 	Bundle     Kind = "offload bundle"
 	CUDACode   Kind = "file of CUDA code"
 	TVMStream  Kind = "TVM module stream"
+	Sidecar    Kind = "TVM sidecar"
+	Records    Kind = "file of tuning records"
 	unknownYet Kind = ""
 )
 
@@ -60,6 +66,9 @@ func Identify(path string) (Kind, error) {
 	if kind := kindByMagic(head); kind != unknownYet {
 		return kind, nil
 	}
+	if strings.HasSuffix(strings.ToLower(path), ".tvm_meta.json") {
+		return Sidecar, nil
+	}
 	if kind, ok := kindsByExtension[extension(path)]; ok {
 		return kind, nil
 	}
@@ -84,6 +93,21 @@ func kindByMagic(head []byte) Kind {
 		return CUDACode
 	case streamKind(head) != "":
 		return TVMStream
+	}
+	return kindByFirstKey(head)
+}
+
+var (
+	firstKey = regexp.MustCompile(`^\s*\{\s*"(\w+)"`)
+	// Either of a format's keys may be first, once a formatter has sorted them.
+	kindsByKey = map[string]Kind{"trivet_tuning": Records, "records": Records, "tvm_version": Sidecar, "func_info": Sidecar}
+)
+
+// kindByFirstKey recognises the JSON files that are not specs.
+func kindByFirstKey(head []byte) Kind {
+	text, _, _ := transform.Bytes(unicode.BOMOverride(transform.Nop), head) // the start is enough
+	if match := firstKey.FindSubmatch(text); match != nil {
+		return kindsByKey[string(match[1])]
 	}
 	return unknownYet
 }

@@ -3,6 +3,7 @@ package driver
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"maps"
 	"math/rand/v2"
 	"os"
@@ -10,13 +11,15 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/trivet/trivet/internal/scalar"
 	"github.com/trivet/trivet/internal/suggest"
 	"github.com/trivet/trivet/ndarray"
 	"github.com/trivet/trivet/runtime/plan"
 	"github.com/trivet/trivet/serialize"
 )
 
-// ReadArrays reads arrays by name. Each argument is NAME=FILE, a file of named arrays, or a folder of .npy files.
+// ReadArrays reads arrays by name. Each argument is NAME=FILE, NAME=NUMBER, a file of named arrays, or a folder of
+// .npy files.
 func ReadArrays(arguments []string) (map[string]*ndarray.NDArray, error) {
 	all := map[string]*ndarray.NDArray{}
 	for _, argument := range arguments {
@@ -44,6 +47,13 @@ func readArgument(argument string) (map[string]*ndarray.NDArray, error) {
 	}
 	name, path := splitAtFile(argument)
 	array, err := serialize.LoadArray(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		at := strings.LastIndexByte(argument, '=')
+		if value, err := scalar.Parse(argument[at+1:]); err == nil {
+			return map[string]*ndarray.NDArray{argument[:at]: value}, nil
+		}
+		err = fmt.Errorf("%w: want NAME=FILE, or one value, as in NAME=16000, NAME=0.5 or NAME=true", err)
+	}
 	return map[string]*ndarray.NDArray{name: array}, err
 }
 
@@ -98,6 +108,16 @@ func (in Inputs) Arrange(params []plan.Param) ([]*ndarray.NDArray, error) {
 	for _, name := range slices.Concat(slices.Sorted(maps.Keys(in.Given)), slices.Sorted(maps.Keys(in.Shapes))) {
 		if !slices.Contains(names, name) {
 			return nil, fmt.Errorf("there is no input %q%s: the inputs are %q", name, suggest.Hint(name, names), names)
+		}
+	}
+	in.Given = maps.Clone(in.Given)
+	for _, param := range params {
+		if given := in.Given[param.Name]; given != nil {
+			fitted, err := scalar.Fit(given, param.DType, len(param.Shape))
+			if err != nil {
+				return nil, fmt.Errorf("input %q: %w", param.Name, err)
+			}
+			in.Given[param.Name] = fitted
 		}
 	}
 	sizes, err := in.sizes(params)

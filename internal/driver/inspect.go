@@ -12,6 +12,7 @@ import (
 	"github.com/trivet/trivet/internal/elfview"
 	"github.com/trivet/trivet/internal/gpu"
 	"github.com/trivet/trivet/internal/hostmem"
+	"github.com/trivet/trivet/internal/tunefile"
 	"github.com/trivet/trivet/runtime"
 	_ "github.com/trivet/trivet/runtime/cpu"  // the loaders of every kind of module
 	_ "github.com/trivet/trivet/runtime/cuda" // likewise
@@ -45,6 +46,10 @@ func Inspect(path string, options InspectOptions) (*Report, error) {
 		err = in.source()
 	case Arrays:
 		err = in.arrays()
+	case Sidecar:
+		err = in.sidecar()
+	case Records:
+		err = in.records()
 	case Module:
 		if err = in.file("trivet"); errors.Is(err, container.ErrKind) {
 			err = in.file("cpu")
@@ -118,6 +123,28 @@ func (in inspector) arrays() error {
 	}
 	in.Kind, in.Arrays = fmt.Sprintf("%s file", arrays.Format()), namedArrays(arrays, in.path)
 	return nil
+}
+
+func (in inspector) sidecar() error {
+	table, err := serialize.ReadSidecarFile(in.path)
+	in.Functions = tableFunctions(table)
+	return err
+}
+
+func tableFunctions(table []serialize.FunctionInfo) []Function {
+	functions := make([]Function, len(table))
+	for i, f := range table {
+		functions[i] = Function{Name: f.Name, ArgTypes: f.ArgTypes, LaunchTags: f.LaunchTags}
+	}
+	return functions
+}
+
+func (in inspector) records() error {
+	file, err := tunefile.ReadFile(in.path)
+	if err == nil {
+		in.Records, in.Warnings = append([]*tunefile.Record{}, file.Records...), file.Warnings
+	}
+	return err
 }
 
 func (in inspector) file(format string) error {
@@ -234,10 +261,7 @@ func planParams(described []plan.Param) []Param {
 
 // deviceCode describes GPU code and, if callable, lists its kernels as functions.
 func (in inspector) deviceCode(code *serialize.DeviceCode, callable bool) error {
-	var functions []Function
-	for _, f := range code.Functions {
-		functions = append(functions, Function{Name: f.Name, ArgTypes: f.ArgTypes, LaunchTags: f.LaunchTags})
-	}
+	functions := tableFunctions(code.Functions)
 	if code.Format == "hsaco" || code.Format == "hip" || code.Format == "hipfb" {
 		fat, err := codeobject.Read(code.Code)
 		if err != nil {

@@ -4,25 +4,28 @@ import (
 	"fmt"
 	"io"
 	"strings"
+	"time"
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/trivet/trivet/internal/tunefile"
 	"github.com/trivet/trivet/serialize"
 )
 
 // Report describes a file. A list that does not apply to its kind is nil, and is left out of the JSON.
 type Report struct {
-	Kind        string       `json:"kind"`
-	Bytes       int64        `json:"bytes"`
-	Functions   []Function   `json:"functions,omitzero"`
-	Needs       []string     `json:"needs,omitzero"`
-	Targets     []Target     `json:"targets,omitzero"`
-	Imports     []string     `json:"imports,omitzero"` // the kinds of a TVM library's modules
-	Bundles     []BundleInfo `json:"bundles,omitzero"`
-	CodeObjects []CodeObject `json:"code_objects,omitzero"`
-	Arrays      []Array      `json:"arrays,omitzero"`
-	Warnings    []string     `json:"warnings,omitzero"`
-	Source      string       `json:"source,omitzero"`
+	Kind        string             `json:"kind"`
+	Bytes       int64              `json:"bytes"`
+	Functions   []Function         `json:"functions,omitzero"`
+	Needs       []string           `json:"needs,omitzero"`
+	Targets     []Target           `json:"targets,omitzero"`
+	Imports     []string           `json:"imports,omitzero"` // the kinds of a TVM library's modules
+	Bundles     []BundleInfo       `json:"bundles,omitzero"`
+	CodeObjects []CodeObject       `json:"code_objects,omitzero"`
+	Arrays      []Array            `json:"arrays,omitzero"`
+	Records     []*tunefile.Record `json:"records,omitzero"`
+	Warnings    []string           `json:"warnings,omitzero"`
+	Source      string             `json:"source,omitzero"`
 }
 
 // Array is an array's name, type and shape.
@@ -114,6 +117,10 @@ func (r *Report) Print(w io.Writer) error {
 	}
 	section(table, "Arrays", r.Arrays, func(a Array) {
 		fmt.Fprintf(table, "  %s\t%s%v\n", printable(a.Name), printable(a.DType), a.Shape)
+	})
+	section(table, "Records", r.Records, func(record *tunefile.Record) {
+		fmt.Fprintf(table, "  %s\t%s\t%s\t%v, from %v\ttried %d of %d\n", printable(record.Note), printable(record.Target), printable(record.Device),
+			time.Duration(record.Time), time.Duration(record.Untuned), record.Tried, record.Candidates)
 	})
 	return table.Flush()
 }
