@@ -5,7 +5,6 @@ import (
 	"context"
 	"flag"
 	"fmt"
-	"hash/crc32"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -120,15 +119,27 @@ func eachDraw(t *testing.T, label string, test func(*testing.T, *draw)) {
 			title := fmt.Sprintf("%s/%s/%d", label, name, i)
 			t.Run(title, func(t *testing.T) {
 				t.Parallel()
-				source := rand.New(rand.NewPCG(uint64(crc32.ChecksumIEEE([]byte(title))), 1))
-				test(t, &draw{Rand: source, family: family, scale: 1, sizes: map[string]int{}})
+				test(t, &draw{Rand: seeded(title), family: family, scale: 1, sizes: map[string]int{}})
 			})
 		}
 	}
 }
 
-// build compiles a function with a schedule drawn for each tensor. It first draws a kind of schedule, so that
-// a kind with few members is not missed.
+// drawSchedule first draws a kind of schedule, so that a kind with few members is not missed.
+func drawSchedule(random *rand.Rand, candidates []schedule.Schedule) schedule.Schedule {
+	var kinds [4][]schedule.Schedule
+	for _, s := range candidates {
+		kind := map[bool]int{true: 2}[s.Engine] + map[bool]int{true: 1}[s.Split > 1]
+		kinds[kind] = append(kinds[kind], s)
+	}
+	for {
+		if kind := kinds[random.IntN(len(kinds))]; len(kind) > 0 {
+			return kind[random.IntN(len(kind))]
+		}
+	}
+}
+
+// build compiles a function with a schedule drawn for each tensor.
 func (d *draw) build(t *testing.T, to target.Target, y *te.Tensor) (*te.Func, *runtime.Module) {
 	t.Helper()
 	f := te.NewFunc("f", d.inputs, y).Typical(d.typical())
@@ -148,18 +159,9 @@ func (d *draw) build(t *testing.T, to target.Target, y *te.Tensor) (*te.Func, *r
 
 	j, lowerer := &job{target: to, backend: backend, assembly: host.New(to.Name, backend.dialect())}, backend.lowerer(fn)
 	require.NoError(t, j.assembly.Add(t.Context(), fn, func(tensor *ir.Tensor) ([]*loop.Kernel, error) {
-		var kinds [4][]schedule.Schedule
-		for _, s := range lowerer.Schedules(tensor) {
-			kind := map[bool]int{true: 2}[s.Engine] + map[bool]int{true: 1}[s.Split > 1]
-			kinds[kind] = append(kinds[kind], s)
-		}
-		for {
-			if kind := kinds[d.IntN(len(kinds))]; len(kind) > 0 {
-				s := pick(d, kind...)
-				t.Logf("%s: %+v", tensor.Name, s)
-				return lowerer.Lower(tensor, s), nil
-			}
-		}
+		s := drawSchedule(d.Rand, lowerer.Schedules(tensor))
+		t.Logf("%s: %+v", tensor.Name, s)
+		return lowerer.Lower(tensor, s), nil
 	}))
 	j.units = backend.units(j.assembly.Kernels)
 	part, err := b.finish(t.Context(), j)
