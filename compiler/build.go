@@ -200,7 +200,7 @@ func (b *build) add(ctx context.Context, j *job, number int) (err error) {
 		}
 		key := outcomeKey{fn, p.name}
 		if b.outcomes[key] == nil {
-			if b.outcomes[key], err = p.run(fn); err != nil {
+			if b.outcomes[key], err = p.runUntil(ctx, fn); err != nil {
 				return err
 			}
 		}

@@ -12,15 +12,29 @@ import (
 	"os/signal"
 	"runtime/debug"
 	"syscall"
+	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/trivet/trivet/internal/temporary"
 	_ "github.com/trivet/trivet/runtime/tvmlib" // so that inspect reads TVM's libraries
 )
 
+// grace is how long interrupted work has to stop by itself. Its compilers are killed at once. What heeds no
+// context, such as importing a model or writing a file, is then cut off.
+const grace = 400 * time.Millisecond
+
+var errInterrupted = errors.New("interrupted")
+
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	context.AfterFunc(ctx, stop) // a second signal ends the process at once
+	context.AfterFunc(ctx, func() {
+		time.Sleep(grace)
+		temporary.RemoveAll()
+		stop() // should standard error be blocked, another signal ends the process
+		fmt.Fprintln(os.Stderr, "trivet:", errInterrupted)
+		os.Exit(1)
+	})
 	os.Exit(execute(ctx, os.Args[1:], os.Stdout, os.Stderr))
 }
 
@@ -32,8 +46,8 @@ func execute(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	if err == nil {
 		return 0
 	}
-	if errors.Is(err, context.Canceled) {
-		err = errors.New("interrupted")
+	if ctx.Err() != nil {
+		err = errInterrupted
 	}
 	fmt.Fprintln(stderr, "trivet:", inFlags(cmd, err.Error()))
 	return 1

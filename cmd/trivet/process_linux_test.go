@@ -69,6 +69,24 @@ func TestAnInterruptEndsACompileAndLeavesNothing(t *testing.T) {
 	assert.Empty(t, left)
 }
 
+// Reading a pipe that stays open stands for any work that heeds no context.
+func TestAnInterruptEndsWorkThatHeedsNoContext(t *testing.T) {
+	pipe := filepath.Join(t.TempDir(), "records.json")
+	require.NoError(t, syscall.Mkfifo(pipe, 0o600))
+	spec, out := fileWith(t, "spec.json", softmaxSpec), fileWith(t, "old.trivet", "old")
+	command := process(t, "", "compile", spec, "-q", "-o", out, "--tune-records", pipe)
+	var printed strings.Builder
+	command.Stderr = &printed
+	require.NoError(t, command.Start())
+	writer, err := os.OpenFile(pipe, os.O_WRONLY, 0) // which waits for the command to open it
+	require.NoError(t, err)
+	defer writer.Close()
+	require.NoError(t, command.Process.Signal(syscall.SIGINT))
+	require.EqualError(t, command.Wait(), "exit status 1")
+	assert.Equal(t, "trivet: interrupted\n", printed.String())
+	assert.Equal(t, "old", string(contentsOf(t, out)))
+}
+
 func TestWhatIsTooLargeIsRefusedUnderAGiB(t *testing.T) {
 	if testenv.Race {
 		t.Skip("the race detector needs more memory than that")

@@ -10,6 +10,8 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+
+	"github.com/trivet/trivet/internal/temporary"
 )
 
 // replacement is a path and what to write there.
@@ -41,7 +43,7 @@ func writeAll(files ...replacement) error {
 	var ready []staged
 	defer func() {
 		for _, s := range ready {
-			_ = os.Remove(s.temporary) // already gone if it was renamed
+			temporary.Remove(s.temporary) // already gone if it was renamed
 		}
 	}()
 	for _, file := range files {
@@ -75,8 +77,12 @@ func stage(file replacement) (staged, error) {
 	}
 
 	s := staged{final: resolve(file.Path)}
-	s.temporary = filepath.Join(filepath.Dir(s.final), ".trivet-"+rand.Text()+".tmp")
-	out, err := os.OpenFile(s.temporary, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+	var out *os.File
+	s.temporary, err = temporary.Make(func() (path string, err error) {
+		path = filepath.Join(filepath.Dir(s.final), ".trivet-"+rand.Text()+".tmp")
+		out, err = os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+		return path, err
+	})
 	if err != nil {
 		return staged{}, withoutPath(err)
 	}

@@ -94,8 +94,8 @@ func (n *node) compute(ctx context.Context) ([]byte, error) {
 		known[r] = ir.Seal(ir.Tensor{Kind: ir.Constant, Name: r.Name, Type: r.Type, Shape: r.Shape, Data: data})
 	}
 	t = t.Redirected(func(read *ir.Tensor) *ir.Tensor { return known[read] })
-	if data := strided(t); data != nil {
-		return data, nil
+	if data := strided(ctx, t); data != nil {
+		return data, ctx.Err()
 	}
 	return interp.Fold(ctx, t)
 }

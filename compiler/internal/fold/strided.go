@@ -1,6 +1,7 @@
 package fold
 
 import (
+	"context"
 	"slices"
 	"unsafe"
 
@@ -11,8 +12,8 @@ import (
 )
 
 // strided returns the bytes of a copy, or of a sum of float32 products, whose addresses are linear; otherwise nil.
-// Everything that t reads is a Constant.
-func strided(t *ir.Tensor) []byte {
+// Everything that t reads is a Constant. If ctx ends, the bytes are incomplete.
+func strided(ctx context.Context, t *ir.Tensor) []byte {
 	if t.Kind != ir.Compute || len(t.Axes) == 0 || t.Len().Min == 0 || t.Aliased() != nil {
 		return nil
 	}
@@ -20,7 +21,7 @@ func strided(t *ir.Tensor) []byte {
 		return nil // for the interpreter to refuse
 	}
 	if a, b, ok := family.Factors(t.Body); ok {
-		return products(t, a, b)
+		return products(ctx, t, a, b)
 	}
 	body := t.Body
 	if body.Op == ir.OpCast {
@@ -46,7 +47,7 @@ func strided(t *ir.Tensor) []byte {
 		return nil
 	}
 	source, out := operand.Load.Tensor, make([]byte, int(t.Len().Min)*t.Type.Size())
-	w.rows(func(start, length int, at, step []int) {
+	w.rows(ctx, func(start, length int, at, step []int) {
 		from, to := 0, length
 		for i := 1; i < len(at); i++ {
 			for from < to && at[i]+from*step[i] < 0 {
@@ -75,7 +76,7 @@ func gather(to, from []uint32, at, step int) {
 }
 
 // products sums in float64, as the interpreter does.
-func products(t *ir.Tensor, a, b *ir.Expr) []byte {
+func products(ctx context.Context, t *ir.Tensor, a, b *ir.Expr) []byte {
 	if a.Op != ir.OpLoad || b.Op != ir.OpLoad || t.Type != ndarray.Float32 {
 		return nil
 	}
@@ -89,7 +90,7 @@ func products(t *ir.Tensor, a, b *ir.Expr) []byte {
 	data := make([]byte, 4*t.Len().Min)
 	out, x, y := words[float32](data), words[float32](a.Tensor.Data), words[float32](b.Tensor.Data)
 	sums, added := make([]float64, t.Shape[last].Min), 0
-	w.rows(func(_, length int, at, step []int) {
+	w.rows(ctx, func(_, length int, at, step []int) {
 		for j, p, q := 0, at[0], at[1]; j < len(sums); j, p, q = j+1, p+step[0], q+step[1] {
 			sums[j] += float64(x[p]) * float64(y[q])
 		}
@@ -139,10 +140,17 @@ func newWalk(axes []*ir.Expr, linear ...*ir.Expr) *walk {
 }
 
 // rows calls f for each line along the last axis, with its position, the expressions' values there and their steps.
-func (w *walk) rows(f func(start, length int, at, step []int)) {
+// It stops early if ctx ends.
+func (w *walk) rows(ctx context.Context, f func(start, length int, at, step []int)) {
 	last := len(w.extents) - 1
 	at, index := slices.Clone(w.origin), make([]int, last)
-	for start := 0; ; start += w.extents[last] {
+	const pointsPerCheck = 1 << 16
+	for start, nextCheck := 0, 0; ; start += w.extents[last] {
+		if start >= nextCheck {
+			if nextCheck = start + pointsPerCheck; ctx.Err() != nil {
+				return
+			}
+		}
 		f(start, w.extents[last], at, w.strides[last])
 		axis := last - 1
 		for ; axis >= 0; axis-- {

@@ -10,6 +10,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/trivet/trivet/internal/temporary"
 )
 
 // command is a compiler's absolute path, followed by any arguments that always go with it.
@@ -100,11 +102,11 @@ type job struct {
 }
 
 func (c command) do(ctx context.Context, j job) ([][]byte, error) {
-	dir, err := os.MkdirTemp("", "trivet-")
+	dir, err := temporary.Make(func() (string, error) { return os.MkdirTemp("", "trivet-") })
 	if err != nil {
 		return nil, fmt.Errorf("the compiler needs a writable TMPDIR: %w", err)
 	}
-	defer func(dir string) { _ = os.RemoveAll(dir) }(dir)
+	defer temporary.Remove(dir)
 	if dir, err = filepath.Abs(dir); err != nil {
 		return nil, err
 	}

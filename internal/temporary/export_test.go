@@ -1,0 +1,4 @@
+package temporary
+
+// Resume lets a test go on after RemoveAll.
+func Resume() { exiting = false }
