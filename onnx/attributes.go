@@ -26,14 +26,14 @@ func (n *node) attribute(name string, kind proto.AttributeKind) *proto.Attribute
 	n.read[name] = true
 	a := n.attributes[name]
 	if a != nil && a.Kind != kind {
-		n.failf("attribute %q has the wrong type", name)
+		n.failForm("attribute %q has the wrong type", name)
 	}
 	return a
 }
 
 func (n *node) required(name string, kind proto.AttributeKind) *proto.Attribute {
 	if n.attributes[name] == nil {
-		n.failf("attribute %q is missing", name)
+		n.failForm("attribute %q is missing", name)
 	}
 	return n.attribute(name, kind)
 }
@@ -109,7 +109,7 @@ func choice[T any](n *node, name, fallback string, choices map[string]T) T {
 	}
 	chosen, ok := choices[text]
 	if !ok {
-		n.failf("%s is %q, want one of %q", name, text, slices.Sorted(maps.Keys(choices)))
+		n.failForm("%s is %q, want one of %q", name, text, slices.Sorted(maps.Keys(choices)))
 	}
 	return chosen
 }

@@ -10,47 +10,6 @@ import (
 	"github.com/trivet/trivet/ops"
 )
 
-// maxNodes bounds a model with its function calls inlined. Large language models have some tens of thousands.
-const maxNodes = 1 << 18
-
-// checkExpansion refuses a model that inlining would blow up, before any of it is inlined.
-func checkExpansion(graph *proto.Graph, functions map[proto.OperatorID]*proto.Function) error {
-	e := expansion{functions: functions, sizes: map[*proto.Function]int{}}
-	if e.count(graph.Nodes, 0) > maxNodes && e.err == nil {
-		return fmt.Errorf("it has more than %d nodes, with its functions inlined", maxNodes)
-	}
-	return e.err
-}
-
-type expansion struct {
-	functions map[proto.OperatorID]*proto.Function
-	sizes     map[*proto.Function]int
-	err       error
-}
-
-func (e *expansion) count(nodes []*proto.Node, depth int) int {
-	if depth > proto.MaxNesting {
-		e.err = fmt.Errorf("its functions call themselves, or nest more than %d deep", proto.MaxNesting)
-	}
-	total := len(nodes)
-	for _, n := range nodes {
-		if e.err != nil || total > maxNodes {
-			return maxNodes + 1
-		}
-		fn := e.functions[n.Operator]
-		for _, a := range n.Attributes {
-			if a.Graph != nil {
-				total += e.count(a.Graph.Nodes, depth+1)
-			}
-		}
-		if _, counted := e.sizes[fn]; fn != nil && !counted {
-			e.sizes[fn] = e.count(fn.Nodes, depth+1)
-		}
-		total += e.sizes[fn]
-	}
-	return total
-}
-
 // inline converts a call of a model-local function.
 func (n *node) inline(fn *proto.Function) error {
 	if len(n.Inputs) > len(fn.Inputs) || len(n.Outputs) > len(fn.Outputs) {

@@ -54,7 +54,7 @@ var elementwiseOperators = map[string]operator{
 	"Elu":             withAlpha(6, 1, ops.Elu),
 	"LeakyRelu":       withAlpha(6, 0.01, ops.LeakyRelu),
 	"Swish":           withAlpha(24, 1, swish),
-	"ThresholdedRelu": withAlpha(10, 1, func(x, alpha te.Expr) te.Expr { return te.Select(x.Gt(alpha), x, zero) }),
+	"ThresholdedRelu": withAlpha(1, 1, func(x, alpha te.Expr) te.Expr { return te.Select(x.Gt(alpha), x, zero) }),
 
 	"Add":            binary(7, te.Expr.Add),
 	"And":            binary(7, te.Expr.And),
@@ -159,9 +159,30 @@ func power(x, y te.Expr) te.Expr {
 		}
 		return x.Pow(y.Cast(x.DType())).Cast(dtype)
 	}
-	result := asFloat(x).Pow(y.Cast(ndarray.Float64))
-	whole := result.Round() // truncating alone would turn the last bit's error into a difference of 1
-	return te.Select(y.Ge(zero).And(asFloat(y).Floor().Eq(asFloat(y))), whole, result).Cast(dtype)
+	if y.DType().IsInt() {
+		return integerPower(x, y)
+	}
+	isWhole := y.Floor().Eq(y).And(y.Cast(ndarray.Float64).Abs().Lt(te.Const(0x1p63)))
+	return te.Select(isWhole, integerPower(x, y.Cast(ndarray.Int64)), asFloat(x).Pow(y.Cast(ndarray.Float64)).Cast(dtype))
+}
+
+// integerPower squares and multiplies, so it is exact, and wraps as a product does. A negative power is rounded towards zero.
+func integerPower(x, y te.Expr) te.Expr {
+	wrapping := ndarray.Uint32 // a signed type would have the simplifier expand the powers of a size
+	if x.DType().Size() > wrapping.Size() {
+		wrapping = ndarray.Uint64
+	}
+	result, square := one.Cast(wrapping), x.Cast(wrapping)
+	for bit := range 8 * y.DType().Size() {
+		digit := y.Shr(te.Const(bit)).And(one)
+		if set, known := digit.Int(); !known { // a Select would guard the loads behind each square, and so repeat them
+			result = result.Mul(square.Sub(one).Mul(digit.Cast(wrapping)).Add(one))
+		} else if set == 1 {
+			result = result.Mul(square)
+		}
+		square = square.Mul(square)
+	}
+	return te.Select(y.Lt(zero).And(x.Abs().Ne(one)), zero, result.Cast(x.DType()))
 }
 
 func convertBitShift(n *node) {
@@ -207,14 +228,12 @@ func convertMod(n *node) {
 	truncate := n.flag("fmod")
 	n.yield(ops.Map(func(x, y te.Expr) te.Expr {
 		switch {
-		case x.DType().IsInt() && truncate:
+		case truncate:
 			return x.Rem(y)
 		case x.DType().IsInt():
 			return x.Mod(y)
-		case truncate:
-			return ops.Fmod(x, y)
 		}
-		rest := ops.Fmod(x, y)
+		rest := x.Rem(y)
 		return te.Select(rest.Eq(zero), ops.Sign(y).Mul(zero), te.Select(rest.Lt(zero).Xor(y.Lt(zero)), rest.Add(y), rest))
 	}, n.input(0), n.input(1)))
 }

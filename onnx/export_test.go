@@ -4,4 +4,5 @@ package onnx
 var (
 	ErrInternal = errInternal
 	Target      = target
+	Device      = device
 )

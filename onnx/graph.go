@@ -11,9 +11,10 @@ import (
 
 // importer is what the graphs and function calls of one model share.
 type importer struct {
-	folder    *proto.Folder
-	functions map[proto.OperatorID]*proto.Function
-	problems  problems
+	folder      *proto.Folder
+	functions   map[proto.OperatorID]*proto.Function
+	problems    problems
+	hasProducts bool // of matrices, or convolutions
 }
 
 func newImporter(model *proto.Model, folder *proto.Folder) (*importer, error) {
@@ -24,7 +25,9 @@ func newImporter(model *proto.Model, folder *proto.Folder) (*importer, error) {
 	for _, fn := range model.Functions {
 		im.functions[fn.ID] = fn
 	}
-	return im, checkExpansion(model.Graph, im.functions)
+	census, err := takeCensus(model.Graph, im.functions)
+	im.hasProducts = census.products > 0
+	return im, err
 }
 
 // report records a problem, and returns what stands for the value that could not be made.
@@ -130,18 +133,25 @@ func (s *scope) convert(source *proto.Node) []*value {
 	}
 	n := &node{Node: source, scope: s, inputs: inputs}
 	if err := n.convert(); err != nil {
-		s.report(s.describe(source), err)
 		n.results = nil
+		if !n.blocked || isCertain(err) {
+			s.report(s.describe(source), err)
+		}
 	}
 	results := slices.Repeat([]*value{{failed: true}}, len(source.Outputs))
 	copy(results, n.results)
 	return results
 }
 
-// outputs converts the graph, and returns its outputs under their names.
+// outputs converts the graph, and returns its outputs under their names, each once.
 func (s *scope) outputs(infos []*proto.ValueInfo) []*te.Tensor {
 	var tensors []*te.Tensor
+	listed := map[string]bool{}
 	for _, info := range infos {
+		if listed[info.Name] {
+			continue
+		}
+		listed[info.Name] = true
 		switch v := s.lookup(info.Name); {
 		case v.failed:
 		case v.tensor == nil:

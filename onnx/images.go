@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/trivet/trivet/onnx/internal/proto"
 	"github.com/trivet/trivet/ops"
 	"github.com/trivet/trivet/te"
 )
@@ -15,7 +16,7 @@ var imageOperators = map[string]operator{
 	"GridSample": {16, 2, convertGridSample},
 	"Resize":     {10, 4, convertResize},
 	"RoiAlign":   {10, 3, convertRoiAlign},
-	"Upsample":   {9, 2, convertUpsample},
+	"Upsample":   {7, 2, convertUpsample},
 }
 
 func (n *node) interpolation(fallback string) ops.Interpolation {
@@ -56,8 +57,25 @@ func convertRoiAlign(n *node) {
 
 func convertUpsample(n *node) {
 	o := ops.ResizeOptions{Interpolation: n.interpolation("nearest"), Alignment: ops.AlignAsymmetric, Rounding: ops.RoundDown}
-	shape := n.resizeByScales(1, &o)
-	n.yield(ops.Resize(n.input(0), shape, o))
+	x := n.input(0)
+	var scales []float64
+	if n.opset < 9 {
+		for _, scale := range n.required("scales", proto.KindFloats).Floats {
+			scales = append(scales, float64(scale))
+		}
+	} else {
+		scales = n.numbers(1, "the list of scales")
+	}
+	if o.Interpolation == ops.Nearest && slices.ContainsFunc(scales, func(scale float64) bool { return scale < 1 }) {
+		// The standard does not say which element is nearest. ONNX Runtime rounds up along an axis that shrinks.
+		shrinking, factors := o, slices.Clone(scales)
+		for i, scale := range scales {
+			factors[i], scales[i] = min(scale, 1), max(scale, 1)
+		}
+		shrinking.Rounding = ops.RoundUp
+		x = n.valid(n.resizeByScales(x, factors, shrinking))
+	}
+	n.yield(n.resizeByScales(x, scales, o))
 }
 
 // cropAndResize stands for the one coordinate transformation that is not an ops.Alignment.
@@ -86,13 +104,12 @@ func convertResize(n *node) {
 	if o.Alignment == cropAndResize {
 		o.Alignment, o.Region = ops.AlignHalfPixel, n.region(roi)
 	}
-	var shape te.Shape
-	if n.has(sizes) && !is(product(n.input(sizes).Shape()), 0) {
-		shape = n.resizeToSizes(sizes, &o)
-	} else {
+	if !n.has(sizes) || is(product(n.input(sizes).Shape()), 0) {
 		n.ignore("keep_aspect_ratio_policy")
-		shape = n.resizeByScales(scales, &o)
+		n.yield(n.resizeByScales(x, n.numbers(scales, "the list of scales"), o))
+		return
 	}
+	shape := n.resizeToSizes(sizes, &o)
 	n.yield(ops.Resize(x, shape, o))
 }
 
@@ -109,15 +126,15 @@ func unitScales(rank int) []ops.Ratio {
 	return slices.Repeat([]ops.Ratio{{Numerator: one, Denominator: one}}, rank)
 }
 
-func (n *node) resizeByScales(input int, o *ops.ResizeOptions) te.Shape {
-	shape, scales := n.input(0).Shape(), n.numbers(input, "the list of scales")
+func (n *node) resizeByScales(x *te.Tensor, scales []float64, o ops.ResizeOptions) *te.Tensor {
+	shape := x.Shape()
 	o.Scales = unitScales(len(shape))
 	for i, axis := range n.resizedAxes(len(scales)) {
 		scale := ops.NearestRatio(float32(scales[i]))
 		o.Scales[axis], shape[axis] = scale, shape[axis].Mul(scale.Numerator).FloorDiv(scale.Denominator)
 		n.fail(shape[axis].Err())
 	}
-	return shape
+	return ops.Resize(x, shape, o)
 }
 
 func (n *node) resizeToSizes(input int, o *ops.ResizeOptions) te.Shape {

@@ -41,12 +41,15 @@ func (s *scope) declareInputs(inputs []*proto.ValueInfo, given settings) ([]*te.
 	return placeholders, nil
 }
 
+// unnamed is what exporters call an axis to say only that it is open. Two such axes need not be equal.
+var unnamed = []string{"", "?", "*", "-1", "None"}
+
 // nameSymbols gives each extent that the model leaves open a symbol of its own.
 func nameSymbols(in *proto.ValueInfo) {
 	for axis, dim := range in.Dims {
 		if dim.Value >= 0 {
 			in.Dims[axis].Symbol = ""
-		} else if dim.Symbol == "" || dim.Symbol == "?" {
+		} else if slices.Contains(unnamed, dim.Symbol) {
 			in.Dims[axis].Symbol = fmt.Sprintf("%s[%d]", in.Name, axis)
 		}
 	}

@@ -21,6 +21,7 @@ type node struct {
 	attributes map[string]*proto.Attribute
 	read       map[string]bool // the attributes that the converter has asked for
 	results    []*value
+	blocked    bool // an input has failed, and has a stand-in
 }
 
 // refusal is the panic that carries a node's error to convert.
@@ -34,6 +35,11 @@ func (n *node) fail(err error) {
 
 func (n *node) failf(format string, args ...any) {
 	n.fail(fmt.Errorf("%s: %w", n.Operator, fmt.Errorf(format, args...)))
+}
+
+// failForm is failf for a problem that does not depend on the inputs' shapes, types or values.
+func (n *node) failForm(format string, args ...any) {
+	n.failf("%w", formError{fmt.Errorf(format, args...)})
 }
 
 func (n *node) name() string { return n.scope.nodeName(n.Node) }
@@ -55,22 +61,30 @@ func (n *node) convert() (err error) {
 	}
 	n.opset = n.scope.opsets[n.Operator.Domain]
 	op, err := findOperator(n.Operator, n.opset)
-	if err != nil || slices.ContainsFunc(n.inputs, func(v *value) bool { return v != nil && v.failed }) {
+	if err != nil {
+		n.surveyGraphs()
 		return err
 	}
+	if n.useStandIns(); n.blocked && n.Operator.Name == "If" {
+		n.surveyGraphs()
+		return nil
+	}
 	if len(n.inputs) > op.maxInputs {
-		n.failf("it has %d inputs, want at most %d", len(n.inputs), op.maxInputs)
+		n.failForm("it has %d inputs, want at most %d", len(n.inputs), op.maxInputs)
 	}
 	op.convert(n)
 	for _, a := range n.Attributes {
 		if !n.read[a.Name] && n.attributes[a.Name] != nil && !strings.HasPrefix(a.Name, "_") {
-			n.failf("attribute %q is not supported", a.Name)
+			n.failForm("attribute %q is not supported", a.Name)
 		}
 	}
 	for i := len(n.results); i < len(n.Outputs); i++ {
 		if n.wants(i) {
-			n.failf("output %d is not supported", i)
+			n.failForm("output %d is not supported", i)
 		}
+	}
+	if n.blocked {
+		n.results = nil
 	}
 	return nil
 }
@@ -79,6 +93,10 @@ func (n *node) wants(output int) bool { return output < len(n.Outputs) && n.Outp
 
 // yield appends results, named after the node.
 func (n *node) yield(tensors ...*te.Tensor) {
+	if n.blocked { // that the stand-ins do not fit says nothing
+		n.results = append(n.results, make([]*value, len(tensors))...)
+		return
+	}
 	sources := n.sources()
 	for _, t := range tensors {
 		name := n.name()
@@ -110,7 +128,7 @@ func (n *node) has(i int) bool { return i < len(n.inputs) && n.inputs[i] != nil 
 
 func (n *node) value(i int) *value {
 	if !n.has(i) {
-		n.failf("input %d is missing", i)
+		n.failForm("input %d is missing", i)
 	}
 	return n.inputs[i]
 }

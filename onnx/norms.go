@@ -16,7 +16,7 @@ var normOperators = map[string]operator{
 	"LogSoftmax":                {1, 1, func(n *node) { n.yield(ops.LogSoftmax(n.input(0), n.softmaxAxes()...)) }},
 	"LpNormalization":           {1, 1, func(n *node) { n.yield(ops.Normalize(n.input(0), n.integer("p", 2), n.integer("axis", -1))) }},
 	"LRN":                       {1, 1, convertLRN},
-	"MeanVarianceNormalization": {9, 1, convertMeanVarianceNorm},
+	"MeanVarianceNormalization": {1, 1, convertMeanVarianceNorm},
 	"RMSNormalization":          {23, 2, convertRMSNorm},
 	"Softmax":                   {1, 1, func(n *node) { n.yield(ops.Softmax(n.input(0), n.softmaxAxes()...)) }},
 }
@@ -43,20 +43,34 @@ func (n *node) softmaxAxes() []int {
 }
 
 func convertBatchNorm(n *node) {
-	x, mean, variance, momentum := n.ranked(0, 2), n.input(3), n.input(4), n.coefficient("momentum", 0.9)
-	if n.integer("spatial", 1) != 1 {
-		n.failf("spatial=0 is not supported")
+	x, mean, variance, o := n.ranked(0, 1), n.input(3), n.input(4), n.normOptions()
+	momentum, shape := n.coefficient("momentum", 0.9), x.Shape()
+	if n.integer("spatial", 1) == 0 || x.Rank() == 1 { // each element of an item is a channel of its own
+		list := func(t *te.Tensor) *te.Tensor { return flattenedFrom(t, 0) }
+		x, mean, variance, o.Scale, o.Bias = n.valid(flattenedFrom(x, 1)), list(mean), list(variance), list(o.Scale), list(n.input(2))
+	}
+	normalized := func(mean, variance *te.Tensor) *te.Tensor {
+		y := ops.BatchNorm(x, mean, variance, o)
+		if y.Rank() != len(shape) {
+			y = ops.Reshape(y, shape)
+		}
+		return y
 	}
 	if !n.flag("training_mode") && !n.wants(1) {
-		n.yield(ops.BatchNorm(x, mean, variance, n.normOptions()))
+		n.yield(normalized(mean, variance))
 		return
 	}
 	blend := func(running, current te.Expr) te.Expr {
 		return running.Mul(momentum).Add(current.Mul(one.Sub(momentum)).Cast(running.DType()))
 	}
 	batchMean, batchVariance := ops.Moments(x, append(axesBetween(2, x.Rank()), 0)...)
-	n.yield(ops.BatchNorm(x, batchMean, batchVariance, n.normOptions()),
-		ops.Map(blend, mean, batchMean), ops.Map(blend, variance, batchVariance))
+	n.yield(normalized(batchMean, batchVariance), ops.Reshape(ops.Map(blend, mean, batchMean), n.input(3).Shape()),
+		ops.Reshape(ops.Map(blend, variance, batchVariance), n.input(4).Shape()))
+}
+
+// flattenedFrom makes one axis of the given one and all after it.
+func flattenedFrom(x *te.Tensor, axis int) *te.Tensor {
+	return ops.Reshape(x, append(x.Shape()[:axis], product(x.Shape()[axis:])))
 }
 
 func convertGroupNorm(n *node) {
@@ -101,9 +115,17 @@ func convertMeanVarianceNorm(n *node) {
 	if axes == nil {
 		axes = []int{0, 2, 3}
 	}
+	if n.opset < 9 && n.flag("across_channels") {
+		axes = []int{0, 1, 2, 3}
+	}
+	rescale := n.opset >= 9 || n.integer("normalize_variance", 1) != 0
 	mean, variance := ops.Moments(n.input(0), axes...)
 	n.yield(ops.Map(func(x, mean, variance te.Expr) te.Expr {
-		return x.Cast(mean.DType()).Sub(mean).Div(variance.Sqrt().Add(epsilon)).Cast(x.DType())
+		y := x.Cast(mean.DType()).Sub(mean)
+		if rescale {
+			y = y.Div(variance.Sqrt().Add(epsilon))
+		}
+		return y.Cast(x.DType())
 	}, n.input(0), ops.Unsqueeze(mean, axes...), ops.Unsqueeze(variance, axes...)))
 }
 

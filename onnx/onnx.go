@@ -1,6 +1,6 @@
 // Package onnx imports ONNX models as tensor expressions, ready to be compiled or wrapped in more Go code.
 //
-// It reads opsets 11 to 29, and older ones wherever it knows an operator's older meaning. Symbolic input sizes
+// It reads opsets 7 to 29, and older ones wherever it knows an operator's older meaning. Symbolic input sizes
 // stay symbolic, and the shape arithmetic in a graph becomes arithmetic on them. Everything that keeps a model
 // from being imported is reported in one error, by node name.
 //
@@ -13,7 +13,6 @@ import (
 	"io"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"slices"
 
 	"github.com/trivet/trivet/internal/hostmem"
@@ -44,14 +43,15 @@ func WithConstant(input string, value *ndarray.NDArray) Option {
 }
 
 // ReadFile imports the model at path as a function named "main", with the model's own names for its inputs and
-// outputs. Weights in external data files are read from the model's folder, and from nowhere outside it.
+// outputs. Weights in external data files are read from the model's folder, and from nowhere outside it,
+// except that links may lead to the folder "blobs" that the model is itself a link into, as in Hugging Face's cache.
 func ReadFile(path string, options ...Option) (*te.Func, error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return nil, fmt.Errorf("import ONNX model: %w", err)
 	}
 	defer file.Close()
-	fn, err := importModel(file, proto.NewFolder(filepath.Dir(path)), options)
+	fn, err := importModel(file, proto.NewFolder(path), options)
 	if err != nil {
 		return nil, fmt.Errorf("import %s: %w", path, err)
 	}

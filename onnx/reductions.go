@@ -59,7 +59,11 @@ func norm(p int) reduceFunc {
 }
 
 func logSum(x *te.Tensor, axes ...int) *te.Tensor {
-	return ops.Map(func(sum te.Expr) te.Expr { return asFloat(sum).Log().Cast(sum.DType()) }, ops.Sum(x, axes...))
+	terms := x
+	if x.DType().IsInt() { // their sum may overflow where its logarithm does not
+		terms = ops.Map(asFloat, x)
+	}
+	return ops.Cast(ops.Map(te.Expr.Log, ops.Sum(terms, axes...)), x.DType())
 }
 
 func sumOfSquares(x *te.Tensor, axes ...int) *te.Tensor {

@@ -104,16 +104,6 @@ func convertPad(n *node) {
 	n.yield(ops.Pad(x, o))
 }
 
-func convertReshape(n *node) {
-	x, shape, literalZero := n.input(0), n.sizes(1, "the shape"), n.flag("allowzero")
-	for axis, extent := range shape {
-		if is(extent, 0) && !literalZero {
-			shape[axis] = x.Dim(axis)
-		}
-	}
-	n.yield(ops.Reshape(x, shape))
-}
-
 func convertSlice(n *node) {
 	var starts, ends []te.Expr
 	if n.opset < 10 {

@@ -95,7 +95,7 @@ func convertRange(n *node) {
 			n.failf("the step is 0")
 		}
 		start, step = n.size(0, "the start"), te.Const(delta)
-		count = n.size(1, "the limit").Sub(start).Mul(ops.Sign(step)).Add(step.Abs()).Sub(one).FloorDiv(step.Abs())
+		count = n.size(1, "the limit").Sub(start).Mul(ops.Sign(step)).Sub(one).FloorDiv(step.Abs()).Add(one)
 	} else {
 		count, start, step = n.floatRange()
 	}

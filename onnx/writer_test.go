@@ -43,6 +43,7 @@ func float(number protowire.Number, value float32) fields {
 }
 
 const typeFloat, typeInt64, typeBool, typeFloat16 = 1, 7, 9, 10
+const typeUint8, typeInt32, typeDouble, typeUint64 = 2, 6, 11, 13
 
 func model(opset int, graph ...fields) []byte {
 	return slices.Concat(integers(1, 10), nested(7, graph...), nested(8, integers(2, opset)))

@@ -57,7 +57,7 @@ func (b *builder) check(holds bool, format string, args ...any) bool {
 
 // require is check for a condition on sizes.
 func (b *builder) require(condition te.Expr, format string, args ...any) {
-	if b.adopt(condition.Err()); !b.ok() {
+	if b.adopt(condition.Err()); !b.check(!condition.Overflows(), "a size overflows 64 bits") {
 		return
 	}
 	if holds, known := truth(condition); known {
@@ -69,7 +69,7 @@ func (b *builder) require(condition te.Expr, format string, args ...any) {
 
 // equal requires two sizes to agree, and returns the one that says more: a constant, or else the shorter.
 func (b *builder) equal(x, y te.Expr, what string) te.Expr {
-	if x.Same(y) {
+	if x.Same(y) && !x.Overflows() && !y.Overflows() {
 		return x
 	}
 	b.require(x.Eq(y), "%s differ: %v and %v", what, x, y)

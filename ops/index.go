@@ -133,8 +133,8 @@ func wide(e te.Expr) te.Expr { return e.Cast(wideType(e.DType())) }
 
 // realType is the type for arithmetic on dtype that needs fractions.
 func realType(dtype ndarray.DType) ndarray.DType {
-	if dtype == ndarray.Float64 {
-		return dtype
+	if dtype == ndarray.Float64 || dtype.IsInt() && dtype.Size() >= 4 {
+		return ndarray.Float64
 	}
 	return ndarray.Float32
 }

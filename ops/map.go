@@ -100,6 +100,7 @@ func (b *builder) broadcast(x, y te.Shape) te.Shape {
 	for k := 1; k <= min(len(x), len(y)); k++ {
 		m, n := x[len(x)-k], y[len(y)-k]
 		extent := m
+		b.check(!m.Overflows() && !n.Overflows(), "a size overflows 64 bits")
 		switch {
 		case m.Same(n), is(n, 1):
 		case is(m, 1):

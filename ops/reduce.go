@@ -78,14 +78,41 @@ func Max(x *te.Tensor, axes ...int) *te.Tensor { return reduce("Max", foldMax, x
 // Min takes the smallest element along the listed axes; of bools, whether all are true.
 func Min(x *te.Tensor, axes ...int) *te.Tensor { return reduce("Min", foldMin, x, axes) }
 
-// Mean averages along the listed axes.
+// Mean averages along the listed axes. A mean of integers is rounded towards zero, and never overflows.
 func Mean(x *te.Tensor, axes ...int) *te.Tensor {
 	b := begin("Mean", x)
 	r := b.rows(x, axes...)
 	if !b.ok() {
 		return b.failed()
 	}
+	if x.DType().IsInt() {
+		return b.integerMean(x, r)
+	}
 	return Cast(r.mean("Mean", wideAt(x)), x.DType())
+}
+
+// integerMean sums in 64 bits. Elements that wide are summed as two halves, which are divided in turn.
+func (b *builder) integerMean(x *te.Tensor, r rows) *te.Tensor {
+	const halfWidth = 32
+	dtype, length := x.DType(), r.length()
+	if dtype.Size() >= 4 {
+		b.require(length.Le(te.Const(1<<(halfWidth-1))), "a mean of %v takes at most 2^31 elements, not %v", dtype, length)
+	}
+	sum := func(part func(te.Expr) te.Expr) *te.Tensor {
+		return r.reduce(b.name, foldSum, func(index []te.Expr) te.Expr { return part(x.At(index...)).Cast(ndarray.Int64) })
+	}
+	if dtype.Size() < 8 {
+		return b.finish(Map(func(total te.Expr) te.Expr { return total.Div(length).Cast(dtype) }, sum(unchanged)))
+	}
+	shift := te.Const(halfWidth)
+	highs := sum(func(e te.Expr) te.Expr { return e.Shr(shift) })
+	lows := sum(func(e te.Expr) te.Expr { return e.And(te.Const(1<<halfWidth - 1)) })
+	return b.finish(Map(func(high, low te.Expr) te.Expr {
+		rest := high.Mod(length).Cast(ndarray.Uint64).Shl(shift).Add(low.Cast(ndarray.Uint64))
+		count := length.Cast(ndarray.Uint64)
+		floor := high.FloorDiv(length).Cast(dtype).Shl(shift).Add(rest.Div(count).Cast(dtype))
+		return floor.Add(floor.Lt(zero).And(rest.Rem(count).Ne(zero)).Cast(dtype))
+	}, highs, lows))
 }
 
 // Norm is (Σ|x|ᵖ)^(1/p) along the listed axes.

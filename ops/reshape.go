@@ -25,7 +25,7 @@ func Reshape(x *te.Tensor, shape te.Shape) *te.Tensor {
 	for _, extent := range to {
 		b.require(extent.Ge(zero), "%v is not a shape", shape)
 	}
-	if !product(from).Same(product(to)) {
+	if !product(from).Same(product(to)) || product(to).Overflows() {
 		b.require(product(from).Eq(product(to)), "shape %v cannot become %v", from, shape)
 	}
 	runs := matchRuns(from, to)

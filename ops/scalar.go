@@ -126,11 +126,10 @@ func Atanh(x te.Expr) te.Expr {
 	return widened(x, func(x te.Expr) te.Expr { return x.Log1p().Sub(x.Neg().Log1p()).Mul(half) })
 }
 
-// Fmod is what is left of the float x after taking out y a whole number of times. It has the sign of x. For float32
-// it is exact while |x/y| is below 2²⁹.
+// Fmod is what is left of the float x after taking out y a whole number of times. It has the sign of x, and is exact.
 func Fmod(x, y te.Expr) te.Expr {
-	a, b := x.Cast(ndarray.Float64).Abs(), y.Cast(ndarray.Float64).Abs()
-	rest := a.Sub(a.Div(b).Floor().Mul(b))
-	rest = te.Select(rest.Lt(zero), rest.Add(b), rest).Cast(x.DType())
-	return te.Select(a.Lt(b), x, te.Select(x.Lt(zero), rest.Neg(), rest))
+	if x.DType().IsFloat() && x.DType() == y.DType() {
+		return x.Rem(y)
+	}
+	return x.Cast(ndarray.Float64).Rem(y.Cast(ndarray.Float64)).Cast(x.DType())
 }

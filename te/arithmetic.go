@@ -41,7 +41,9 @@ func (e Expr) binary(op ir.Op, d domain, other Expr) Expr {
 	if err != nil {
 		return Expr{err: err}
 	}
-	return d.apply(op, x.Type, e.untyped && other.untyped, func() *ir.Expr { return ir.Binary(op, x, y) })
+	result := d.apply(op, x.Type, e.untyped && other.untyped, func() *ir.Expr { return ir.Binary(op, x, y) })
+	result.overflows = e.overflows || other.overflows || ir.Wraps(op, x, y)
+	return result
 }
 
 func (e Expr) unary(op ir.Op, d domain) Expr {
@@ -49,7 +51,9 @@ func (e Expr) unary(op ir.Op, d domain) Expr {
 		return Expr{err: err}
 	}
 	x := d.admit(e).node
-	return d.apply(op, x.Type, e.untyped, func() *ir.Expr { return ir.Unary(op, x) })
+	result := d.apply(op, x.Type, e.untyped, func() *ir.Expr { return ir.Unary(op, x) })
+	result.overflows = e.overflows || (op == ir.OpNeg || op == ir.OpAbs) && ir.Wraps(ir.OpMul, x, ir.Int(-1))
+	return result
 }
 
 // Add returns e + x.
@@ -67,8 +71,13 @@ func (e Expr) Div(x Expr) Expr { return e.binary(ir.OpDiv, numbers, x) }
 // FloorDiv returns e / x rounded down, for integers.
 func (e Expr) FloorDiv(x Expr) Expr { return e.binary(ir.OpFloorDiv, integers, x) }
 
-// Rem returns what Div leaves of integers, which has the sign of e.
-func (e Expr) Rem(x Expr) Expr { return e.binary(ir.OpRem, integers, x) }
+// Rem returns what is left of e after taking out x a whole number of times. It has the sign of e, and is exact.
+func (e Expr) Rem(x Expr) Expr {
+	if e.DType().IsFloat() && (!e.untyped || x.untyped) || x.DType().IsFloat() && (!x.untyped || e.untyped) {
+		return e.binary(ir.OpFmod, floats, x)
+	}
+	return e.binary(ir.OpRem, integers, x)
+}
 
 // Mod returns what FloorDiv leaves of integers, which has the sign of x.
 func (e Expr) Mod(x Expr) Expr { return e.binary(ir.OpMod, integers, x) }

@@ -10,9 +10,9 @@
 //	fn := te.NewFunc("norms", []*te.Tensor{x}, norm)
 //
 // Both operands of an operation have one type. A constant takes its partner's; anything else needs [Expr.Cast].
-// Sizes and indices are int64. Integers wrap, and dividing one by zero gives zero. float16 and bfloat16 are storage
-// types: arithmetic on them runs in float32. The compiler may fuse a multiplication with an addition and reorder
-// a sum, so floating-point results can differ in their last bits between targets.
+// Sizes and indices are int64. Integers wrap, but a size that overflows is an error. Dividing an integer by zero gives
+// zero. float16 and bfloat16 are storage types: arithmetic on them runs in float32. The compiler may fuse a
+// multiplication with an addition and reorder a sum, so floating-point results can differ in their last bits between targets.
 //
 // An index that cannot be proved in range is checked at run time, and makes the run fail if it is not.
 //

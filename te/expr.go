@@ -13,8 +13,9 @@ import (
 type Expr struct {
 	node *ir.Expr
 	// untyped marks a constant that has not yet met a partner. Its node is int64, uint64, float64 or bool.
-	untyped bool
-	err     error
+	untyped   bool
+	overflows bool
+	err       error
 }
 
 // Number is any type that a constant can be written in.
@@ -87,6 +88,10 @@ func (e Expr) Int() (int, bool) {
 	return int(n), true
 }
 
+// Overflows reports whether arithmetic on int64 constants and sizes wrapped on the way to e. It is then good as a value,
+// but refused as a size or as a condition on sizes.
+func (e Expr) Overflows() bool { return e.overflows }
+
 // Same reports whether e and other simplify to one expression. If not, they may still be equal at run time.
 func (e Expr) Same(other Expr) bool { return e.node != nil && e.node == other.node }
 
@@ -151,7 +156,9 @@ func Select(cond, a, b Expr) Expr {
 	if a.untyped && b.untyped && x.Type.IsFloat() {
 		x, y = ir.Cast(ndarray.Float32, x), ir.Cast(ndarray.Float32, y)
 	}
-	return exprOf(ir.Select(cond.node, x, y))
+	result := exprOf(ir.Select(cond.node, x, y))
+	result.overflows = cond.overflows || a.overflows && !cond.node.Is(0) || b.overflows && !cond.node.Is(1)
+	return result
 }
 
 // Cast converts e to another type. Floats become integers by truncating and saturating, with NaN as 0.
@@ -162,7 +169,9 @@ func (e Expr) Cast(to ndarray.DType) Expr {
 	if to.Size() == 0 {
 		return Errorf("cannot cast to %v", to)
 	}
-	return exprOf(ir.Cast(to, e.node))
+	result := exprOf(ir.Cast(to, e.node))
+	result.overflows = e.overflows
+	return result
 }
 
 // Shape is the size of each axis of a tensor.
@@ -188,10 +197,13 @@ func (s Shape) nodes() ([]*ir.Expr, error) {
 		if !size.IsSize() {
 			return nil, mistakef("axis %d has the size %v, but a size may depend only on constants and te.Size", i, size)
 		}
+		if s[i].overflows {
+			return nil, mistakef("the size of axis %d overflows 64 bits", i)
+		}
 		if size.Max < 0 {
 			return nil, mistakef("axis %d has the negative size %v", i, size)
 		}
-		if elements *= float64(max(size.Min, 1)); elements > ir.MaxSize {
+		if elements *= max(float64(size.Min), ir.Scale(size), 1); elements > ir.MaxSize {
 			return nil, mistakef("the shape %v has more than 2^48 elements", s)
 		}
 	}

@@ -165,9 +165,13 @@ func (f *Func) apply(args []*Tensor) ([]*ir.Tensor, error) {
 			return nil, err
 		}
 	}
+	overflows := sizes.OverflowTest()
 	outputs := ir.Transform(fn.Outputs, sizes, func(original, current *ir.Tensor) *ir.Tensor {
 		if original.Kind == ir.Input {
 			return actual[original]
+		}
+		if err == nil && overflows(original) {
+			err = mistakef("these inputs are too large for %q: a size of %q overflows 64 bits", fn.Name, current.Name)
 		}
 		if slices.ContainsFunc(current.Shape, func(size *ir.Expr) bool { return size.Max < 0 }) && err == nil {
 			err = mistakef("these inputs are too small for %q: they give %q the shape %s", fn.Name, current.Name, ir.ShapeString(current.Shape))

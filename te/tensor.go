@@ -120,6 +120,8 @@ func (t *Tensor) Require(cond Expr, message string) *Tensor {
 		return t
 	case err != nil:
 		return Failed(err)
+	case cond.overflows:
+		return failf("a size overflows 64 bits in the condition %q", message)
 	case !holds.IsSize():
 		return failf("the condition %v of Require may depend only on constants and te.Size", holds)
 	case holds.Is(0):
@@ -158,6 +160,17 @@ func (t *Tensor) Elements() ([]Expr, bool) {
 		}
 	}
 	return exprsOf(elements), elements != nil
+}
+
+// Greatest returns the largest element of a tensor that is not empty, as a size, if its elements are plainly linear in
+// their indices, as the positions in a sequence are.
+func (t *Tensor) Greatest() (Expr, bool) {
+	node, err := t.node()
+	if err != nil {
+		return Expr{err: err}, false
+	}
+	greatest := node.Greatest()
+	return Expr{node: greatest}, greatest != nil
 }
 
 // isCheap reports whether interpreting a constant tensor takes about a second at most.

@@ -9,12 +9,14 @@ import (
 	"slices"
 
 	"github.com/trivet/trivet/internal/ir"
+	"github.com/trivet/trivet/internal/program"
 	"github.com/trivet/trivet/ndarray"
 )
 
 type run struct {
-	sizes  ir.Bindings
-	arrays map[*ir.Tensor]*array
+	symbols []*ir.Expr
+	sizes   ir.Bindings
+	arrays  map[*ir.Tensor]*array
 }
 
 func (r *run) size(e *ir.Expr) int {
@@ -89,13 +91,19 @@ func Fold(ctx context.Context, t *ir.Tensor) ([]byte, error) {
 func (r *run) computeAll(ctx context.Context, wanted []*ir.Tensor) error {
 	order := ir.Sorted(wanted...)
 	readers := map[*ir.Tensor]int{}
+	overflows := r.sizes.OverflowTest()
+	var guards []ir.Guard
 	for _, t := range order {
-		if err := r.check(t.Guards); err != nil {
-			return err
+		if overflows(t) {
+			return fmt.Errorf("a size of %q overflows 64 bits%s", t.Name, r.given())
 		}
+		guards = append(guards, t.Guards...)
 		for _, read := range t.Reads() {
 			readers[read]++
 		}
+	}
+	if err := r.check(guards); err != nil {
+		return err
 	}
 	for _, t := range wanted {
 		readers[t]++
@@ -119,17 +127,26 @@ func (r *run) computeAll(ctx context.Context, wanted []*ir.Tensor) error {
 }
 
 func (r *run) check(guards []ir.Guard) error {
-	for _, g := range guards {
-		if r.size(g.Holds) == 0 {
-			return fmt.Errorf("%s", g.Message)
-		}
+	failed := slices.DeleteFunc(slices.Clone(guards), func(g ir.Guard) bool { return r.size(g.Holds) != 0 })
+	if len(failed) == 0 {
+		return nil
 	}
-	return nil
+	return r.given().Refusal(failed[0].Message, func(others []int64) bool {
+		substitute := ir.Bind(r.symbols, ir.Map(others, ir.Int)).Rewriter()
+		return !slices.ContainsFunc(failed, func(g ir.Guard) bool { return substitute(g.Holds).Is(0) })
+	})
+}
+
+func (r *run) given() program.Sizing {
+	return program.Sizing{
+		Names:  ir.Map(r.symbols, func(symbol *ir.Expr) string { return symbol.Name }),
+		Values: ir.Map(r.symbols, func(symbol *ir.Expr) int64 { return r.sizes[symbol].Min }),
+	}
 }
 
 // bind checks the inputs against fn's signature and reads the symbolic sizes off them.
 func bind(ctx context.Context, fn *ir.Func, inputs map[string]*ndarray.NDArray) (*run, error) {
-	r := &run{sizes: ir.Bindings{}, arrays: map[*ir.Tensor]*array{}}
+	r := &run{symbols: fn.Symbols(), sizes: ir.Bindings{}, arrays: map[*ir.Tensor]*array{}}
 	names := ir.Map(fn.Inputs, func(t *ir.Tensor) string { return t.Name })
 	for _, name := range slices.Sorted(maps.Keys(inputs)) {
 		if !slices.Contains(names, name) {

@@ -1,5 +1,7 @@
 package ir
 
+import "github.com/trivet/trivet/ndarray"
+
 // MaxElements is the length of the longest tensor whose elements are worked out as expressions.
 const MaxElements = 4096
 
@@ -47,4 +49,25 @@ func resolve(e *Expr) *Expr {
 		}
 		return rewriteLazily(e, rewrite)
 	})(e)
+}
+
+// Greatest returns the largest element of a tensor that is not empty, or nil unless they are linear in its axes.
+func (t *Tensor) Greatest() *Expr {
+	const maxInlined = 64 // keeps the cost from growing with the graph
+	if !t.IsStatic() || t.Kind != Compute {
+		return nil
+	}
+	inlined := 0
+	element := Rewriter(func(e *Expr, rewrite func(*Expr) *Expr) *Expr {
+		if e.Op == OpLoad && e.Tensor.Kind == Compute && inlined < maxInlined {
+			inlined++
+			return rewrite(e.Tensor.At(e.Args))
+		}
+		return nil
+	})(t.Body)
+	if element.Op == OpCast && element.Type == ndarray.Int32 { // as some exporters hold positions
+		element = element.Args[0]
+	}
+	_, greatest, _ := Extremes(element)
+	return greatest
 }

@@ -28,10 +28,11 @@ const (
 	OpAnd      // logical or bitwise
 	OpOr
 	OpXor
-	OpShl // the count is taken modulo the width
-	OpShr // arithmetic for signed types
-	OpPow // floats only
-	OpEq  // these three yield a bool
+	OpShl  // the count is taken modulo the width
+	OpShr  // arithmetic for signed types
+	OpPow  // floats only
+	OpFmod // floats only; what OpRem is to integers, exactly, and NaN for x%0
+	OpEq   // these three yield a bool
 	OpLt
 	OpLe
 
@@ -57,7 +58,7 @@ var opNames = [...]string{
 	OpConst: "const", OpVar: "var", OpSize: "size", OpLoad: "load", OpEarlier: "earlier", OpReduce: "reduce",
 	OpCheck: "check", OpSelect: "select", OpCast: "cast", OpBitcast: "bitcast",
 	OpAdd: "add", OpSub: "sub", OpMul: "mul", OpDiv: "div", OpRem: "rem", OpFloorDiv: "floordiv", OpMod: "mod",
-	OpMin: "min", OpMax: "max", OpAnd: "and", OpOr: "or", OpXor: "xor", OpShl: "shl", OpShr: "shr", OpPow: "pow",
+	OpMin: "min", OpMax: "max", OpAnd: "and", OpOr: "or", OpXor: "xor", OpShl: "shl", OpShr: "shr", OpPow: "pow", OpFmod: "fmod",
 	OpEq: "eq", OpLt: "lt", OpLe: "le", OpNeg: "neg", OpAbs: "abs", OpNot: "not",
 	OpFloor: "floor", OpCeil: "ceil", OpRound: "round", OpSqrt: "sqrt", OpExp: "exp", OpExpm1: "expm1",
 	OpLog: "log", OpLog1p: "log1p", OpTanh: "tanh", OpErf: "erf", OpSin: "sin", OpCos: "cos", OpAtan: "atan",
@@ -75,7 +76,7 @@ func (op Op) IsUnary() bool { return op >= OpNeg }
 func (op Op) IsComparison() bool { return op >= OpEq && op <= OpLe }
 
 // IsTranscendental reports whether op has no machine instruction, and is expanded before it is emitted.
-func (op Op) IsTranscendental() bool { return op >= OpExp || op == OpPow }
+func (op Op) IsTranscendental() bool { return op >= OpExp || op == OpPow || op == OpFmod }
 
 // Reducer says how a reduction folds its values.
 type Reducer uint8

@@ -159,6 +159,8 @@ func applyFloat(op Op, x, y float64) float64 {
 		return max(x, y)
 	case OpPow:
 		return math.Pow(x, y)
+	case OpFmod:
+		return math.Mod(x, y)
 	case OpNeg:
 		return -x
 	}

@@ -1,4 +1,4 @@
-"""The onnx package's node tests in each older version of their operator, back to opset 11.
+"""The onnx package's node tests in each older version of their operator, back to opset 7.
 
 ONNX tests only an operator's newest version. Here a case is kept if an older one accepts it, either as it stands or
 with its last inputs as the attributes that they once were. ONNX Runtime says what it means there.
@@ -13,7 +13,7 @@ from onnx.backend.test.case.node import collect_testcases
 
 import cases
 
-OLDEST = 11
+OLDEST = 7
 CASES_PER_VERSION = 4
 # The checker lets these through, but older versions have no mean reduction, and ONNX Runtime's MVN lacks its epsilon.
 LEFT_OUT = re.compile("_expanded|scatter.*_mean|mvn_zero_variance")

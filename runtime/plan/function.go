@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/trivet/trivet/internal/program"
 	"github.com/trivet/trivet/ndarray"
@@ -114,24 +113,28 @@ func (f *Function) checkExtents(position int, a *ndarray.NDArray, sizes []int64)
 }
 
 func (f *Function) checkGuards(symbols, sizes []int64) error {
+	var failed []program.Guard
 	for _, guard := range f.code.Guards {
 		if sizes[guard.Holds] == 0 {
-			return fmt.Errorf("%s%s", guard.Message, f.given(symbols))
+			failed = append(failed, guard)
 		}
 	}
-	return nil
+	if failed == nil {
+		return nil
+	}
+	return f.given(symbols).Refusal(failed[0].Message, func(others []int64) bool {
+		sizes, err := f.code.Evaluate(others)
+		return err == nil && !slices.ContainsFunc(failed, func(guard program.Guard) bool { return sizes[guard.Holds] == 0 })
+	})
 }
 
-// given spells the symbols' values, to follow a message.
-func (f *Function) given(symbols []int64) string {
-	if len(symbols) == 0 {
-		return ""
+// given names the symbols' values, to follow a message.
+func (f *Function) given(symbols []int64) program.Sizing {
+	names := make([]string, len(symbols))
+	for i := range names {
+		names[i] = f.code.Symbols[i].Name
 	}
-	values := make([]string, len(symbols))
-	for i, value := range symbols {
-		values[i] = fmt.Sprintf("%s = %d", f.code.Symbols[i].Name, value)
-	}
-	return " (with " + strings.Join(values, ", ") + ")"
+	return program.Sizing{Names: names, Values: symbols}
 }
 
 func (f *Function) typeOf(position int) string { return paramOf(f.code, f.params[position]).Type() }

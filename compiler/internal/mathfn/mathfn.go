@@ -19,13 +19,15 @@ var unaryFunctions = map[ir.Op]func(number) number{
 	ir.OpSin: sin, ir.OpCos: cos, ir.OpAtan: atan,
 }
 
+var binaryFunctions = map[ir.Op]func(x, y number) number{ir.OpPow: pow, ir.OpFmod: fmod}
+
 // Expand returns op, which must be transcendental, applied to args. The result shares subexpressions
 // heavily, and all of it may be evaluated: no select guards anything.
 func Expand(op ir.Op, args ...*ir.Expr) *ir.Expr {
 	t := args[0].Type
 	x := number{args[0]}.to(ir.Arithmetic(t))
-	if op == ir.OpPow {
-		return pow(x, number{args[1]}.to(x.Type)).to(t).Expr
+	if binary, ok := binaryFunctions[op]; ok {
+		return binary(x, number{args[1]}.to(x.Type)).to(t).Expr
 	}
 	return unaryFunctions[op](x).to(t).Expr
 }

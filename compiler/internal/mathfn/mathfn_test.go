@@ -29,7 +29,7 @@ type expansion struct {
 
 func expand(op ir.Op, dtype ndarray.DType, fused bool) *expansion {
 	e := &expansion{dtype: dtype, fused: fused, nodes: []*ir.Expr{ir.NewVar("x", dtype)}, operands: [][]int{nil}}
-	if op == ir.OpPow {
+	if op.IsBinary() {
 		e.nodes, e.operands = append(e.nodes, ir.NewVar("y", dtype)), append(e.operands, nil)
 	}
 	e.add(mathfn.Expand(op, e.nodes...))
@@ -76,7 +76,7 @@ func (e *expansion) value(i int) float64 { return math.Float64frombits(e.values[
 func (e *expansion) fuse(i int) {
 	node := e.nodes[i]
 	side := slices.IndexFunc(node.Args, func(arg *ir.Expr) bool { return arg.Op == ir.OpMul })
-	if !e.fused || side < 0 || node.Op != ir.OpAdd && node.Op != ir.OpSub {
+	if !e.fused || !node.Type.IsFloat() || side < 0 || node.Op != ir.OpAdd && node.Op != ir.OpSub {
 		return
 	}
 	signs := [2]float64{1, 1}
@@ -180,6 +180,28 @@ func TestPow(t *testing.T) {
 			y := (2*random.Float64() - 1) * map[ndarray.DType]float64{ndarray.Float32: 105, ndarray.Float64: 750}[e.dtype] / math.Log(math.Abs(x))
 			check(math.Abs(x), y)
 			check(x, math.Round(y))
+		}
+	})
+}
+
+func TestFmodIsExact(t *testing.T) {
+	eachVariant(t, ir.OpFmod, func(t *testing.T, e *expansion) {
+		check := func(x, y float64) {
+			x, y = e.rounded(x), e.rounded(y)
+			if want, got := math.Mod(x, y), e.at(x, y); e.ulps(want, got) > 0 {
+				require.Failf(t, "inexact", "fmod(%v, %v) = %v, want %v", x, y, got, want)
+			}
+		}
+		for _, x := range specialValues() {
+			for _, y := range specialValues() {
+				check(x, y)
+			}
+		}
+		random := rand.New(rand.NewPCG(5, 6))
+		for range samples {
+			x, y := math.Float64frombits(ir.Decode(e.dtype, random.Uint64())), math.Float64frombits(ir.Decode(e.dtype, random.Uint64()))
+			check(x, y)
+			check(y*float64(random.IntN(1000)), y)
 		}
 	})
 }

@@ -15,6 +15,11 @@ import (
 // guard on sizes, or checked at run time. Later passes may then move loads freely, as long as selects stay lazy.
 func Check(fn *ir.Func) (*ir.Func, error) {
 	c := checker{seen: map[*ir.Expr]bool{}}
+	for _, t := range ir.Sorted(fn.Outputs...) { // these come first, as they name the cause and not a symptom
+		for _, g := range t.Guards {
+			c.require(g.Holds, g.Message)
+		}
+	}
 	checked := fn.Transformed(func(_, t *ir.Tensor) *ir.Tensor { return c.tensor(t) })
 	checked.Guards = c.guards
 	fitTypical(checked)
@@ -63,9 +68,6 @@ func (c *checker) require(holds *ir.Expr, message string) {
 }
 
 func (c *checker) tensor(t *ir.Tensor) *ir.Tensor {
-	for _, g := range t.Guards {
-		c.require(g.Holds, g.Message)
-	}
 	for axis, size := range t.Shape {
 		c.require(ir.Le(ir.Int(0), size), fmt.Sprintf("the inputs are too small: axis %d of %q has the negative size %v", axis, t.Name, size))
 	}

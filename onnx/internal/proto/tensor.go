@@ -5,10 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"unsafe"
 
 	"google.golang.org/protobuf/encoding/protowire"
 
+	"github.com/trivet/trivet/internal/hostmem"
 	"github.com/trivet/trivet/ndarray"
 )
 
@@ -106,7 +108,7 @@ func (t *Tensor) Array(folder *Folder) (*ndarray.NDArray, error) {
 	var data []byte
 	switch {
 	case t.isExternal:
-		data, err = folder.read(t.external, size)
+		data, err = folder.read(t.external, size, dtype.Size())
 	case len(t.raw) == 0:
 		data, err = t.listedBytes(dtype, size)
 	case len(t.raw) != size:
@@ -117,7 +119,13 @@ func (t *Tensor) Array(folder *Folder) (*ndarray.NDArray, error) {
 	if err != nil {
 		return nil, err
 	}
-	if dtype == ndarray.Bool {
+	if dtype == ndarray.Bool && slices.ContainsFunc(data, func(b byte) bool { return b > 1 }) {
+		if t.isExternal { // other tensors may share its bytes
+			if err := hostmem.Check(size); err != nil {
+				return nil, err
+			}
+			data = slices.Clone(data)
+		}
 		for i, b := range data {
 			data[i] = min(b, 1)
 		}

@@ -1,0 +1,60 @@
+package onnx
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/trivet/trivet/ops"
+	"github.com/trivet/trivet/te"
+)
+
+var never = te.Const(false)
+
+func convertReshape(n *node) {
+	x, shape := n.input(0), n.sizes(1, "the shape")
+	if n.flag("allowzero") {
+		n.yield(ops.Reshape(x, shape))
+		return
+	}
+	for axis, extent := range shape {
+		if is(extent, 0) {
+			shape[axis] = x.Dim(axis)
+		}
+	}
+	y := n.valid(ops.Reshape(x, shape))
+	switch copied, copies := zerosCopied(x.Shape(), shape); {
+	case copies.Same(never):
+	case n.scope.hasProducts, product(shape).Same(product(x.Shape())):
+		// An extent that is a choice slows every kernel that it reaches. That is too much to pay in a network, or for a
+		// case that takes two empty axes.
+		y = y.Require(copies.Not(), fmt.Sprintf("Reshape: a size in %v is 0, which ONNX reads as the extent in %v: "+
+			"export the model with allowzero, or fix the size", te.Shape(shape), x.Shape()))
+	default:
+		for axis, plain := range y.Shape() {
+			shape[axis] = te.Select(copies, copied[axis], plain)
+		}
+		y = ops.Reshape(x, shape)
+	}
+	n.yield(y)
+}
+
+// zerosCopied returns the shape that to stands for when a symbolic size in it turns out as 0, and so copies from's extent.
+// The condition holds if that changes an extent, and leaves room for just the input's elements.
+func zerosCopied(from, to te.Shape) (copied te.Shape, condition te.Expr) {
+	copied, condition = slices.Clone(to), never
+	for axis, extent := range to[:min(len(from), len(to))] {
+		isFactor, isNoLess := from[axis].FloorDiv(extent).Mul(extent).Same(from[axis]), extent.Lt(from[axis]).Same(never)
+		if !isFactor && !isNoLess { // either way, it is 0 only when what it copies is
+			copied[axis] = te.Select(extent.Eq(zero), from[axis], extent)
+			condition = condition.Or(extent.Eq(zero).And(from[axis].Ne(zero)))
+		}
+	}
+	if condition.Same(never) {
+		return copied, condition
+	}
+	if free := slices.IndexFunc(to, func(extent te.Expr) bool { return is(extent, -1) }); free >= 0 {
+		rest := product(slices.Concat(copied[:free], copied[free+1:]))
+		copied[free], condition = product(from).FloorDiv(rest), condition.And(rest.Ne(zero))
+	}
+	return copied, condition.And(product(copied).Eq(product(from)))
+}
