@@ -17,7 +17,7 @@ type backend interface {
 	passes() []pass
 	// lowerer returns what makes the kernels of a function that has been through every pass.
 	lowerer(fn *ir.Func) lowerer
-	dialect() emit.Dialect
+	encoder() host.Encoder
 	// units divides kernels into translation units.
 	units(kernels []host.Kernel) []unit
 	// modules wraps what the toolchain made of the units.
@@ -51,21 +51,24 @@ type unit struct {
 
 // divide groups kernels into units of about the given bytes of text. That does not depend on this machine's cores,
 // so neither does the module.
-func divide(d emit.Dialect, kernels []host.Kernel, bytes int) (units []unit) {
+func divide(text *emit.Encoder, kernels []host.Kernel, bytes int) (units []unit) {
 	for len(kernels) > 0 {
 		n, length := 0, 0
 		for ; n < len(kernels) && length < bytes; n++ {
-			length += kernels[n].Len()
+			length += text.Len(kernels[n].Symbol)
 		}
-		sources := ir.Map(kernels[:n], func(k host.Kernel) emit.Source { return k.Source })
-		units, kernels = append(units, unit{kernels[:n], emit.Unit(d, sources)}), kernels[n:]
+		units, kernels = append(units, unit{kernels[:n], text.Unit(symbolsOf(kernels[:n]))}), kernels[n:]
 	}
 	return units
 }
 
+func symbolsOf(kernels []host.Kernel) []string {
+	return ir.Map(kernels, func(k host.Kernel) string { return k.Symbol })
+}
+
 func (b *build) backendFor(t target.Target) (backend, error) {
 	if t.Kind == target.CPU {
-		return cpuBackend{t, &b.copies, b.Strict}, nil
+		return cpuBackend{t, emit.NewEncoder(emit.C(t.CPU)), &b.copies, b.Strict}, nil
 	}
 	return newGPUBackend(t, b.Options), nil
 }

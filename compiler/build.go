@@ -142,6 +142,11 @@ type job struct {
 	units    []unit
 }
 
+// loops returns the loop IR of each kernel, under its symbol.
+func (j *job) loops() string {
+	return strings.Join(ir.Map(j.assembly.Kernels, func(k host.Kernel) string { return fmt.Sprintf("// %s\n%v", k.Symbol, k.Kernel) }), "\n")
+}
+
 func (b *build) generate(ctx context.Context, t target.Target) (*job, error) {
 	if _, err := toolchain.Version(ctx, t); err != nil {
 		return nil, err
@@ -151,6 +156,9 @@ func (b *build) generate(ctx context.Context, t target.Target) (*job, error) {
 		return nil, err
 	}
 	if err := b.addAll(ctx, j); err != nil {
+		return nil, err
+	}
+	if err := b.dump(fileName(t)+".loop", j.loops); err != nil {
 		return nil, err
 	}
 	j.units = j.backend.units(j.assembly.Kernels)
@@ -168,7 +176,7 @@ func (b *build) newJob(t target.Target) (*job, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &job{target: t, backend: backend, assembly: host.New(t.Name, backend.dialect())}, nil
+	return &job{target: t, backend: backend, assembly: host.New(t.Name, backend.encoder())}, nil
 }
 
 func (b *build) addAll(ctx context.Context, j *job) error {

@@ -17,6 +17,7 @@ import (
 
 type cpuBackend struct {
 	target.Target
+	text   *emit.Encoder
 	copies *cpu.Copies
 	strict bool
 }
@@ -31,21 +32,18 @@ func (c cpuBackend) passes() []pass {
 
 func (c cpuBackend) lowerer(fn *ir.Func) lowerer { return cpu.NewLowerer(fn, c.CPU, c.copies) }
 
-func (c cpuBackend) dialect() emit.Dialect { return emit.C(c.CPU) }
+func (c cpuBackend) encoder() host.Encoder { return c.text }
 
 func (c cpuBackend) units(kernels []host.Kernel) []unit {
-	return append(divide(c.dialect(), kernels, 48<<10), unit{source: taskloop.Source})
+	return append(divide(c.text, kernels, 48<<10), unit{source: taskloop.Source})
 }
 
 func (c cpuBackend) modules(units []unit, codes []toolchain.Code) ([]*runtime.Module, error) {
 	code := cpumodule.Code{Target: c.Name, Arch: c.CPU.Arch, Library: codes[0].Binary}
-	var sources []emit.Source
 	for _, u := range units {
-		for _, k := range u.kernels {
-			code.Kernels, sources = append(code.Kernels, k.Symbol), append(sources, k.Source)
-		}
+		code.Kernels = append(code.Kernels, symbolsOf(u.kernels)...)
 	}
-	code.Source = strings.Join([]string{emit.Unit(c.dialect(), sources), taskloop.Source}, "\n")
+	code.Source = strings.Join([]string{c.text.Unit(code.Kernels), taskloop.Source}, "\n")
 	module, err := cpumodule.NewModule(code)
 	return []*runtime.Module{module}, err
 }

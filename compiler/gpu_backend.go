@@ -17,11 +17,16 @@ import (
 
 type gpuBackend struct {
 	target.Target
+	text      *emit.Encoder
 	precision gpu.Precision
 }
 
 func newGPUBackend(t target.Target, o Options) gpuBackend {
-	return gpuBackend{t, gpu.Precision{Half: o.half(), TF32: o.Precision == "tf32", Strict: o.Strict}}
+	dialect := emit.CUDA(t.GPU)
+	if t.Kind == target.ROCm {
+		dialect = emit.HIP(t.GPU)
+	}
+	return gpuBackend{t, emit.NewEncoder(dialect), gpu.Precision{Half: o.half(), TF32: o.Precision == "tf32", Strict: o.Strict}}
 }
 
 func (g gpuBackend) passes() []pass {
@@ -34,14 +39,9 @@ func (g gpuBackend) passes() []pass {
 
 func (g gpuBackend) lowerer(fn *ir.Func) lowerer { return gpu.NewLowerer(fn, g.GPU, g.precision) }
 
-func (g gpuBackend) dialect() emit.Dialect {
-	if g.Kind == target.ROCm {
-		return emit.HIP(g.GPU)
-	}
-	return emit.CUDA(g.GPU)
-}
+func (g gpuBackend) encoder() host.Encoder { return g.text }
 
-func (g gpuBackend) units(kernels []host.Kernel) []unit { return divide(g.dialect(), kernels, 128<<10) }
+func (g gpuBackend) units(kernels []host.Kernel) []unit { return divide(g.text, kernels, 128<<10) }
 
 func (g gpuBackend) modules(units []unit, codes []toolchain.Code) ([]*runtime.Module, error) {
 	modules := make([]*runtime.Module, len(units))

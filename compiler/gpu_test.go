@@ -157,7 +157,7 @@ func (d *draw) build(t *testing.T, to target.Target, y *te.Tensor) (*te.Func, *r
 	}
 	t.Logf("precision %q, sizes %v\n%v", d.precision, d.sizes, fn)
 
-	j, lowerer := &job{target: to, backend: backend, assembly: host.New(to.Name, backend.dialect())}, backend.lowerer(fn)
+	j, lowerer := &job{target: to, backend: backend, assembly: host.New(to.Name, backend.encoder())}, backend.lowerer(fn)
 	require.NoError(t, j.assembly.Add(t.Context(), fn, func(tensor *ir.Tensor) ([]*loop.Kernel, error) {
 		s := drawSchedule(d.Rand, lowerer.Schedules(tensor))
 		t.Logf("%s: %+v", tensor.Name, s)

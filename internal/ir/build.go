@@ -357,3 +357,8 @@ func Map[A, B any](in []A, f func(A) B) []B {
 	}
 	return out
 }
+
+// Permute returns the elements at the given positions.
+func Permute(elements []*Expr, order []int) []*Expr {
+	return Map(order, func(i int) *Expr { return elements[i] })
+}

@@ -51,6 +51,20 @@ func (f *Func) Estimate(size *Expr) int64 {
 	})(size).Min
 }
 
+// Readers returns the tensors that read each tensor. An output also has nil among them.
+func (f *Func) Readers() map[*Tensor][]*Tensor {
+	readers := map[*Tensor][]*Tensor{}
+	for _, t := range Sorted(f.Outputs...) {
+		for _, read := range t.Reads() {
+			readers[read] = append(readers[read], t)
+		}
+	}
+	for _, out := range f.Outputs {
+		readers[out] = append(readers[out], nil)
+	}
+	return readers
+}
+
 // Transform rebuilds the graph behind the roots. Each tensor first has the bindings substituted and its reads
 // redirected to the tensors already rebuilt; step then receives the original and that result, and returns the final one.
 func Transform(roots []*Tensor, sizes Bindings, step func(original, current *Tensor) *Tensor) []*Tensor {

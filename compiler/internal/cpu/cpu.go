@@ -6,7 +6,6 @@ import (
 
 	"github.com/trivet/trivet/compiler/internal/family"
 	"github.com/trivet/trivet/compiler/internal/loop"
-	"github.com/trivet/trivet/compiler/internal/passes"
 	"github.com/trivet/trivet/compiler/internal/schedule"
 	"github.com/trivet/trivet/compiler/internal/target"
 	"github.com/trivet/trivet/internal/ir"
@@ -22,7 +21,7 @@ type Lowerer struct {
 
 // NewLowerer returns the lowerer of a function whose every tensor is a kernel.
 func NewLowerer(fn *ir.Func, cpu *target.Processor, copies *Copies) *Lowerer {
-	return &Lowerer{fn, cpu, copies, passes.Readers(fn)}
+	return &Lowerer{fn, cpu, copies, fn.Readers()}
 }
 
 // Schedules lists the valid ways to compute t, the cost model's choice first.

@@ -5,7 +5,6 @@ import (
 
 	"github.com/trivet/trivet/compiler/internal/family"
 	"github.com/trivet/trivet/compiler/internal/loop"
-	"github.com/trivet/trivet/compiler/internal/passes"
 	"github.com/trivet/trivet/internal/ir"
 )
 
@@ -174,11 +173,11 @@ func (l *Lowerer) alignConstants(n *nest) {
 		}
 		order = append(order, axis)
 		return ir.Load(l.copies.get(copyKey{tensor: t, axis: axis}, func() *ir.Tensor {
-			return ir.NewCompute(t.Name, passes.Permute(t.Shape, order), func(index []*ir.Expr) *ir.Expr {
+			return ir.NewCompute(t.Name, ir.Permute(t.Shape, order), func(index []*ir.Expr) *ir.Expr {
 				last := len(index) - 1
 				return ir.Load(t, slices.Insert(slices.Clone(index[:last]), axis, index[last])...)
 			})
-		}), passes.Permute(e.Args, order)...)
+		}), ir.Permute(e.Args, order)...)
 	}))
 }
 

@@ -3,11 +3,9 @@ package cpu
 import (
 	"slices"
 
-	"github.com/trivet/trivet/compiler/internal/emit"
 	"github.com/trivet/trivet/compiler/internal/loop"
 	"github.com/trivet/trivet/compiler/internal/mathfn"
 	"github.com/trivet/trivet/internal/ir"
-	"github.com/trivet/trivet/ndarray"
 )
 
 // kernel adds tasks and ragged vectors to a loop.Builder.
@@ -57,7 +55,7 @@ func (k kernel) parallel(shape []*ir.Expr, cycles int, body func(index []*ir.Exp
 	}
 	grid := append(slices.Clone(shape[:split]), ir.CeilDiv(extent, ir.Int(budget)))
 	k.Kernel().Grid[0] = ir.Product(grid)
-	index := ir.Unflatten(k.Builtin(emit.Task, ndarray.Int64, ir.Product(grid)), grid)
+	index := ir.Unflatten(k.Builtin(loop.TaskIndex, ir.Product(grid)), grid)
 	for axis := range index {
 		index[axis] = k.LetIndex(index[axis], grid[axis])
 	}

@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"github.com/trivet/trivet/compiler/internal/family"
-	"github.com/trivet/trivet/compiler/internal/passes"
 	"github.com/trivet/trivet/compiler/internal/rewrite"
 	"github.com/trivet/trivet/internal/ir"
 )
@@ -30,9 +29,9 @@ func Unpin(fn *ir.Func, winograd bool) *ir.Func {
 		if slices.IsSorted(order) {
 			return t
 		}
-		permuted.Shape, permuted.Axes = passes.Permute(t.Shape, order), passes.Permute(t.Axes, order)
+		permuted.Shape, permuted.Axes = ir.Permute(t.Shape, order), ir.Permute(t.Axes, order)
 		stored := ir.Seal(permuted)
-		return ir.NewCompute(t.Name, t.Shape, func(index []*ir.Expr) *ir.Expr { return ir.Load(stored, passes.Permute(index, order)...) })
+		return ir.NewCompute(t.Name, t.Shape, func(index []*ir.Expr) *ir.Expr { return ir.Load(stored, ir.Permute(index, order)...) })
 	})
 }
 

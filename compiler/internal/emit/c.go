@@ -11,9 +11,6 @@ import (
 	"github.com/trivet/trivet/ndarray"
 )
 
-// Task names the intrinsic that yields the number of a CPU kernel's task.
-const Task = "task"
-
 // C returns the dialect of a CPU: freestanding C with the vector extensions that gcc and clang share.
 // A vector of bools has 32-bit lanes of 0 or -1.
 func C(cpu *target.Processor) Dialect { return cDialect{cpu} }
@@ -98,7 +95,7 @@ func (d cDialect) statement(p *printer, s *loop.Stmt) bool {
 		return strings.Join(lanes, ", ")
 	}
 	switch {
-	case s.Op == loop.Intrinsic && s.Name == Task:
+	case s.Intrinsic == loop.TaskIndex:
 		p.let(s.Dst, "task")
 	case s.Op == loop.Prefetch:
 		p.line("__builtin_prefetch(%s + %s, 0, %d);", p.memory(s.Memory), args[0], 4-s.N)

@@ -31,28 +31,28 @@ func ordered(parameters, ptx, inputs string) string {
 }
 
 const (
-	engineCopy = ".shared::cluster.global.mbarrier::complete_tx::bytes"
+	tmaCopy    = ".shared::cluster.global.mbarrier::complete_tx::bytes"
 	tileInputs = `"r"(place(to)), "l"(map), "r"(place(signal))`
 )
 
 var cudaHelpers = helpers{
-	Thread:   `i32 NAME() { return threadIdx.x; }`,
-	Block:    `i32 NAME() { return blockIdx.x; }`,
-	Barrier:  `void NAME() { __syncthreads(); }`,
-	Exchange: `u32 NAME(u32 x) { return __shfl_xor_sync(~0u, x, N); }`,
-	Widen: `f32 NAME(u32 x) {
+	loop.ThreadIndex: `i32 NAME() { return threadIdx.x; }`,
+	loop.BlockIndex:  `i32 NAME() { return blockIdx.x; }`,
+	loop.Barrier:     `void NAME() { __syncthreads(); }`,
+	loop.ShuffleXor:  `u32 NAME(u32 x) { return __shfl_xor_sync(~0u, x, N); }`,
+	loop.UnpackHalf: `f32 NAME(u32 x) {
   f16 h[2];
   asm("mov.b32 {%0, %1}, %2;" : "=h"(h[0]), "=h"(h[1]) : "r"(x));
   return f16_to_f32(h[N]);
 }`,
-	NarrowHalf: `u32 NAME(f32 a, f32 b) {
+	loop.PackFloat16: `u32 NAME(f32 a, f32 b) {
 #if __CUDA_ARCH__ >= 800
   u32 x; asm("cvt.rn.f16x2.f32 %0, %2, %1;" : "=r"(x) : "f"(a), "f"(b)); return x;
 #else
   return f32_to_f16(a) | (u32)f32_to_f16(b) << 16;
 #endif
 }`,
-	NarrowBrain: `u32 NAME(f32 a, f32 b) {
+	loop.PackBFloat16: `u32 NAME(f32 a, f32 b) {
 #if __CUDA_ARCH__ >= 800
   u32 x; asm("cvt.rn.bf16x2.f32 %0, %2, %1;" : "=r"(x) : "f"(a), "f"(b)); return x;
 #else
@@ -60,49 +60,49 @@ var cudaHelpers = helpers{
   return round(a) >> 16 | (round(b) & 0xffff0000);
 #endif
 }`,
-	FastExp2:    `f32 NAME(f32 x) { f32 y; asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(y) : "f"(x)); return y; }`,
-	FastInverse: `f32 NAME(f32 x) { f32 y; asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(y) : "f"(x)); return y; }`,
+	loop.FastExp2:    `f32 NAME(f32 x) { f32 y; asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(y) : "f"(x)); return y; }`,
+	loop.FastInverse: `f32 NAME(f32 x) { f32 y; asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(y) : "f"(x)); return y; }`,
 
-	CopyAsync: ordered("const void *from, i32 to, b8 inside", "cp.async.cg.shared.global [%0], [%1], 16, %2;",
+	loop.CopyAsync: ordered("const void *from, i32 to, b8 inside", "cp.async.cg.shared.global [%0], [%1], 16, %2;",
 		`"r"(place(to)), "l"(from), "r"(inside ? 16 : 0)`),
-	CommitCopies: ordered("", "cp.async.commit_group;", ""),
-	AwaitCopies:  ordered("", "cp.async.wait_group %0;", `"n"(N)`),
+	loop.CopyAsyncCommit: ordered("", "cp.async.commit_group;", ""),
+	loop.CopyAsyncWait:   ordered("", "cp.async.wait_group %0;", `"n"(N)`),
 
-	AwaitPrevious: ordered("", "griddepcontrol.wait;", ""),
-	AdmitNext:     ordered("", "griddepcontrol.launch_dependents;", ""),
+	loop.GridDependencyWait: ordered("", "griddepcontrol.wait;", ""),
+	loop.LaunchDependents:   ordered("", "griddepcontrol.launch_dependents;", ""),
 
-	Warp: `i32 NAME() { return __shfl_sync(~0u, threadIdx.x / 32, 0); }`,
-	Elect: `b8 NAME() {
+	loop.WarpIndex: `i32 NAME() { return __shfl_sync(~0u, threadIdx.x / 32, 0); }`,
+	loop.Elect: `b8 NAME() {
   u32 x; asm volatile("{ .reg .pred p; elect.sync _|p, 0xffffffff; selp.u32 %0, 1, 0, p; }" : "=r"(x)); return x;
 }`,
 
-	NewSignal:   ordered("i32 signal", "mbarrier.init.shared::cta.b64 [%0], %1;", `"r"(place(signal)), "n"(N)`),
-	Arrive:      ordered("i32 signal", "mbarrier.arrive.shared::cta.b64 _, [%0];", `"r"(place(signal))`),
-	ExpectBytes: ordered("i32 signal", "mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;", `"r"(place(signal)), "n"(N)`),
-	AwaitSignal: ordered("i32 signal, i32 parity",
+	loop.MbarrierInit:     ordered("i32 signal", "mbarrier.init.shared::cta.b64 [%0], %1;", `"r"(place(signal)), "n"(N)`),
+	loop.MbarrierArrive:   ordered("i32 signal", "mbarrier.arrive.shared::cta.b64 _, [%0];", `"r"(place(signal))`),
+	loop.MbarrierExpectTx: ordered("i32 signal", "mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;", `"r"(place(signal)), "n"(N)`),
+	loop.MbarrierWait: ordered("i32 signal, i32 parity",
 		"{ .reg .pred p; again: mbarrier.try_wait.parity.shared::cta.b64 p, [%0], %1; @!p bra again; }", `"r"(place(signal)), "r"(parity)`),
-	PublishShared: ordered("", "fence.proxy.async.shared::cta;", ""),
+	loop.FenceProxyAsync: ordered("", "fence.proxy.async.shared::cta;", ""),
 
-	PrefetchMap: ordered("const tensor_map *map", "prefetch.tensormap [%0];", `"l"(map)`),
-	CopyBulk: ordered("const void *from, i32 to, i32 signal", "cp.async.bulk"+engineCopy+" [%0], [%1], %3, [%2];",
+	loop.PrefetchTensorMap: ordered("const tensor_map *map", "prefetch.tensormap [%0];", `"l"(map)`),
+	loop.TMABulk: ordered("const void *from, i32 to, i32 signal", "cp.async.bulk"+tmaCopy+" [%0], [%1], %3, [%2];",
 		`"r"(place(to)), "l"(from), "r"(place(signal)), "n"(N)`),
-	CopyTile: ordered("const tensor_map *map, i32 to, i32 signal, i32 k, i32 row, i32 inner, i32 outer",
-		"cp.async.bulk.tensor.4d"+engineCopy+" [%0], [%1, {%3, %4, %5, %6}], [%2];", tileInputs+`, "r"(k), "r"(row), "r"(inner), "r"(outer)`),
-	CopyPixels: ordered("const tensor_map *map, i32 to, i32 signal, i32 c, i32 w, i32 h, i32 n, i32 right, i32 down",
+	loop.TMATile: ordered("const tensor_map *map, i32 to, i32 signal, i32 k, i32 row, i32 inner, i32 outer",
+		"cp.async.bulk.tensor.4d"+tmaCopy+" [%0], [%1, {%3, %4, %5, %6}], [%2];", tileInputs+`, "r"(k), "r"(row), "r"(inner), "r"(outer)`),
+	loop.TMAIm2col: ordered("const tensor_map *map, i32 to, i32 signal, i32 c, i32 w, i32 h, i32 n, i32 right, i32 down",
 		"cp.async.bulk.tensor.4d.shared::cluster.global.im2col.mbarrier::complete_tx::bytes [%0], [%1, {%3, %4, %5, %6}], [%2], {%7, %8};",
 		tileInputs+`, "r"(c), "r"(w), "r"(h), "r"(n), "h"((u16)right), "h"((u16)down)`),
 
-	BeginMultiplies:  ordered("", "wgmma.fence.sync.aligned;", ""),
-	CommitMultiplies: ordered("", "wgmma.commit_group.sync.aligned;", ""),
-	AwaitMultiplies:  ordered("", "wgmma.wait_group.sync.aligned %0;", `"n"(N)`),
-	Settle:           `void NAME(f32 &x) { asm volatile("" : "+f"(x) :: "memory"); }`,
+	loop.WGMMAFence:   ordered("", "wgmma.fence.sync.aligned;", ""),
+	loop.WGMMACommit:  ordered("", "wgmma.commit_group.sync.aligned;", ""),
+	loop.WGMMAWait:    ordered("", "wgmma.wait_group.sync.aligned %0;", `"n"(N)`),
+	loop.FenceOperand: `void NAME(f32 &x) { asm volatile("" : "+f"(x) :: "memory"); }`,
 
-	ClusterArrive: `void NAME() {
+	loop.ClusterArrive: `void NAME() {
   if (N) asm volatile("barrier.cluster.arrive.release;" ::: "memory");
   else asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory");
 }`,
-	ClusterAwait: ordered("", "barrier.cluster.wait.acquire;", ""),
-	StoreRemote: ordered("i32 to, f32 a, f32 b, f32 c, f32 d",
+	loop.ClusterWait: ordered("", "barrier.cluster.wait.acquire;", ""),
+	loop.StoreRemote: ordered("i32 to, f32 a, f32 b, f32 c, f32 d",
 		"{ .reg .b32 far; mapa.shared::cluster.u32 far, %0, %1; st.shared::cluster.v4.f32 [far], {%2, %3, %4, %5}; }",
 		`"r"(place(to)), "n"(N), "f"(a), "f"(b), "f"(c), "f"(d)`),
 }
@@ -140,20 +140,20 @@ func (d cudaDialect) statement(p *printer, s *loop.Stmt) bool {
 	switch {
 	case s.Op == loop.Extract && s.Args[0].Lanes > 1:
 		p.let(s.Dst, "%s.%c", p.value(s.Args[0]), "xyzw"[s.N])
-	case s.Op == loop.Intrinsic && s.Name == Multiply:
+	case s.Intrinsic == loop.MMA:
 		sums, a, b := operandsOf(p, s)
 		c := registers(0, len(sums))
 		p.line(`asm("%s %s, %s, %s, %[2]s;" : %[5]s : %s, %s);`, d.Matrix[s.N].Name, c, registers(len(sums), len(a)),
 			registers(len(sums)+len(a), len(b)), constrained("+f", sums), constrained("r", a), constrained("r", b))
-	case s.Op == loop.Intrinsic && s.Name == MultiplyShared:
-		d.multiplyShared(p, s)
+	case s.Intrinsic == loop.WGMMA:
+		d.wgmma(p, s)
 	default:
 		return cudaHelpers.statement(p, s)
 	}
 	return true
 }
 
-func (d cudaDialect) multiplyShared(p *printer, s *loop.Stmt) {
+func (d cudaDialect) wgmma(p *printer, s *loop.Stmt) {
 	m, args := d.Matrix[s.N], ir.Map(s.Args, p.value)
 	n := len(args) - 2
 	input, transposes := scalarNames[m.Input], fmt.Sprint(", 0, ", s.Pattern[1])

@@ -25,22 +25,22 @@ INLINE f16 f32_to_f16(f32 x) { return __builtin_bit_cast(f16, (_Float16)x); }`, 
 }
 
 var hipHelpers = helpers{
-	Thread: `i32 NAME() { return __builtin_amdgcn_workitem_id_x(); }`,
-	Block:  `i32 NAME() { return __builtin_amdgcn_workgroup_id_x(); }`,
-	Barrier: `void NAME() {
+	loop.ThreadIndex: `i32 NAME() { return __builtin_amdgcn_workitem_id_x(); }`,
+	loop.BlockIndex:  `i32 NAME() { return __builtin_amdgcn_workgroup_id_x(); }`,
+	loop.Barrier: `void NAME() {
   __builtin_amdgcn_fence(__ATOMIC_RELEASE, "workgroup");
   __builtin_amdgcn_s_barrier();
   __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "workgroup");
 }`,
-	Exchange:   `u32 NAME(u32 x) { return __builtin_amdgcn_ds_bpermute(((__builtin_amdgcn_workitem_id_x() % WAVE) ^ N) * 4, x); }`,
-	Widen:      `f32 NAME(u32 x) { return f16_to_f32(x >> 16 * N); }`,
-	NarrowHalf: `u32 NAME(f32 a, f32 b) { return f32_to_f16(a) | (u32)f32_to_f16(b) << 16; }`,
-	NarrowBrain: `u32 NAME(f32 a, f32 b) {
+	loop.ShuffleXor:  `u32 NAME(u32 x) { return __builtin_amdgcn_ds_bpermute(((__builtin_amdgcn_workitem_id_x() % WAVE) ^ N) * 4, x); }`,
+	loop.UnpackHalf:  `f32 NAME(u32 x) { return f16_to_f32(x >> 16 * N); }`,
+	loop.PackFloat16: `u32 NAME(f32 a, f32 b) { return f32_to_f16(a) | (u32)f32_to_f16(b) << 16; }`,
+	loop.PackBFloat16: `u32 NAME(f32 a, f32 b) {
   auto round = [](f32 x) { u32 b = __builtin_bit_cast(u32, x); return x != x ? 0x7fc00000 : b + 0x7fff + (b >> 16 & 1); };
   return round(a) >> 16 | (round(b) & 0xffff0000);
 }`,
-	FastExp2:    `f32 NAME(f32 x) { return __builtin_amdgcn_exp2f(x); }`,
-	FastInverse: `f32 NAME(f32 x) { return __builtin_amdgcn_rcpf(x); }`,
+	loop.FastExp2:    `f32 NAME(f32 x) { return __builtin_amdgcn_exp2f(x); }`,
+	loop.FastInverse: `f32 NAME(f32 x) { return __builtin_amdgcn_rcpf(x); }`,
 }
 
 func (hipDialect) trueLane() string { return "1" }
@@ -61,7 +61,7 @@ func (hipDialect) function(p *printer, op ir.Op, t ndarray.DType, args []string)
 }
 
 func (d hipDialect) statement(p *printer, s *loop.Stmt) bool {
-	if s.Op != loop.Intrinsic || s.Name != Multiply {
+	if s.Intrinsic != loop.MMA {
 		return hipHelpers.statement(p, s)
 	}
 	m := d.Matrix[s.N]

@@ -6,7 +6,6 @@
 package emit
 
 import (
-	"crypto/sha256"
 	"fmt"
 	"slices"
 	"strings"
@@ -32,44 +31,6 @@ type Dialect interface {
 	trueLane() string
 }
 
-// Source is the text of one kernel.
-type Source struct {
-	Symbol      string
-	text        string
-	definitions []string // the types and helpers that it uses, in order
-}
-
-// Len returns the length of the text, as a measure of the time it takes to compile.
-func (s Source) Len() int { return len(s.text) }
-
-// Print returns a kernel's source. Its symbol is the family and a hash of the text.
-func Print(d Dialect, k *loop.Kernel) Source {
-	const placeholder = "SYMBOL"
-	p := &printer{dialect: d, values: map[*loop.Value]string{}, memories: map[*loop.Memory]string{}, splats: map[*loop.Value]*loop.Value{}}
-	d.open(p, k, placeholder)
-	p.block(k.Body)
-	p.line("}")
-	sum := sha256.Sum256([]byte(p.text.String()))
-	symbol := fmt.Sprintf("%s_%x", k.Family, sum[:6])
-	return Source{symbol, strings.Replace(p.text.String(), placeholder, symbol, 1), p.definitions}
-}
-
-// Unit joins kernels into a translation unit.
-func Unit(d Dialect, kernels []Source) string {
-	parts := []string{scalarTypes, d.prelude()}
-	for _, k := range kernels {
-		for _, definition := range k.definitions {
-			if !slices.Contains(parts, definition) {
-				parts = append(parts, definition)
-			}
-		}
-	}
-	for _, k := range kernels {
-		parts = append(parts, "\n"+k.text)
-	}
-	return strings.Join(parts, "\n")
-}
-
 type printer struct {
 	dialect     Dialect
 	text        strings.Builder
@@ -77,7 +38,6 @@ type printer struct {
 	values      map[*loop.Value]string
 	memories    map[*loop.Memory]string
 	splats      map[*loop.Value]*loop.Value // the scalar in each vector of copies
-	maps        map[*loop.Memory]bool       // the parameters that are tensor maps
 	definitions []string
 }
 
@@ -237,8 +197,8 @@ func (p *printer) statement(s *loop.Stmt) {
 		p.line("}")
 	case loop.Fault:
 		p.eachLane(s.Args[0].Lanes, "if (%s) *(volatile i32 *)%s = (i32)%s;", p.lane(s.Args[0]), p.memory(s.Memory), args[1])
-	case loop.Intrinsic:
-		panic("emit: the dialect has no intrinsic " + s.Name)
+	case loop.Call:
+		panic("emit: the dialect has no intrinsic " + s.Intrinsic.String())
 	}
 }
 

@@ -106,7 +106,7 @@ func (p *printer) integer(s *loop.Stmt, a, b string) string {
 	}
 	quotient := s.Code == ir.OpDiv || s.Code == ir.OpFloorDiv
 	operator := map[bool]string{true: "/", false: "%"}[quotient]
-	if s.Name == loop.Natural || t.IsUnsigned() {
+	if s.Natural || t.IsUnsigned() {
 		text := fmt.Sprintf("(%s)((%s)%s %s (%[2]s)%[5]s)", name, wide, a, operator, b)
 		if s.Args[1].Const != nil && !s.Args[1].Const.Is(0) {
 			return text

@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"github.com/trivet/trivet/compiler/internal/family"
-	"github.com/trivet/trivet/compiler/internal/passes"
 	"github.com/trivet/trivet/internal/ir"
 	"github.com/trivet/trivet/te"
 )
@@ -46,7 +45,7 @@ func paddedWithZeros(o family.Operand) bool {
 // An axis of extent 1 has left the expressions, so each is a list of one axis or none.
 func (p product) convolution(image, filter family.Operand, layout []int) *call {
 	source := image.Load.Tensor
-	index, shape := passes.Permute(image.Load.Args, layout), passes.Permute(source.Shape, layout)
+	index, shape := ir.Permute(image.Load.Args, layout), ir.Permute(source.Shape, layout)
 	n, k, c := usedBy(index[0].Uses, p.axes), usedBy(filter.Uses, p.axes), usedBy(index[1].Uses, p.summed)
 	height, okHeight := p.asWindow(index[2], shape[2])
 	width, okWidth := p.asWindow(index[3], shape[3])
@@ -70,7 +69,7 @@ func (p product) convolution(image, filter family.Operand, layout []int) *call {
 	}
 	return &call{
 		operands: [2]*ir.Tensor{
-			arranged(whole, slices.Collect(slices.Chunk(passes.Permute(axes, layout), 1))...),
+			arranged(whole, slices.Collect(slices.Chunk(ir.Permute(axes, layout), 1))...),
 			arranged(filter, k, c, height.taps, width.taps),
 		},
 		index: []*ir.Expr{position(n), position(k), height.result, width.result},

@@ -3,10 +3,8 @@ package gpu
 import (
 	"slices"
 
-	"github.com/trivet/trivet/compiler/internal/emit"
 	"github.com/trivet/trivet/compiler/internal/family"
 	"github.com/trivet/trivet/compiler/internal/loop"
-	"github.com/trivet/trivet/compiler/internal/passes"
 	"github.com/trivet/trivet/compiler/internal/schedule"
 	"github.com/trivet/trivet/internal/ir"
 )
@@ -149,7 +147,7 @@ func (c *contraction) lower(s schedule.Schedule) []*loop.Kernel {
 	var after []*loop.Kernel
 	if c.clustered(s) {
 		p.Kernel().Cluster = s.Split
-		p.do(emit.ClusterArrive, 0)
+		p.do(loop.ClusterArrive, 0)
 	} else if s.Split > 1 {
 		after = p.sumInMemory()
 	}
@@ -212,7 +210,7 @@ func (p *product) originOf(n *ir.Expr) tileOrigin {
 	if c.estimate(c.width) > c.estimate(c.height) {
 		order = []int{0, 2, 1}
 	}
-	index := passes.Permute(ir.Unflatten(p.inTurn(n, ir.Product(p.tiles)), passes.Permute(p.tiles, order)), order)
+	index := ir.Permute(ir.Unflatten(p.inTurn(n, ir.Product(p.tiles)), ir.Permute(p.tiles, order)), order)
 	index = sequence(len(index), func(i int) *ir.Expr { return p.LetIndex(index[i], p.tiles[i]) })
 	return tileOrigin{index[0], times(index[1], p.TileM), times(index[2], p.TileN)}
 }

@@ -1,7 +1,6 @@
 package gpu
 
 import (
-	"github.com/trivet/trivet/compiler/internal/emit"
 	"github.com/trivet/trivet/compiler/internal/family"
 	"github.com/trivet/trivet/compiler/internal/loop"
 	"github.com/trivet/trivet/internal/ir"
@@ -29,27 +28,27 @@ func (p *product) feedByEngine() {
 		line.b = p.mapped(p.direct, p.directColumns())
 	}
 	warps := ir.Int(p.Threads / p.thread.Wave)
-	p.warp = p.Builtin(emit.Warp, ndarray.Int32, plus(warps, 1))
-	inOneLane := func(body func()) { p.when(p.call(emit.Elect, ndarray.Bool, 0), body) }
+	p.warp = p.Builtin(loop.WarpIndex, plus(warps, 1))
+	inOneLane := func(body func()) { p.when(p.call(loop.Elect, ndarray.Bool, 0), body) }
 	prepare := func() {
-		if p.doAt(emit.PrefetchMap, 0, line.a); line.b != nil {
-			p.doAt(emit.PrefetchMap, 0, line.b)
+		if p.doAt(loop.PrefetchTensorMap, 0, line.a); line.b != nil {
+			p.doAt(loop.PrefetchTensorMap, 0, line.b)
 		}
 		for stage := range p.Stages {
-			p.do(emit.NewSignal, 1, line.full(ir.Int(stage)))
+			p.do(loop.MbarrierInit, 1, line.full(ir.Int(stage)))
 			if line.reuses {
-				p.do(emit.NewSignal, p.Threads/p.thread.Wave, line.free(ir.Int(stage)))
+				p.do(loop.MbarrierInit, p.Threads/p.thread.Wave, line.free(ir.Int(stage)))
 			}
 		}
-		p.do(emit.PublishShared, 0)
+		p.do(loop.FenceProxyAsync, 0)
 	}
 	p.when(ir.Eq(p.warp, warps), func() { inOneLane(prepare) })
-	p.do(emit.Barrier, 0)
+	p.do(loop.Barrier, 0)
 	p.IfElse(ir.Lt(p.warp, warps), func() { p.scoped(line.consume) }, func() {
 		inOneLane(line.produce)
 		if p.clustered(p.Schedule) {
-			p.do(emit.ClusterAwait, 0)
-			p.do(emit.ClusterArrive, 0)
+			p.do(loop.ClusterWait, 0)
+			p.do(loop.ClusterArrive, 0)
 		}
 	})
 }
@@ -108,9 +107,9 @@ func (l pipeline) produce() {
 		l.copyColumns(first, ir.Int(i), ir.Int(i))
 	}
 	l.awaitPrevious()
-	copyRows := emit.CopyTile
+	copyRows := loop.TMATile
 	if c.engine.Lower != nil {
-		copyRows = emit.CopyPixels
+		copyRows = loop.TMAIm2col
 	}
 	l.repeat(l.rounds, func(round *ir.Expr) {
 		o := l.tile(round)
@@ -119,7 +118,7 @@ func (l pipeline) produce() {
 			n := l.number(round, i)
 			l.when(ir.Le(ir.Int(early), n), func() {
 				if l.reuses { // in the first lap, that is the phase before the signal's first, which counts as ended
-					l.do(emit.AwaitSignal, 0, l.free(n), mod(plus(l.lap(n), 1), 2))
+					l.do(loop.MbarrierWait, 0, l.free(n), mod(plus(l.lap(n), 1), 2))
 				}
 				l.copyColumns(o, i, n)
 			})
@@ -136,17 +135,17 @@ func (l pipeline) firstTerm(i *ir.Expr) ir.Bindings {
 
 // copyColumns starts to fill the nth stage, with B's part of a tile's step i.
 func (l pipeline) copyColumns(o tileOrigin, i, n *ir.Expr) {
-	l.do(emit.ExpectBytes, (l.rows+l.TileN)*rowBytes, l.full(n))
+	l.do(loop.MbarrierExpectTx, (l.rows+l.TileN)*rowBytes, l.full(n))
 	place := plus(l.stage(n), l.TileM*rowBytes)
 	if l.b == nil {
-		l.doAt(emit.CopyBulk, l.TileN*rowBytes, l.Memory(l.panels), l.panelOffset(o, ir.Add(l.first, i)), place, l.full(n))
+		l.doAt(loop.TMABulk, l.TileN*rowBytes, l.Memory(l.panels), l.panelOffset(o, ir.Add(l.first, i)), place, l.full(n))
 		return
 	}
 	at := joined(family.Merged(l.Batch, o.batch), family.Merged(l.N, o.column), l.firstTerm(i))
 	for column := 0; column < l.TileN; column += l.directColumns() {
 		corner := ir.Map(l.direct.coordinates, at.Rewriter())
 		corner[0] = plus(corner[0], column)
-		l.doAt(emit.CopyTile, 0, l.b, append([]*ir.Expr{plus(place, column*rowBytes), l.full(n)}, corner...)...)
+		l.doAt(loop.TMATile, 0, l.b, append([]*ir.Expr{plus(place, column*rowBytes), l.full(n)}, corner...)...)
 	}
 }
 
@@ -160,7 +159,7 @@ func (l pipeline) number(round, i *ir.Expr) *ir.Expr {
 func (l pipeline) consume() {
 	release := func(n, cond *ir.Expr) {
 		if l.reuses {
-			l.when(ir.And(cond, ir.Eq(mod(l.id, l.thread.Wave), zero)), func() { l.do(emit.Arrive, 0, l.free(n)) })
+			l.when(ir.And(cond, ir.Eq(mod(l.id, l.thread.Wave), zero)), func() { l.do(loop.MbarrierArrive, 0, l.free(n)) })
 		}
 	}
 	l.awaitPrevious()
@@ -169,12 +168,12 @@ func (l pipeline) consume() {
 		s.prefetch()
 		l.repeat(l.count, func(i *ir.Expr) {
 			n := l.number(round, i)
-			l.do(emit.AwaitSignal, 0, l.full(n), mod(l.lap(n), 2))
+			l.do(loop.MbarrierWait, 0, l.full(n), mod(l.lap(n), 2))
 			s.multiplyStage(l.stage(n))
-			l.do(emit.AwaitMultiplies, 1)
+			l.do(loop.WGMMAWait, 1)
 			release(plus(n, l.Stages-1), ir.Lt(zero, i))
 		})
-		l.do(emit.AwaitMultiplies, 0)
+		l.do(loop.WGMMAWait, 0)
 		release(l.number(round, plus(l.count, -1)), ir.Bool(l.persists))
 		s.finish()
 	})

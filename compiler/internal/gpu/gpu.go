@@ -10,7 +10,6 @@ import (
 
 	"github.com/trivet/trivet/compiler/internal/family"
 	"github.com/trivet/trivet/compiler/internal/loop"
-	"github.com/trivet/trivet/compiler/internal/passes"
 	"github.com/trivet/trivet/compiler/internal/rewrite"
 	"github.com/trivet/trivet/compiler/internal/schedule"
 	"github.com/trivet/trivet/compiler/internal/serial"
@@ -40,7 +39,7 @@ type Lowerer struct {
 
 // NewLowerer takes a function that has been through every pass, Limit included.
 func NewLowerer(fn *ir.Func, gpu *target.GPU, precision Precision) *Lowerer {
-	return &Lowerer{gpu, precision, fn, passes.Readers(fn), map[*ir.Tensor]panels{}, directions(fn)}
+	return &Lowerer{gpu, precision, fn, fn.Readers(), map[*ir.Tensor]panels{}, directions(fn)}
 }
 
 // directions makes a kernel start where the one that wrote its largest input ended, if that input is so large that

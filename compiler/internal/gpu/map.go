@@ -5,7 +5,6 @@ import (
 
 	"github.com/trivet/trivet/compiler/internal/family"
 	"github.com/trivet/trivet/compiler/internal/loop"
-	"github.com/trivet/trivet/compiler/internal/passes"
 	"github.com/trivet/trivet/compiler/internal/schedule"
 	"github.com/trivet/trivet/internal/ir"
 )
@@ -162,7 +161,7 @@ func (m *mapping) corner(t *thread, tile []int, item *ir.Expr) []*ir.Expr {
 		order, few = append(slices.Delete(order, at, at+1), at), powerOfTwoDividing(last(counts), 4)
 	}
 	counts[len(counts)-1] = over(last(counts), few)
-	shape := append(passes.Permute(counts, order), ir.Int(few))
+	shape := append(ir.Permute(counts, order), ir.Int(few))
 	digits := ir.Unflatten(item, shape)
 	corner := make([]*ir.Expr, len(tile))
 	for i, axis := range order {
@@ -190,11 +189,11 @@ func (m *mapping) withConstantsAlong(axis, e *ir.Expr) *ir.Expr {
 			order := sequence(len(load.Args), func(i int) int { return i })
 			order = append(slices.Delete(order, at, at+1), at)
 			stored := *load.Tensor.Alias(func(*ir.Tensor) {})
-			stored.Shape, stored.Axes = passes.Permute(stored.Shape, order), passes.Permute(stored.Axes, order)
+			stored.Shape, stored.Axes = ir.Permute(stored.Shape, order), ir.Permute(stored.Axes, order)
 			if weighted && m.window && source != nil && source.Type == m.Half && load.Type == ir.Arithmetic(m.Half) {
 				stored.Type, stored.Body = m.Half, ir.Cast(m.Half, stored.Body)
 			}
-			copies[load] = ir.Cast(load.Type, ir.Load(ir.Seal(stored), passes.Permute(load.Args, order)...))
+			copies[load] = ir.Cast(load.Type, ir.Load(ir.Seal(stored), ir.Permute(load.Args, order)...))
 		}
 	}
 	return ir.Substitute(e, copies)

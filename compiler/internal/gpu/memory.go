@@ -4,7 +4,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/trivet/trivet/compiler/internal/emit"
+	"github.com/trivet/trivet/compiler/internal/loop"
 	"github.com/trivet/trivet/internal/ir"
 	"github.com/trivet/trivet/ndarray"
 )
@@ -171,7 +171,7 @@ func (t *thread) unpack(dtype ndarray.DType, words []*ir.Expr, element int) *ir.
 	var value *ir.Expr
 	switch dtype {
 	case ndarray.Float16:
-		value = t.call(emit.Widen, dtype, shift/16, words[0])
+		value = t.call(loop.UnpackHalf, dtype, shift/16, words[0])
 	case ndarray.BFloat16:
 		value = t.NameAs(t.Eval(ir.Bitcast(ndarray.Float32, ir.Binary(ir.OpShl, field(words[0], shift, size), word(16)))), dtype)
 	case ndarray.Bool:
@@ -224,7 +224,7 @@ func (t *thread) packNarrow(dtype ndarray.DType, values []*ir.Expr) *ir.Expr {
 	case moved && whole:
 		return t.origins[values[0]].word
 	case !moved && isHalf(dtype):
-		narrow := map[ndarray.DType]string{ndarray.Float16: emit.NarrowHalf, ndarray.BFloat16: emit.NarrowBrain}[dtype]
+		narrow := map[ndarray.DType]loop.Intrinsic{ndarray.Float16: loop.PackFloat16, ndarray.BFloat16: loop.PackBFloat16}[dtype]
 		return t.call(narrow, ndarray.Uint32, 0, unrounded(dtype, values[0]), unrounded(dtype, values[1]))
 	}
 	for i, value := range values {

@@ -3,7 +3,6 @@ package gpu
 import (
 	"slices"
 
-	"github.com/trivet/trivet/compiler/internal/emit"
 	"github.com/trivet/trivet/compiler/internal/loop"
 	"github.com/trivet/trivet/compiler/internal/target"
 	"github.com/trivet/trivet/internal/ir"
@@ -120,7 +119,7 @@ func (t *thread) multiply(s tile, a, b [][]*ir.Expr) {
 			for j, right := range b {
 				sums := s.fragment(top, j)
 				t.Emit(&loop.Stmt{
-					Op: loop.Intrinsic, Name: emit.Multiply, N: s.number, Pattern: []int{len(sums), len(left), len(depths)},
+					Op: loop.Call, Intrinsic: loop.MMA, N: s.number, Pattern: []int{len(sums), len(left), len(depths)},
 					Args: ir.Map(slices.Concat(sums, left, right[first:first+len(depths)]), t.Eval),
 				})
 			}

@@ -1,7 +1,6 @@
 package gpu
 
 import (
-	"github.com/trivet/trivet/compiler/internal/emit"
 	"github.com/trivet/trivet/compiler/internal/family"
 	"github.com/trivet/trivet/compiler/internal/loop"
 	"github.com/trivet/trivet/compiler/internal/schedule"
@@ -187,7 +186,7 @@ func (m *team) combine(f fold) {
 		return plus(times(ir.MulAdd(wave, m.spacing, mod(m.id, m.spacing)), slotBytes), m.used+item*slots*slotBytes)
 	}
 	if m.used+len(state)*slots*slotBytes > m.SharedPerBlock/2 {
-		m.do(emit.Barrier, 0)
+		m.do(loop.Barrier, 0)
 		m.used = 0
 	}
 	m.useShared(m.used + len(state)*slots*slotBytes)
@@ -196,7 +195,7 @@ func (m *team) combine(f fold) {
 			m.storeShared(place(item, over(m.id, apart)), asWords(x))
 		}
 	})
-	m.do(emit.Barrier, 0)
+	m.do(loop.Barrier, 0)
 	for i := range span / apart {
 		wave := ir.MulAdd(over(m.id, span), span/apart, ir.Int(i))
 		other := sequence(len(state), func(item int) *ir.Expr {

@@ -1,8 +1,8 @@
 package gpu
 
 import (
-	"github.com/trivet/trivet/compiler/internal/emit"
 	"github.com/trivet/trivet/compiler/internal/family"
+	"github.com/trivet/trivet/compiler/internal/loop"
 	"github.com/trivet/trivet/internal/ir"
 )
 
@@ -66,11 +66,11 @@ func (p *product) copyAsynchronously(s *share, transfers func(*ir.Expr) []transf
 		p.when(ir.Lt(i, p.count), func() {
 			for _, t := range transfers(i) {
 				p.If(t.wanted, func() {
-					p.doAt(emit.CopyAsync, 0, p.Memory(t.from), ir.Select(t.inside, t.offset, zero), ir.Add(stage(i), t.place), t.inside)
+					p.doAt(loop.CopyAsync, 0, p.Memory(t.from), ir.Select(t.inside, t.offset, zero), ir.Add(stage(i), t.place), t.inside)
 				})
 			}
 		})
-		p.do(emit.CommitCopies, 0)
+		p.do(loop.CopyAsyncCommit, 0)
 	}
 	ahead := max(p.Stages-1, 1)
 	for i := range ahead {
@@ -78,18 +78,18 @@ func (p *product) copyAsynchronously(s *share, transfers func(*ir.Expr) []transf
 	}
 	s.prefetch()
 	p.repeat(p.count, func(i *ir.Expr) {
-		p.do(emit.AwaitCopies, ahead-1)
+		p.do(loop.CopyAsyncWait, ahead-1)
 		if !p.warpgroups() {
-			p.do(emit.Barrier, 0)
+			p.do(loop.Barrier, 0)
 			start(plus(i, ahead))
 			s.multiplyStage(stage(i))
 			return
 		}
-		p.do(emit.PublishShared, 0)
-		p.do(emit.Barrier, 0)
+		p.do(loop.FenceProxyAsync, 0)
+		p.do(loop.Barrier, 0)
 		s.multiplyStage(stage(i))
 		start(plus(i, ahead))
-		p.do(emit.AwaitMultiplies, 0)
+		p.do(loop.WGMMAWait, 0)
 	})
 }
 
@@ -104,7 +104,7 @@ func (p *product) copyThroughRegisters(s *share, transfers func(*ir.Expr) []tran
 			for j, t := range all {
 				p.If(t.wanted, func() { p.storeShared(ir.Add(stage(i), t.place), chunks[j]) })
 			}
-			p.do(emit.Barrier, 0)
+			p.do(loop.Barrier, 0)
 		}
 	}
 	load(zero)()
@@ -115,7 +115,7 @@ func (p *product) copyThroughRegisters(s *share, transfers func(*ir.Expr) []tran
 	p.repeat(p.count, func(i *ir.Expr) {
 		store := load(plus(i, 1))
 		if s.multiplyStage(stage(i)); p.Stages == 1 {
-			p.do(emit.Barrier, 0)
+			p.do(loop.Barrier, 0)
 		}
 		store()
 	})

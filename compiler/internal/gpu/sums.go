@@ -3,7 +3,6 @@ package gpu
 import (
 	"slices"
 
-	"github.com/trivet/trivet/compiler/internal/emit"
 	"github.com/trivet/trivet/compiler/internal/family"
 	"github.com/trivet/trivet/compiler/internal/loop"
 	"github.com/trivet/trivet/compiler/internal/schedule"
@@ -194,15 +193,15 @@ func (s *share) multiplyInGroups(stage *ir.Expr) {
 	}
 	rows := len(s.sums) / 2 * groupRows
 	a := ir.MulAdd(mod(over(s.warp, 4), s.Threads/groupThreads), rows*rowBytes, stage)
-	s.do(emit.BeginMultiplies, 0)
+	s.do(loop.WGMMAFence, 0)
 	for start := 0; start < bytes; start += c.matrix.K * c.input.Size() {
 		for top := 0; top < len(s.sums); top += 2 {
 			operands := slices.Concat(sequence(s.TileN/c.matrix.N, func(j int) []*ir.Expr { return s.fragment(top, j) })...)
 			operands = append(operands, plus(a, top/2*groupRows*rowBytes), plus(stage, s.TileM*rowBytes))
-			s.Emit(&loop.Stmt{Op: loop.Intrinsic, Name: emit.MultiplyShared, N: c.number, Pattern: []int{start, transposed}, Args: ir.Map(operands, s.Eval)})
+			s.Emit(&loop.Stmt{Op: loop.Call, Intrinsic: loop.WGMMA, N: c.number, Pattern: []int{start, transposed}, Args: ir.Map(operands, s.Eval)})
 		}
 	}
-	s.do(emit.CommitMultiplies, 0)
+	s.do(loop.WGMMACommit, 0)
 }
 
 // finish applies the epilogue. Every multiplication must have ended.
@@ -210,7 +209,7 @@ func (s *share) finish() {
 	c := s.contraction
 	if c.warpgroups() {
 		for _, sum := range s.all() {
-			s.do(emit.Settle, 0, sum)
+			s.do(loop.FenceOperand, 0, sum)
 		}
 	}
 	whole := s.sumsOf
@@ -237,16 +236,16 @@ func (s *share) gather() func(piece int) []*ir.Expr {
 		slot := ir.MulAdd(ir.MulAdd(from, len(s.pieces)*chunks, ir.Int(piece*chunks+chunk)), s.Threads, mod(s.id, s.Threads))
 		return plus(times(slot, chunkBytes), s.Stages*stageBytes(s.Schedule))
 	}
-	s.do(emit.ClusterAwait, 0) // every block has started
+	s.do(loop.ClusterWait, 0) // every block has started
 	for number := range len(s.pieces) * s.Split {
 		all := s.sumsOf(number)
 		for chunk := range chunks {
 			sums := all[chunk*chunkWords:][:chunkWords]
-			s.do(emit.StoreRemote, number%s.Split, append([]*ir.Expr{place(s.part, number/s.Split, chunk)}, sums...)...)
+			s.do(loop.StoreRemote, number%s.Split, append([]*ir.Expr{place(s.part, number/s.Split, chunk)}, sums...)...)
 		}
 	}
-	s.do(emit.ClusterArrive, 1)
-	s.do(emit.ClusterAwait, 0)
+	s.do(loop.ClusterArrive, 1)
+	s.do(loop.ClusterWait, 0)
 	return func(piece int) []*ir.Expr {
 		totals := make([]*ir.Expr, s.pieceLength())
 		for from := range s.Split {

@@ -4,7 +4,6 @@ import (
 	"maps"
 	"math"
 
-	"github.com/trivet/trivet/compiler/internal/emit"
 	"github.com/trivet/trivet/compiler/internal/loop"
 	"github.com/trivet/trivet/compiler/internal/mathfn"
 	"github.com/trivet/trivet/internal/ir"
@@ -33,8 +32,8 @@ func (s site) start(family string, blocks *ir.Expr, threads int) *thread {
 	t.Builder = loop.NewBuilder(family, loop.Options{Indices: s.indices, Math: t.expand})
 	k := t.Kernel()
 	k.Grid[0], k.Block, k.Overlap = blocks, [3]int{threads, 1, 1}, s.Hopper
-	t.id = t.Builtin(emit.Thread, ndarray.Int32, ir.Int(threads))
-	t.block = t.Builtin(emit.Block, ndarray.Int32, blocks)
+	t.id = t.Builtin(loop.ThreadIndex, ir.Int(threads))
+	t.block = t.Builtin(loop.BlockIndex, blocks)
 
 	t.flatten = ir.Rewriter(func(e *ir.Expr, rewrite func(*ir.Expr) *ir.Expr) *ir.Expr {
 		switch {
@@ -63,8 +62,8 @@ func (t *thread) flat(tensor *ir.Tensor) *ir.Tensor {
 // previous one is still running. It also lets the next one start.
 func (t *thread) awaitPrevious() {
 	if t.Kernel().Overlap {
-		t.do(emit.AwaitPrevious, 0)
-		t.do(emit.AdmitNext, 0)
+		t.do(loop.GridDependencyWait, 0)
+		t.do(loop.LaunchDependents, 0)
 	}
 }
 
@@ -77,7 +76,7 @@ func (t *thread) expand(op ir.Op, args ...*ir.Expr) *ir.Expr {
 		case op == ir.OpDiv && known && math.Abs(math.Log2(math.Abs(divisor))) < 100:
 			return ir.Mul(args[0], ir.Float(ndarray.Float32, 1/divisor))
 		case op == ir.OpDiv && !known:
-			return ir.Mul(args[0], t.call(emit.FastInverse, ndarray.Float32, 0, args[1]))
+			return ir.Mul(args[0], t.call(loop.FastInverse, ndarray.Float32, 0, args[1]))
 		}
 	}
 	if op.IsTranscendental() {
@@ -87,7 +86,7 @@ func (t *thread) expand(op ir.Op, args ...*ir.Expr) *ir.Expr {
 }
 
 func (t *thread) exp(x *ir.Expr) *ir.Expr {
-	return t.call(emit.FastExp2, ndarray.Float32, 0, ir.Mul(x, ir.Float(ndarray.Float32, math.Log2E)))
+	return t.call(loop.FastExp2, ndarray.Float32, 0, ir.Mul(x, ir.Float(ndarray.Float32, math.Log2E)))
 }
 
 // onePlusErf is GELU's factor to within 1e-6, in half the instructions of erf. log(erfc(a))/a is nearly a polynomial.
@@ -102,15 +101,15 @@ func onePlusErf(x *ir.Expr) *ir.Expr {
 }
 
 // do emits an intrinsic with no result.
-func (t *thread) do(name string, n int, args ...*ir.Expr) { t.doAt(name, n, nil, args...) }
+func (t *thread) do(op loop.Intrinsic, n int, args ...*ir.Expr) { t.doAt(op, n, nil, args...) }
 
-func (t *thread) doAt(name string, n int, memory *loop.Memory, args ...*ir.Expr) {
-	t.Emit(&loop.Stmt{Op: loop.Intrinsic, Name: name, N: n, Memory: memory, Args: ir.Map(args, t.Eval)})
+func (t *thread) doAt(op loop.Intrinsic, n int, memory *loop.Memory, args ...*ir.Expr) {
+	t.Emit(&loop.Stmt{Op: loop.Call, Intrinsic: op, N: n, Memory: memory, Args: ir.Map(args, t.Eval)})
 }
 
-func (t *thread) call(name string, result ndarray.DType, n int, args ...*ir.Expr) *ir.Expr {
+func (t *thread) call(op loop.Intrinsic, result ndarray.DType, n int, args ...*ir.Expr) *ir.Expr {
 	dst := &loop.Value{Type: ir.Arithmetic(result), Lanes: 1}
-	return t.NameAs(t.Emit(&loop.Stmt{Op: loop.Intrinsic, Name: name, N: n, Dst: dst, Args: ir.Map(args, t.Eval)}), result)
+	return t.NameAs(t.Emit(&loop.Stmt{Op: loop.Call, Intrinsic: op, N: n, Dst: dst, Args: ir.Map(args, t.Eval)}), result)
 }
 
 func (t *thread) mutable(initial *ir.Expr) *ir.Expr { return t.Variable(1, initial) }
@@ -178,5 +177,5 @@ func (t *thread) storeShared(place *ir.Expr, words []*ir.Expr) {
 
 // exchange returns x as it is in the lane whose number differs by the given bits.
 func (t *thread) exchange(x *ir.Expr, bits int) *ir.Expr {
-	return fromWords(x.Type, ir.Map(asWords(x), func(w *ir.Expr) *ir.Expr { return t.call(emit.Exchange, ndarray.Uint32, bits, w) }))
+	return fromWords(x.Type, ir.Map(asWords(x), func(w *ir.Expr) *ir.Expr { return t.call(loop.ShuffleXor, ndarray.Uint32, bits, w) }))
 }

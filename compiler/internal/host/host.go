@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/trivet/trivet/compiler/internal/emit"
 	"github.com/trivet/trivet/compiler/internal/loop"
 	"github.com/trivet/trivet/internal/ir"
 	"github.com/trivet/trivet/internal/program"
@@ -23,20 +22,26 @@ type Assembly struct {
 	// Kernels are the distinct kernels, in order of first use.
 	Kernels []Kernel
 
-	dialect   emit.Dialect
+	encoder   Encoder
 	constants map[*ir.Tensor]int
 	symbols   map[string]bool
 }
 
-// Kernel is a kernel and its text.
+// Kernel is a kernel, and the name of its code.
 type Kernel struct {
 	*loop.Kernel
-	emit.Source
+	Symbol string
+}
+
+// Encoder makes code of kernels, and keeps it.
+type Encoder interface {
+	// Encode returns the symbol of a kernel's code. Kernels that do the same work have the same one.
+	Encode(k *loop.Kernel) (symbol string)
 }
 
 // New starts the assembly for a target.
-func New(target string, dialect emit.Dialect) *Assembly {
-	return &Assembly{Plan: program.Plan{Target: target}, dialect: dialect, constants: map[*ir.Tensor]int{}, symbols: map[string]bool{}}
+func New(target string, encoder Encoder) *Assembly {
+	return &Assembly{Plan: program.Plan{Target: target}, encoder: encoder, constants: map[*ir.Tensor]int{}, symbols: map[string]bool{}}
 }
 
 // Add appends a function. lower returns the kernels that write a tensor, in order.
@@ -151,9 +156,12 @@ func (f *function) size(e *ir.Expr) program.Arg {
 
 // launch appends a kernel's step. The first kernel of a tensor is credited with its arithmetic.
 func (f *function) launch(t *ir.Tensor, k *loop.Kernel, first bool) {
-	source := emit.Print(f.dialect, k)
-	if !f.symbols[source.Symbol] {
-		f.symbols[source.Symbol], f.Kernels = true, append(f.Kernels, Kernel{k, source})
+	symbol := f.encoder.Encode(k)
+	if !f.symbols[symbol] {
+		if err := k.Verify(); err != nil {
+			panic(fmt.Sprintf("the kernel of %q is malformed: %v", t.Name, err))
+		}
+		f.symbols[symbol], f.Kernels = true, append(f.Kernels, Kernel{k, symbol})
 	}
 	local, when := ir.Int(0), ir.Lt(ir.Int(0), t.Len())
 	if k.Local != nil {
@@ -162,7 +170,7 @@ func (f *function) launch(t *ir.Tensor, k *loop.Kernel, first bool) {
 	if k.When != nil {
 		when = ir.And(when, k.When)
 	}
-	step := program.Step{Name: source.Symbol, When: f.sizes.of(when), Block: k.Block, Local: f.sizes.of(local), Overlap: k.Overlap}
+	step := program.Step{Name: symbol, When: f.sizes.of(when), Block: k.Block, Local: f.sizes.of(local), Overlap: k.Overlap}
 	for axis, blocks := range k.Grid {
 		step.Grid[axis] = f.sizes.of(blocks)
 	}

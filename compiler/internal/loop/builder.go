@@ -2,7 +2,6 @@ package loop
 
 import (
 	"github.com/trivet/trivet/internal/ir"
-	"github.com/trivet/trivet/ndarray"
 )
 
 // Options are what a target asks of a Builder.
@@ -73,7 +72,7 @@ func (b *Builder) Kernel() *Kernel { return b.kernel }
 // Emit appends a statement and returns its result.
 func (b *Builder) Emit(s *Stmt) *Value {
 	*b.scope.body = append(*b.scope.body, s)
-	if s.Op == Assign || s.Op == Store || s.Op == Intrinsic {
+	if s.Op == Assign || s.Op == Store || s.Op == Call {
 		b.scope.unstable = nil
 	}
 	return s.Dst
@@ -103,9 +102,9 @@ func (b *Builder) NameIndex(v *Value, extent *ir.Expr) *ir.Expr {
 	return name.Settled()
 }
 
-// Builtin returns the index in [0, extent) that the dialect calls name.
-func (b *Builder) Builtin(name string, t ndarray.DType, extent *ir.Expr) *ir.Expr {
-	return b.NameIndex(b.Emit(&Stmt{Op: Intrinsic, Name: name, Dst: &Value{Type: t, Lanes: 1}}), extent)
+// Builtin returns the index in [0, extent) that an intrinsic with no operands yields.
+func (b *Builder) Builtin(i Intrinsic, extent *ir.Expr) *ir.Expr {
+	return b.NameIndex(b.Emit(&Stmt{Op: Call, Intrinsic: i, Dst: &Value{Type: signatures[i].result, Lanes: 1}}), extent)
 }
 
 // Let evaluates e here, and returns an expression that stands for the result.

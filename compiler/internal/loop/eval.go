@@ -130,14 +130,11 @@ func (b *Builder) arithmetic(e *ir.Expr) *Value {
 		s.Dst.Type = ndarray.Bool
 	}
 	if (e.Op == ir.OpFloorDiv || e.Op == ir.OpMod) && e.Args[0].Min >= 0 && e.Args[1].Min >= 0 && t.IsInt() {
-		s.Name = Natural
+		s.Natural = true
 	}
 	s.Args = ir.Map(args, func(v *Value) *Value { return b.fit(v, t, lanes) })
 	return b.Emit(s)
 }
-
-// Natural is the Name of a division whose operands are not negative.
-const Natural = "natural"
 
 // laneComparison moves the wide part of "base + lane < n" to one side and clamps it, so that the vectors are 32 bits.
 func (b *Builder) laneComparison(e *ir.Expr) *ir.Expr {

@@ -1,5 +1,5 @@
 // Package loop is the IR of one kernel: loops, explicit vectors and memory, with one operation a statement.
-// Schedules write it through a Builder, which turns tensor expressions into statements; package emit prints it.
+// Schedules write it through a Builder, which turns tensor expressions into statements; an encoder, such as package emit, makes code of it.
 package loop
 
 import (
@@ -95,36 +95,38 @@ type Op uint8
 // The statements. A mask is an optional last argument: a bool, scalar or vector, outside which nothing is touched
 // and a load yields 0.
 const (
-	Apply     Op = iota // Dst = Code(Args), with Args of Dst's lanes; a select's condition may be a scalar
-	Splat               // Dst = Args[0] in every lane
-	Iota                // Dst = 0, 1, 2...
-	Pack                // Dst = one scalar of Args in each lane
-	Extract             // Dst = Dst.Lanes lanes of Args[0], from lane N
-	Shuffle             // Dst = the lanes Pattern of Args[0] followed by Args[1]
-	Declare             // a mutable Dst, set to Args[0] if there is one
-	Assign              // Dst = Args[0]
-	Load                // Dst = consecutive elements of Memory at Args[0], or one for each lane of Args[0]; mask
-	Store               // the reverse, of Args[1]; mask
-	Prefetch            // the line of Memory at Args[0], which need not exist, into cache level N
-	Allocate            // Memory = a Private array of N elements, or the Shared memory at byte Args[0]
-	Point               // Memory = Sources[0] + Args[0], or Sources[1] unless Args[1]
-	For                 // Body with Dst from Args[0] up to Args[1], unrolled N times if N > 0
-	If                  // Body if Args[0], otherwise Else
-	Fault               // Memory[0] = Args[1] if any lane of Args[0] holds
-	Intrinsic           // what the dialect calls Name
+	Apply    Op = iota // Dst = Code(Args), with Args of Dst's lanes; a select's condition may be a scalar
+	Splat              // Dst = Args[0] in every lane
+	Iota               // Dst = 0, 1, 2...
+	Pack               // Dst = one scalar of Args in each lane
+	Extract            // Dst = Dst.Lanes lanes of Args[0], from lane N
+	Shuffle            // Dst = the lanes Pattern of Args[0] followed by Args[1]
+	Declare            // a mutable Dst, set to Args[0] if there is one
+	Assign             // Dst = Args[0]
+	Load               // Dst = consecutive elements of Memory at Args[0], or one for each lane of Args[0]; mask
+	Store              // the reverse, of Args[1]; mask
+	Prefetch           // the line of Memory at Args[0], which need not exist, into cache level N
+	Allocate           // Memory = a Private array of N elements, or the Shared memory at byte Args[0]
+	Point              // Memory = Sources[0] + Args[0], or Sources[1] unless Args[1]
+	For                // Body with Dst from Args[0] up to Args[1], unrolled N times if N > 0
+	If                 // Body if Args[0], otherwise Else
+	Fault              // Memory[0] = Args[1] if any lane of Args[0] holds
+	Call               // Dst = Intrinsic(Args), if it yields anything
 )
 
 // Stmt is one statement.
 type Stmt struct {
-	Op      Op
-	Code    ir.Op
-	Dst     *Value
-	Args    []*Value
-	Memory  *Memory
-	Sources []*Memory
-	N       int // for a load or a store, the elements to which its offset is known to be aligned
-	Pattern []int
-	Name    string
+	Op        Op
+	Code      ir.Op
+	Intrinsic Intrinsic
+	Dst       *Value
+	Args      []*Value
+	Memory    *Memory
+	Sources   []*Memory
+	N         int // for a load or a store, the elements to which its offset is known to be aligned
+	Pattern   []int
+	// Natural marks a division whose operands are not negative.
+	Natural bool
 
 	Body, Else []*Stmt
 }

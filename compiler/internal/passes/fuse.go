@@ -49,7 +49,7 @@ func Fuse(fn *ir.Func) *ir.Func {
 	}
 	fused := *fn
 	fused.Outputs = ir.Map(fn.Outputs, lookup)
-	readers := Readers(&fused)
+	readers := fused.Readers()
 	for i, out := range fused.Outputs {
 		// A scan, sort or scatter cannot be inlined, but it can write the output that merely copies it.
 		if source := out.Aliased(); source != nil && slices.Contains([]ir.Kind{ir.Scan, ir.Sort, ir.Scatter}, source.Kind) &&

@@ -51,7 +51,7 @@ func kernelsOf(fn *ir.Func) []*ir.Tensor {
 
 // familiesOf names the family of each kernel, in order. An attention follows the two kernels that it takes in.
 func familiesOf(fn *ir.Func) string {
-	readers := passes.Readers(fn)
+	readers := fn.Readers()
 	return strings.Join(ir.Map(kernelsOf(fn), func(t *ir.Tensor) string {
 		switch {
 		case t.Kind != ir.Compute:

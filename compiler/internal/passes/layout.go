@@ -9,20 +9,6 @@ import (
 	"github.com/trivet/trivet/internal/ir"
 )
 
-// Readers returns the tensors that read each tensor. An output also has nil among them.
-func Readers(fn *ir.Func) map[*ir.Tensor][]*ir.Tensor {
-	readers := map[*ir.Tensor][]*ir.Tensor{}
-	for _, t := range ir.Sorted(fn.Outputs...) {
-		for _, read := range t.Reads() {
-			readers[read] = append(readers[read], t)
-		}
-	}
-	for _, out := range fn.Outputs {
-		readers[out] = append(readers[out], nil)
-	}
-	return readers
-}
-
 // isInternal reports whether only generated loads see how t is stored.
 func isInternal(t *ir.Tensor, readers []*ir.Tensor) bool {
 	return t.Kind == ir.Compute && !t.IsConstant() &&
@@ -32,7 +18,7 @@ func isInternal(t *ir.Tensor, readers []*ir.Tensor) bool {
 // restore rebuilds fn with each internal tensor stored as change says. change receives the tensor as it was and
 // with its reads already redirected, and returns the new one and how to read the old one's elements from it.
 func restore(fn *ir.Func, change func(original, current *ir.Tensor, readers []*ir.Tensor) (*ir.Tensor, func([]*ir.Expr) *ir.Expr)) *ir.Func {
-	readers := Readers(fn)
+	readers := fn.Readers()
 	rebuilt, read := map[*ir.Tensor]*ir.Tensor{}, map[*ir.Tensor]func([]*ir.Expr) *ir.Expr{}
 	lookup := func(t *ir.Tensor) *ir.Tensor { return rebuilt[t] }
 	for _, t := range ir.Sorted(fn.Outputs...) {
@@ -61,15 +47,10 @@ func Layout(fn *ir.Func) *ir.Func {
 			return t, nil
 		}
 		permuted := *t
-		permuted.Shape, permuted.Axes = Permute(t.Shape, order), Permute(t.Axes, order)
+		permuted.Shape, permuted.Axes = ir.Permute(t.Shape, order), ir.Permute(t.Axes, order)
 		stored := ir.Seal(permuted)
-		return stored, func(index []*ir.Expr) *ir.Expr { return ir.Load(stored, Permute(index, order)...) }
+		return stored, func(index []*ir.Expr) *ir.Expr { return ir.Load(stored, ir.Permute(index, order)...) }
 	})
-}
-
-// Permute returns the elements at the given positions.
-func Permute(elements []*ir.Expr, order []int) []*ir.Expr {
-	return ir.Map(order, func(i int) *ir.Expr { return elements[i] })
 }
 
 // unranked is the rank of an axis that may stay where it is.

@@ -42,7 +42,7 @@ type narrowing struct {
 }
 
 func newNarrowing(fn *ir.Func, half ndarray.DType) narrowing {
-	n := narrowing{half, map[*ir.Tensor]*family.Contraction{}, map[*ir.Tensor]bool{}, map[*ir.Tensor]bool{}, Readers(fn)}
+	n := narrowing{half, map[*ir.Tensor]*family.Contraction{}, map[*ir.Tensor]bool{}, map[*ir.Tensor]bool{}, fn.Readers()}
 	order := ir.Sorted(fn.Outputs...)
 	for _, t := range order {
 		n.products[t] = family.AsContraction(t)

@@ -11,7 +11,7 @@ import (
 // Projections makes one contraction of those that multiply the same values by different weights, such as attention's
 // queries, keys and values. It takes a fused function and returns one.
 func Projections(fn *ir.Func) *ir.Func {
-	readers := passes.Readers(fn)
+	readers := fn.Readers()
 	var groups []*projections
 	groupOf := map[*ir.Tensor]*projections{}
 	for _, t := range ir.Sorted(fn.Outputs...) {

@@ -1,0 +1,184 @@
+package loop
+
+import (
+	"fmt"
+
+	"github.com/trivet/trivet/ndarray"
+)
+
+// Intrinsic is an operation of the machine that has no form in scalar arithmetic. N is its statement's constant.
+// A place is an offset in bytes into shared memory.
+type Intrinsic uint8
+
+// The intrinsics.
+const (
+	_ Intrinsic = iota
+
+	TaskIndex // the number of a CPU kernel's task
+
+	// Every GPU has these.
+
+	ThreadIndex
+	BlockIndex
+	Barrier
+	ShuffleXor   // the word of the lane whose number differs by the bits N
+	UnpackHalf   // float16 number N of a word
+	PackFloat16  // two float32 as one word
+	PackBFloat16 // the same
+	FastExp2
+	FastInverse
+	// MMA adds a wave's matrix product to the variables that Args begins with. Words of A and B follow; Pattern has the
+	// three counts, and N is the instruction's place in the target's list.
+	MMA
+
+	// NVIDIA's cp.async, from sm_80.
+
+	CopyAsync       // 16 bytes from an address to a place, or zeros unless a condition holds
+	CopyAsyncCommit // ends a group
+	CopyAsyncWait   // for all but the last N groups
+
+	// The rest are Hopper's. Its programmatic dependent launch:
+
+	GridDependencyWait // until the previous kernel has ended
+	LaunchDependents   // lets the next kernel start
+
+	// WarpIndex and Elect tell the toolchain that a branch takes whole warps, or one thread, which it then need not check.
+
+	WarpIndex
+	Elect // true in one lane
+
+	MbarrierInit     // at a place, for N arrivals
+	MbarrierArrive   // with no bytes
+	MbarrierExpectTx // arrives, and makes the mbarrier wait for N bytes too
+	MbarrierWait     // until its phase with the given parity has ended
+	FenceProxyAsync  // shows stores to shared memory to TMA and wgmma
+
+	PrefetchTensorMap
+	TMABulk   // N bytes: address, place, mbarrier
+	TMATile   // place, mbarrier, four coordinates
+	TMAIm2col // the same, and the two offsets of a tap
+
+	WGMMAFence
+	WGMMACommit
+	WGMMAWait // for all but the last N groups
+	// WGMMA is MMA for four warps and 64 rows. A and B are the places of swizzled tiles, and Pattern[0] is how many
+	// bytes into A's rows the terms start. Pattern[1] is 1 if B is transposed, in squares of 64 halves.
+	WGMMA
+	FenceOperand // keeps uses of a variable from moving before this point
+
+	ClusterArrive // publishing earlier stores, if N is not 0
+	ClusterWait
+	StoreRemote // at a place in block N of the cluster: four float32
+)
+
+// signature is what an intrinsic takes and gives. Each operand is a scalar.
+type signature struct {
+	// name is the intrinsic's in printed IR and in generated source.
+	name   string
+	result ndarray.DType
+	args   []class
+	// open says that the number and the classes of the operands depend on the instruction.
+	open   bool
+	memory memoryUse
+}
+
+// class is a set of types that an operand may have.
+type class uint8
+
+const (
+	index class = iota // int32 or int64
+	word               // uint32
+	float              // float32
+	truth
+)
+
+func (c class) String() string { return [...]string{"an index", "a word", "a float32", "a bool"}[c] }
+
+func (c class) has(t ndarray.DType) bool {
+	return t == [...]ndarray.DType{ndarray.Int32, ndarray.Uint32, ndarray.Float32, ndarray.Bool}[c] || c == index && t == ndarray.Int64
+}
+
+// memoryUse says what an intrinsic's Memory is.
+type memoryUse uint8
+
+const (
+	noMemory  memoryUse = iota
+	address             // with the offset Args[0]
+	tensorMap           // a parameter
+)
+
+var signatures = [...]signature{
+	TaskIndex: {name: "task", result: ndarray.Int64},
+
+	ThreadIndex:  {name: "thread_number", result: ndarray.Int32},
+	BlockIndex:   {name: "block_number", result: ndarray.Int32},
+	Barrier:      {name: "barrier"},
+	ShuffleXor:   {name: "exchange", result: ndarray.Uint32, args: []class{word}},
+	UnpackHalf:   {name: "widen", result: ndarray.Float32, args: []class{word}},
+	PackFloat16:  {name: "narrow_float16", result: ndarray.Uint32, args: []class{float, float}},
+	PackBFloat16: {name: "narrow_bfloat16", result: ndarray.Uint32, args: []class{float, float}},
+	FastExp2:     {name: "fast_exp2", result: ndarray.Float32, args: []class{float}},
+	FastInverse:  {name: "fast_inverse", result: ndarray.Float32, args: []class{float}},
+	MMA:          {name: "mma", open: true},
+
+	CopyAsync:       {name: "copy_async", args: []class{index, index, truth}, memory: address},
+	CopyAsyncCommit: {name: "commit_copies"},
+	CopyAsyncWait:   {name: "await_copies"},
+
+	GridDependencyWait: {name: "await_previous"},
+	LaunchDependents:   {name: "admit_next"},
+	WarpIndex:          {name: "warp_number", result: ndarray.Int32},
+	Elect:              {name: "elect", result: ndarray.Bool},
+
+	MbarrierInit:     {name: "new_signal", args: []class{index}},
+	MbarrierArrive:   {name: "arrive", args: []class{index}},
+	MbarrierExpectTx: {name: "expect_bytes", args: []class{index}},
+	MbarrierWait:     {name: "await_signal", args: []class{index, index}},
+	FenceProxyAsync:  {name: "publish_shared"},
+
+	PrefetchTensorMap: {name: "prefetch_map", memory: tensorMap},
+	TMABulk:           {name: "copy_bulk", args: []class{index, index, index}, memory: address},
+	TMATile:           {name: "copy_tile", args: []class{index, index, index, index, index, index}, memory: tensorMap},
+	TMAIm2col:         {name: "copy_pixels", args: []class{index, index, index, index, index, index, index, index}, memory: tensorMap},
+
+	WGMMAFence:   {name: "begin_multiplies"},
+	WGMMACommit:  {name: "commit_multiplies"},
+	WGMMAWait:    {name: "await_multiplies"},
+	WGMMA:        {name: "wgmma", open: true},
+	FenceOperand: {name: "settle", args: []class{float}},
+
+	ClusterArrive: {name: "cluster_arrive"},
+	ClusterWait:   {name: "cluster_await"},
+	StoreRemote:   {name: "store_remote", args: []class{index, float, float, float, float}},
+}
+
+func (i Intrinsic) String() string { return signatures[i].name }
+
+// TakesTensorMap reports whether the intrinsic's Memory is a tensor map, and not the base of an address.
+func (i Intrinsic) TakesTensorMap() bool { return signatures[i].memory == tensorMap }
+
+// check reports how a call departs from the signature.
+func (sig signature) check(s *Stmt) error {
+	result := ndarray.DType(0)
+	if s.Dst != nil {
+		result = s.Dst.Type
+	}
+	switch {
+	case sig.name == "":
+		return fmt.Errorf("there is no intrinsic %d", s.Intrinsic)
+	case (s.Memory != nil) != (sig.memory != noMemory):
+		return fmt.Errorf("%s has the wrong number of memories", sig.name)
+	case sig.open:
+		return nil
+	case result != sig.result:
+		return fmt.Errorf("%s does not yield %v", sig.name, result)
+	case len(s.Args) != len(sig.args):
+		return fmt.Errorf("%s takes %d operands, not %d", sig.name, len(sig.args), len(s.Args))
+	}
+	for i, arg := range s.Args {
+		if !sig.args[i].has(arg.Type) || arg.Lanes != 1 {
+			return fmt.Errorf("operand %d of %s is %s, want %v", i, sig.name, typeName(arg), sig.args[i])
+		}
+	}
+	return nil
+}
