@@ -19,8 +19,33 @@ const (
 	deflateMaxRatio = 1032
 )
 
+// maxNPZDirectory leaves room for maxArrays members with long names.
+const maxNPZDirectory = 64 << 20
+
+var errNPZDirectory = fmt.Errorf("the archive's list of members is over the limit of %d bytes", maxNPZDirectory)
+
+// directoryReader bounds what package zip reads to open an archive, since it keeps every member that is listed.
+type directoryReader struct {
+	io.ReaderAt
+	read   int
+	opened bool
+}
+
+func (r *directoryReader) ReadAt(p []byte, offset int64) (int, error) {
+	if !r.opened {
+		if r.read += len(p); r.read > maxNPZDirectory {
+			return 0, errNPZDirectory
+		}
+	}
+	return r.ReaderAt.ReadAt(p, offset)
+}
+
 func indexNPZ(file *io.SectionReader) ([]storedArray, error) {
-	archive, err := zip.NewReader(file, file.Size())
+	source := &directoryReader{ReaderAt: file}
+	archive, err := zip.NewReader(source, file.Size())
+	if source.opened = true; errors.Is(err, errNPZDirectory) {
+		return nil, err
+	}
 	if err != nil && !errors.Is(err, zip.ErrInsecurePath) { // names never become paths here
 		return nil, fmt.Errorf("the archive is damaged or cut short: %w", err)
 	}

@@ -97,6 +97,9 @@ func readSafetensorsHeader(r io.Reader) ([]safetensorsEntry, error) {
 		if entry.DType == "" || entry.Shape == nil || len(entry.Offsets) != 2 {
 			return nil, fmt.Errorf("array %q: want a dtype, a shape and two data_offsets", entry.name)
 		}
+		if len(entry.Shape) > ndarray.MaxRank {
+			return nil, fmt.Errorf("array %q: shape has %d axes: the limit is %d", entry.name, len(entry.Shape), ndarray.MaxRank)
+		}
 		if entries = append(entries, entry); len(entries) > maxArrays {
 			return nil, errTooManyArrays
 		}

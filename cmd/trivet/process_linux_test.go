@@ -110,8 +110,15 @@ func TestWhatIsTooLargeIsRefusedUnderAGiB(t *testing.T) {
 	}
 	sidecar := func(table string) string { return fileWith(t, "x.tvm_meta.json", `{"func_info": {`+table+"}}") }
 	const function = `"f": {"name": "f", "arg_types": []}`
-	stream := binary.LittleEndian.AppendUint64([]byte("\x05\x00\x00\x00\x00\x00\x00\x00hsaco"), 1)
-	stream = binary.LittleEndian.AppendUint64(append(stream, make([]byte, 16)...), 50_000_000) // two empty names, and the arguments
+	words := func(head string, values ...uint64) string {
+		data, err := binary.Append([]byte(head), binary.LittleEndian, values)
+		require.NoError(t, err)
+		return string(data)
+	}
+	stream := words("", 5) + "hsaco"
+	member := "PK\x01\x02" + strings.Repeat("\x00", 42)
+	members := strings.Repeat(member, 1_500_000)
+	archive := "PK\x03\x04" + members + "PK\x05\x06" + words("", 0, 4<<32|uint64(len(members))) + "\x00\x00"
 	dense := []string{"run", testenv.Testdata(t, "v1", "model.trivet"), "-d", "cpu", "--function", "dense"}
 	const noRoom = "the process's limit"
 	for _, c := range []struct {
@@ -133,7 +140,12 @@ func TestWhatIsTooLargeIsRefusedUnderAGiB(t *testing.T) {
 		{[]string{"inspect", padded("x.json", `{"trivet_tuning"`, 2<<30)}, "67108864 bytes"},
 		{[]string{"inspect", sidecar(strings.Repeat(function+",", 1<<20) + function)}, "more functions than the limit"},
 		{[]string{"inspect", sidecar(`"f": {"name": "f", "arg_types": [` + strings.Repeat(`"",`, 20<<20) + `""]}`)}, "more arguments than the limit"},
-		{[]string{"inspect", padded("x.bin", string(stream), 201_000_000)}, "more arguments than the limit"},
+		{[]string{"inspect", padded("x.bin", words(stream, 1, 0, 0, 50_000_000), 201_000_000)}, "more arguments than the limit"},
+		{[]string{"inspect", padded("x.bin", words(stream, 0, 600<<20), 601<<20)}, noRoom},
+		{[]string{"inspect", padded("x.params", words("", 0xF7E58D4F05049CB7, 0, 1, 700<<20), 701<<20)}, noRoom},
+		{[]string{"inspect", padded("x.hipfb", words("__CLANG_OFFLOAD_BUNDLE__", 10_000_000), 250_000_000)}, "the limit is 4096"},
+		{[]string{"inspect", fileWith(t, "x.hipfb", strings.Repeat(words("__CLANG_OFFLOAD_BUNDLE__", 0), 1<<20+1))}, "more entries than the limit"},
+		{[]string{"inspect", fileWith(t, "x.npz", archive)}, "list of members is over the limit"},
 		{slices.Concat(dense, []string{"-i", npy("1000000000000,", 0)}), "cut short"},
 		{slices.Concat(dense, []string{"-i", npy("1070000000,", 1070_000_000)}), noRoom},
 		{slices.Concat(dense, []string{"--random", "--shape", "x=3000000x48"}), noRoom}, // the input fits, and the rest does not

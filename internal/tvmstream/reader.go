@@ -9,6 +9,8 @@ import (
 	"io"
 	"math"
 	"slices"
+
+	"github.com/trivet/trivet/internal/hostmem"
 )
 
 // DType is a DLPack data type. What its code means depends on the TVM release.
@@ -133,6 +135,9 @@ func (r *Reader) Raw(n int) []byte {
 		if r.size < 0 {
 			step = min(step, max(have, firstChunk))
 		}
+		if !r.hasRoom(have + step) {
+			break
+		}
 		data = slices.Grow(data, step)[:have+step]
 		r.Fill(data[have:])
 	}
@@ -146,7 +151,21 @@ func (r *Reader) Raw(n int) []byte {
 func (r *Reader) Bytes() []byte { return r.Raw(r.Count(1)) }
 
 // Text reads a string.
-func (r *Reader) Text() string { return string(r.Bytes()) }
+func (r *Reader) Text() string {
+	if data := r.Bytes(); r.hasRoom(len(data)) {
+		return string(data)
+	}
+	return ""
+}
+
+// hasRoom reports whether the process can hold size more bytes, and records the error if not.
+func (r *Reader) hasRoom(size int) bool {
+	err := hostmem.Check(size)
+	if err != nil {
+		r.Failf("%w", err)
+	}
+	return err == nil
+}
 
 // Texts reads a vector of strings.
 func (r *Reader) Texts() []string { return Vector(r, 8, r.Text) }

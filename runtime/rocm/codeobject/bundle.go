@@ -61,6 +61,9 @@ func (b *Bundle) Best(device Target) *CodeObject {
 
 var errBundleCut = errors.New("the bundle's table of entries is damaged or cut short")
 
+// maxEntries is far above the number of targets, for each of which a bundle has one.
+const maxEntries = 4096
+
 // parsePlain reads the plain bundle at the start of data, and returns how many bytes it takes.
 func parsePlain(data []byte) (entries []Entry, size int, err error) {
 	le := binary.LittleEndian
@@ -73,6 +76,9 @@ func parsePlain(data []byte) (entries []Entry, size int, err error) {
 	for range count {
 		if len(table) < entryHeaderSize || le.Uint64(table[16:]) > uint64(len(table)-entryHeaderSize) {
 			return nil, 0, errBundleCut
+		}
+		if len(entries) == maxEntries {
+			return nil, 0, fmt.Errorf("the bundle has %d entries, and the limit is %d", count, maxEntries)
 		}
 		offset, length, idEnd := le.Uint64(table), le.Uint64(table[8:]), entryHeaderSize+le.Uint64(table[16:])
 		id := string(table[entryHeaderSize:idEnd])

@@ -63,9 +63,13 @@ func isBundle(data []byte) bool {
 	return bytes.HasPrefix(data, []byte(bundleMagic)) || bytes.HasPrefix(data, []byte(compressedMagic))
 }
 
+// maxFileEntries is far above a large library's translation units times its targets.
+const maxFileEntries = 1 << 20
+
 // readBundles walks by sizes, skipping the zeros between bundles. Searching for magics would find them inside code.
 func readBundles(data []byte) (bundles []Bundle, rest []byte, err error) {
 	budget := min(uint64(len(data))*maxExpansion, maxExpanded)
+	entries := 0
 	for rest = data; isBundle(rest); {
 		bundle, size, err := readBundle(rest, budget)
 		bundle.Offset = len(data) - len(rest)
@@ -76,6 +80,9 @@ func readBundles(data []byte) (bundles []Bundle, rest []byte, err error) {
 			budget -= uint64(bundle.Compression.UncompressedSize)
 		}
 		bundles = append(bundles, bundle)
+		if entries += max(len(bundle.Entries), 1); entries > maxFileEntries {
+			return nil, nil, fmt.Errorf("the bundles have more entries than the limit of %d", maxFileEntries)
+		}
 		rest = bytes.TrimLeft(rest[size:], "\x00")
 	}
 	return bundles, rest, nil
