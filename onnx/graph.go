@@ -14,7 +14,7 @@ type importer struct {
 	folder      *proto.Folder
 	functions   map[proto.OperatorID]*proto.Function
 	problems    problems
-	hasProducts bool // of matrices, or convolutions
+	choicesLeft int // see maxShapeChoices
 }
 
 func newImporter(model *proto.Model, folder *proto.Folder) (*importer, error) {
@@ -26,7 +26,9 @@ func newImporter(model *proto.Model, folder *proto.Folder) (*importer, error) {
 		im.functions[fn.ID] = fn
 	}
 	census, err := takeCensus(model.Graph, im.functions)
-	im.hasProducts = census.products > 0
+	if census.products == 0 {
+		im.choicesLeft = maxShapeChoices
+	}
 	return im, err
 }
 

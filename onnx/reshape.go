@@ -8,6 +8,10 @@ import (
 	"github.com/trivet/trivet/te"
 )
 
+// maxShapeChoices bounds the reshapes whose result's shape depends on whether a size is 0. Such a choice slows every
+// kernel that it reaches, so a model with products or convolutions gets none. The other reshapes refuse those runs.
+const maxShapeChoices = 4
+
 var never = te.Const(false)
 
 func convertReshape(n *node) {
@@ -24,12 +28,11 @@ func convertReshape(n *node) {
 	y := n.valid(ops.Reshape(x, shape))
 	switch copied, copies := zerosCopied(x.Shape(), shape); {
 	case copies.Same(never):
-	case n.scope.hasProducts, product(shape).Same(product(x.Shape())):
-		// An extent that is a choice slows every kernel that it reaches. That is too much to pay in a network, or for a
-		// case that takes two empty axes.
+	case n.scope.choicesLeft == 0, product(shape).Same(product(x.Shape())): // the latter takes two empty axes
 		y = y.Require(copies.Not(), fmt.Sprintf("Reshape: a size in %v is 0, which ONNX reads as the extent in %v: "+
 			"export the model with allowzero, or fix the size", te.Shape(shape), x.Shape()))
 	default:
+		n.scope.choicesLeft--
 		for axis, plain := range y.Shape() {
 			shape[axis] = te.Select(copies, copied[axis], plain)
 		}
