@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -100,7 +101,7 @@ func TestModelsThatAreEasyToGetWrong(t *testing.T) {
 		c.inputs, c.outputs = loadFolder(t, filepath.Join(folder, "inputs")), loadFolder(t, filepath.Join(folder, "outputs"))
 		trials = append(trials, c)
 	}
-	slices.SortFunc(trials, func(a, b trial) int { return bytes.Compare([]byte(a.name), []byte(b.name)) })
+	slices.SortFunc(trials, func(a, b trial) int { return strings.Compare(a.name, b.name) })
 	runEverywhere(t, trials...)
 }
 
@@ -246,11 +247,12 @@ func TestSizesThatOverflowAreRefused(t *testing.T) {
 
 func TestTooLongASequenceNamesTheLimit(t *testing.T) {
 	positioned := func(name string, graph ...fields) trial {
-		return trial{
-			name: name, refusal: "length must be at most 512", inputs: arrays{"x": zeros(t, ndarray.Float32, 600, 2)},
-			fn: read(t, model(18, input("x", typeFloat, "length 2"), output("y"), weights("table", 512, 2),
-				node("shape = Shape x", intAttribute("end", 1)), slices.Concat(graph...), node("y = Add x positions"))),
-		}
+		const limit = "length must be at most 512"
+		data := model(18, input("x", typeFloat, "length 2"), output("y"), weights("table", 512, 2),
+			node("shape = Shape x", intAttribute("end", 1)), slices.Concat(graph...), node("y = Add x positions"))
+		_, err := onnx.Read(bytes.NewReader(data), onnx.WithShape("x", 600, 2))
+		assert.ErrorContains(t, err, limit, name)
+		return trial{name: name, fn: read(t, data), refusal: limit, inputs: arrays{"x": zeros(t, ndarray.Float32, 600, 2)}}
 	}
 	runEverywhere(t,
 		positioned("sliced", intList("start", 0), node("positions = Slice table start shape")),

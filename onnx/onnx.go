@@ -9,6 +9,7 @@ package onnx
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"io"
 	"io/fs"
@@ -16,6 +17,8 @@ import (
 	"slices"
 
 	"github.com/trivet/trivet/internal/hostmem"
+	"github.com/trivet/trivet/internal/interp"
+	"github.com/trivet/trivet/internal/ir"
 	"github.com/trivet/trivet/ndarray"
 	"github.com/trivet/trivet/onnx/internal/proto"
 	"github.com/trivet/trivet/te"
@@ -107,6 +110,34 @@ func convertModel(model *proto.Model, folder *proto.Folder, options []Option) (*
 			option(&s)
 		}
 	}
+	fn, err := convertGraph(model, folder, s)
+	if _, refused := errors.AsType[problems](err); refused && len(s.shapes) > 0 {
+		if limits := exceededLimits(model, folder, s); limits != "" {
+			err = fmt.Errorf("%s: %w", limits, err)
+		}
+	}
+	return fn, err
+}
+
+// exceededLimits says which of the sizes that were fixed are too large. Only with symbols does the graph show its limits.
+func exceededLimits(model *proto.Model, folder *proto.Folder, s settings) string {
+	fixed, err := s.fixedSizes(model.Graph.Inputs)
+	if err != nil {
+		return ""
+	}
+	sizes := map[string]int{}
+	for name, size := range fixed {
+		sizes[name] = size.extent
+	}
+	symbolic, err := convertGraph(model, folder, settings{constants: s.constants})
+	if err != nil {
+		return ""
+	}
+	fn, _ := (*ir.Handle)(symbolic).Func()
+	return interp.Limits(fn, sizes)
+}
+
+func convertGraph(model *proto.Model, folder *proto.Folder, s settings) (*te.Func, error) {
 	im, err := newImporter(model, folder)
 	if err != nil {
 		return nil, err

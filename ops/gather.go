@@ -15,7 +15,7 @@ func Gather(x, indices *te.Tensor, axis int) *te.Tensor {
 	if !b.axis(&axis, x) || !b.integer(indices, "the indices") {
 		return b.failed()
 	}
-	if greatest, ok := indices.Greatest(); ok && !isConstant(greatest) {
+	if greatest, ok := indices.Greatest(); ok {
 		// Positions that follow from sizes are checked before the run, whose error can then name the limit.
 		b.require(greatest.Lt(x.Dim(axis)).Or(product(indices.Shape()).Eq(zero)),
 			"an index is out of range for axis %d of %q, whose size is %v: it reaches %v", axis, x.Name(), x.Dim(axis), greatest)

@@ -127,14 +127,37 @@ func (r *run) computeAll(ctx context.Context, wanted []*ir.Tensor) error {
 }
 
 func (r *run) check(guards []ir.Guard) error {
-	failed := slices.DeleteFunc(slices.Clone(guards), func(g ir.Guard) bool { return r.size(g.Holds) != 0 })
+	failed := r.failing(guards)
 	if len(failed) == 0 {
 		return nil
 	}
-	return r.given().Refusal(failed[0].Message, func(others []int64) bool {
-		substitute := ir.Bind(r.symbols, ir.Map(others, ir.Int)).Rewriter()
-		return !slices.ContainsFunc(failed, func(g ir.Guard) bool { return substitute(g.Holds).Is(0) })
-	})
+	return r.given().Refusal(failed[0].Message, r.passes(failed))
+}
+
+// Limits says which of the given sizes are too large for fn's guards, and what they may be, or nothing if none is.
+func Limits(fn *ir.Func, sizes map[string]int) string {
+	r := &run{sizes: ir.Bindings{}}
+	for _, name := range slices.Sorted(maps.Keys(sizes)) {
+		r.symbols, r.sizes[ir.Size(name)] = append(r.symbols, ir.Size(name)), ir.Int(sizes[name])
+	}
+	var guards []ir.Guard
+	for _, t := range ir.Sorted(fn.Outputs...) {
+		guards = append(guards, t.Guards...)
+	}
+	return r.given().Limits(r.passes(r.failing(guards)))
+}
+
+func (r *run) failing(guards []ir.Guard) []ir.Guard {
+	substitute := r.sizes.Rewriter()
+	return slices.DeleteFunc(slices.Clone(guards), func(g ir.Guard) bool { return !substitute(g.Holds).Is(0) })
+}
+
+// passes returns a test of the guards with other values for the symbols.
+func (r *run) passes(guards []ir.Guard) func(values []int64) bool {
+	return func(values []int64) bool {
+		other := run{sizes: ir.Bind(r.symbols, ir.Map(values, ir.Int))}
+		return len(other.failing(guards)) == 0
+	}
 }
 
 func (r *run) given() program.Sizing {

@@ -2,6 +2,7 @@ package program
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -38,6 +39,14 @@ func (s Sizing) Refusal(message string, holds func(values []int64) bool) error {
 	if shapes := s.shapesIn(message); shapes != "" {
 		text = fmt.Sprintf("%s (with %s, those are %s)", message, s.list(), shapes)
 	}
+	if limits := s.Limits(holds); limits != "" {
+		text = limits + ": " + text
+	}
+	return errors.New(text)
+}
+
+// Limits says which symbols are too large for holds, and what they may be, or nothing if none is.
+func (s Sizing) Limits(holds func(values []int64) bool) string {
 	var limits []string
 	for i, name := range s.Names {
 		values := slices.Clone(s.Values)
@@ -45,10 +54,7 @@ func (s Sizing) Refusal(message string, holds func(values []int64) bool) error {
 			limits = append(limits, fmt.Sprintf("%s must be at most %d", name, limit))
 		}
 	}
-	if len(limits) > 0 {
-		return fmt.Errorf("%s: %s", strings.Join(limits, ", or "), text)
-	}
-	return fmt.Errorf("%s", text)
+	return strings.Join(limits, ", or ")
 }
 
 // upperLimit finds the greatest value below refused that is accepted, unless the rule is not a limit but, say, an
