@@ -15,7 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/trivet/trivet"
-	"github.com/trivet/trivet/internal/plantest"
+	"github.com/trivet/trivet/internal/testing/plantest"
 	"github.com/trivet/trivet/runtime"
 )
 

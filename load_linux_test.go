@@ -18,7 +18,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/trivet/trivet"
-	"github.com/trivet/trivet/internal/plantest"
+	"github.com/trivet/trivet/internal/testing/plantest"
 )
 
 // status returns a number from /proc/self/status. Memory is in KiB.

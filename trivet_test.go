@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/trivet/trivet"
-	"github.com/trivet/trivet/internal/plantest"
+	"github.com/trivet/trivet/internal/testing/plantest"
 	"github.com/trivet/trivet/ndarray"
 	"github.com/trivet/trivet/runtime"
 )

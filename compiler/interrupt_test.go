@@ -9,7 +9,7 @@ import (
 
 	"github.com/trivet/trivet/compiler/internal/fold"
 	"github.com/trivet/trivet/internal/ir"
-	"github.com/trivet/trivet/internal/tetest"
+	"github.com/trivet/trivet/internal/testing/tetest"
 	"github.com/trivet/trivet/ndarray"
 	"github.com/trivet/trivet/te"
 )

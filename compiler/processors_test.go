@@ -7,9 +7,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/trivet/trivet/compiler/internal/target"
-	"github.com/trivet/trivet/internal/gpu/gputest"
 	"github.com/trivet/trivet/internal/ir"
 	"github.com/trivet/trivet/internal/launch"
+	"github.com/trivet/trivet/internal/testing/gputest"
 	"github.com/trivet/trivet/ndarray"
 	"github.com/trivet/trivet/ops"
 	"github.com/trivet/trivet/te"

@@ -12,8 +12,8 @@ import (
 
 	"github.com/trivet/trivet"
 	"github.com/trivet/trivet/compiler"
-	"github.com/trivet/trivet/internal/amdgpu/isatest"
-	"github.com/trivet/trivet/internal/testenv"
+	"github.com/trivet/trivet/internal/testing/isatest"
+	"github.com/trivet/trivet/internal/testing/testenv"
 	_ "github.com/trivet/trivet/runtime/rocm/emulator" // the device rocm-emu
 	"github.com/trivet/trivet/te"
 )

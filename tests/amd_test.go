@@ -10,9 +10,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/trivet/trivet/compiler"
-	"github.com/trivet/trivet/internal/amdgpu/isatest"
-	"github.com/trivet/trivet/internal/gpu/hiptest"
-	"github.com/trivet/trivet/internal/testenv"
+	"github.com/trivet/trivet/internal/testing/hiptest"
+	"github.com/trivet/trivet/internal/testing/isatest"
+	"github.com/trivet/trivet/internal/testing/testenv"
 	"github.com/trivet/trivet/ndarray"
 	"github.com/trivet/trivet/ops"
 	"github.com/trivet/trivet/te"

@@ -8,8 +8,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/trivet/trivet/compiler"
-	"github.com/trivet/trivet/internal/testenv"
-	"github.com/trivet/trivet/internal/tetest"
+	"github.com/trivet/trivet/internal/testing/testenv"
+	"github.com/trivet/trivet/internal/testing/tetest"
 	"github.com/trivet/trivet/te"
 	"github.com/trivet/trivet/tests/internal/trial"
 )

@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/trivet/trivet/internal/driver"
+	"github.com/trivet/trivet/cmd/trivet/internal/command"
 	"github.com/trivet/trivet/internal/threads"
 	"github.com/trivet/trivet/ndarray"
 )
@@ -46,7 +46,7 @@ func (f *benchFlags) bench(cmd *cobra.Command, path string) error {
 		return err
 	}
 	defer p.Close()
-	timing, err := driver.Bench(cmd.Context(), p.function, p.inputs, f.span)
+	timing, err := command.Bench(cmd.Context(), p.function, p.inputs, f.span)
 	if err != nil {
 		return err
 	}
@@ -56,7 +56,7 @@ func (f *benchFlags) bench(cmd *cobra.Command, path string) error {
 	if f.profile {
 		const fewest, most = 3, 50
 		rounds := min(max(timing.Runs, fewest), most)
-		if timing.Profile, err = driver.NewProfile(cmd.Context(), p.function, p.inputs, rounds, timing.Threads); err != nil {
+		if timing.Profile, err = command.NewProfile(cmd.Context(), p.function, p.inputs, rounds, timing.Threads); err != nil {
 			return err
 		}
 	}

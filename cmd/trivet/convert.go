@@ -3,11 +3,11 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/trivet/trivet/internal/driver"
+	"github.com/trivet/trivet/cmd/trivet/internal/command"
 )
 
 func newConvert() *cobra.Command {
-	var options driver.ConvertOptions
+	var options command.ConvertOptions
 	cmd := &cobra.Command{
 		Use:   "convert IN OUT",
 		Short: "Convert arrays between NumPy's, safetensors' and TVM's formats",
@@ -20,7 +20,7 @@ single array .npy or TVM's .ndarray. An array that has no name is named after IN
 			if err := checkOutput(args[1]); err != nil {
 				return err
 			}
-			done, err := driver.Convert(args[0], args[1], options)
+			done, err := command.Convert(args[0], args[1], options)
 			if err != nil {
 				return err
 			}

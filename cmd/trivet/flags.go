@@ -12,11 +12,11 @@ import (
 	"github.com/schollz/progressbar/v3"
 	"github.com/spf13/cobra"
 
+	"github.com/trivet/trivet/cmd/trivet/internal/command"
 	"github.com/trivet/trivet/compiler"
 	"github.com/trivet/trivet/contrib/blas"
 	"github.com/trivet/trivet/contrib/cudnn"
 	"github.com/trivet/trivet/contrib/miopen"
-	"github.com/trivet/trivet/internal/driver"
 	"github.com/trivet/trivet/internal/suggest"
 	"github.com/trivet/trivet/runtime"
 	"github.com/trivet/trivet/te"
@@ -30,7 +30,7 @@ func (f *sourceFlags) addTo(cmd *cobra.Command) {
 	cmd.Flags().StringArrayVar(&f.constants, "constant", nil, "compile an input in as a constant, from `NAME=FILE.npy`, FILE.npz or one value, as in sr=16000")
 }
 
-func (f *sourceFlags) bindings() (b driver.Bindings, err error) {
+func (f *sourceFlags) bindings() (b command.Bindings, err error) {
 	b.Shapes = map[string][]int{}
 	for _, flag := range f.shapes {
 		name, shape, err := parseShape(flag)
@@ -42,16 +42,16 @@ func (f *sourceFlags) bindings() (b driver.Bindings, err error) {
 		}
 		b.Shapes[name] = shape
 	}
-	b.Constants, err = driver.ReadArrays(f.constants)
+	b.Constants, err = command.ReadArrays(f.constants)
 	return b, err
 }
 
-func (f *sourceFlags) read(cmd *cobra.Command, path string) (*driver.Source, error) {
+func (f *sourceFlags) read(cmd *cobra.Command, path string) (*command.Source, error) {
 	bindings, err := f.bindings()
 	if err != nil {
 		return nil, err
 	}
-	source, err := driver.ReadSource(path, bindings)
+	source, err := command.ReadSource(path, bindings)
 	if err != nil {
 		return nil, err
 	}
@@ -153,7 +153,7 @@ func (f *buildFlags) build(cmd *cobra.Command, fns ...*te.Func) (*runtime.Module
 	module, err := compiler.Build(cmd.Context(), options, fns...)
 	if _ = bar.Finish(); err == nil {
 		f.summarize(cmd, options.Tuning)
-		for _, warning := range driver.TargetWarnings(f.targets, module) {
+		for _, warning := range command.TargetWarnings(f.targets, module) {
 			fmt.Fprintln(cmd.ErrOrStderr(), "warning:", warning)
 		}
 	}

@@ -7,13 +7,13 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/trivet/trivet/internal/driver"
+	"github.com/trivet/trivet/cmd/trivet/internal/command"
 	"github.com/trivet/trivet/runtime/registry"
 )
 
 type inspectFlags struct {
 	source  sourceFlags
-	options driver.InspectOptions
+	options command.InspectOptions
 	json    bool
 }
 
@@ -41,7 +41,7 @@ func (f *inspectFlags) inspect(cmd *cobra.Command, path string) (err error) {
 	if f.options.Bindings, err = f.source.bindings(); err != nil {
 		return err
 	}
-	report, err := driver.Inspect(path, f.options)
+	report, err := command.Inspect(path, f.options)
 	switch {
 	case err != nil:
 		return err
@@ -61,7 +61,7 @@ func newDevices() *cobra.Command {
 		Example: "  trivet devices",
 		Args:    files(0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return driver.ListDevices(cmd.Context(), cmd.OutOrStdout())
+			return command.ListDevices(cmd.Context(), cmd.OutOrStdout())
 		},
 	}
 }

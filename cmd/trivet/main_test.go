@@ -14,8 +14,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/trivet/trivet/internal/promise"
-	"github.com/trivet/trivet/internal/testenv"
+	"github.com/trivet/trivet/internal/testing/promise"
+	"github.com/trivet/trivet/internal/testing/testenv"
 )
 
 const softmaxSpec = `{settings: {type: float, lens: [2, 3]}, precompile_op: {name: softmax, fields: {axis: 1}, inputs: [{}, {}]}}`

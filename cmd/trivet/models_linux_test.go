@@ -9,8 +9,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/trivet/trivet/internal/driver"
-	"github.com/trivet/trivet/internal/testenv"
+	"github.com/trivet/trivet/cmd/trivet/internal/command"
+	"github.com/trivet/trivet/internal/testing/testenv"
 	"github.com/trivet/trivet/ndarray"
 	"github.com/trivet/trivet/serialize"
 )
@@ -33,7 +33,7 @@ func matchONNXRuntime(t *testing.T, folder string, args ...string) {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "out.npz")
 	assert.Empty(t, succeed(t, append(args, "--output", path)...))
-	want, err := driver.ReadArrays([]string{folder})
+	want, err := command.ReadArrays([]string{folder})
 	require.NoError(t, err)
 	got, err := serialize.LoadArrays(path)
 	require.NoError(t, err)
@@ -49,7 +49,7 @@ func TestOneModuleRunsAtTwoSizesFromEveryFormOfInput(t *testing.T) {
 
 	t.Setenv("PATH", "")
 	matchONNXRuntime(t, bert(t, "outputs_2"), "run", module, "-i", bert(t, "inputs_2"), "--threads", "1")
-	inputs, err := driver.ReadArrays([]string{bert(t, "inputs")})
+	inputs, err := command.ReadArrays([]string{bert(t, "inputs")})
 	require.NoError(t, err)
 	want := bert(t, "outputs")
 	t.Chdir(filepath.Dir(module))

@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/trivet/trivet/internal/driver"
+	"github.com/trivet/trivet/cmd/trivet/internal/command"
 	"github.com/trivet/trivet/opspec"
 )
 
@@ -45,7 +45,7 @@ func (f *precompileFlags) precompile(cmd *cobra.Command, path string) error {
 	if err := setThreads(f.threads); err != nil {
 		return err
 	}
-	if kind, err := driver.Identify(path); err == nil && kind != driver.Spec {
+	if kind, err := command.Identify(path); err == nil && kind != command.Spec {
 		return fmt.Errorf("cannot precompile the %s %s: want an operator spec; trivet bench times models", kind, path)
 	}
 	spec, err := opspec.ReadFile(path)
@@ -53,7 +53,7 @@ func (f *precompileFlags) precompile(cmd *cobra.Command, path string) error {
 		return err
 	}
 	warn(cmd, spec.Warnings...)
-	targets, err := driver.SingleTargets(f.build.targets, f.device)
+	targets, err := command.SingleTargets(f.build.targets, f.device)
 	if err != nil {
 		return err
 	}
@@ -75,7 +75,7 @@ func (f *precompileFlags) act(cmd *cobra.Command, action *opspec.Action, target 
 		return err
 	}
 	defer module.Close()
-	compiled := driver.Compiled{Action: action, Module: module, Precision: flags.precision, Choices: flags.tuning.choices}
+	compiled := command.Compiled{Action: action, Module: module, Precision: flags.precision, Choices: flags.tuning.choices}
 	measurement, err := compiled.Measure(cmd.Context(), f.device)
 	if err != nil {
 		return err

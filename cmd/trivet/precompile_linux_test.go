@@ -9,9 +9,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/trivet/trivet/internal/driver"
-	"github.com/trivet/trivet/internal/gpu/hiptest"
-	"github.com/trivet/trivet/internal/testenv"
+	"github.com/trivet/trivet/cmd/trivet/internal/command"
+	"github.com/trivet/trivet/internal/testing/hiptest"
+	"github.com/trivet/trivet/internal/testing/testenv"
 )
 
 const (
@@ -35,7 +35,7 @@ $`, succeed(t, "precompile", fileWith(t, "softmax.json", everyAction)))
 
 	strided := fileWith(t, "dot.json", `{precompile_op: {name: dot, iterations: 1,
 		inputs: [{lens: [20, 30], strides: [61, 2]}, {lens: [30, 21]}, {lens: [20, 21]}]}}`)
-	m := decode[driver.Measurement](t, succeed(t, "precompile", strided, "--target", "rocm:gfx90a", "--json"))
+	m := decode[command.Measurement](t, succeed(t, "precompile", strided, "--target", "rocm:gfx90a", "--json"))
 	assert.Equal(t, "rocm:1", m.Device, "the first device that fits")
 	require.Greater(t, len(m.Launches), 1)
 	assert.InDelta(t, len(m.Launches), m.MedianMS, 0, "several kernels are timed together")
@@ -44,7 +44,7 @@ $`, succeed(t, "precompile", fileWith(t, "softmax.json", everyAction)))
 func TestPrecompileReportsRates(t *testing.T) {
 	testenv.Program(t, "cc")
 	spec := fileWith(t, "dot.json", fmt.Sprintf(productSpec, ""))
-	m := decode[driver.Measurement](t, succeed(t, "precompile", spec, "--device", "cpu", "--json"))
+	m := decode[command.Measurement](t, succeed(t, "precompile", spec, "--device", "cpu", "--json"))
 	assert.EqualValues(t, 2*5*16*8, m.Flops)
 	assert.EqualValues(t, 4*(5*16+16*8+5*8), m.Bytes)
 	require.NotNil(t, m.Speed)
@@ -66,7 +66,7 @@ func TestPrecompileWithNoDeviceSaysThatNothingWasTimed(t *testing.T) {
 
 	text := succeed(t, "precompile", spec, "--device", "rocm-emu:1", "--json")
 	assert.NotContains(t, text, "_ms")
-	m := decode[driver.Measurement](t, text)
+	m := decode[command.Measurement](t, text)
 	assert.Equal(t, []string{"rocm:gfx90a", "the emulator gives no timings"}, []string{m.Target, m.NotTimed})
 	assert.Equal(t, 40, m.Check.Elements)
 }
@@ -90,7 +90,7 @@ func TestAnExhaustiveSearchIsKeptForOtherCommands(t *testing.T) {
 	records := filepath.Join(t.TempDir(), "records.json")
 	flags := []string{"--target", "cpu:portable", "--tune-records", records}
 	exhaustive := fileWith(t, "dot.json", fmt.Sprintf(productSpec, "exhaustive: true,"))
-	found := decode[driver.Measurement](t, succeed(t, append([]string{"precompile", exhaustive, "--json"}, flags...)...)).Schedules[0]
+	found := decode[command.Measurement](t, succeed(t, append([]string{"precompile", exhaustive, "--json"}, flags...)...)).Schedules[0]
 	require.Greater(t, found.Candidates, 1)
 	assert.Equal(t, found.Candidates, found.Tried)
 

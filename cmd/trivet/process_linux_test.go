@@ -17,7 +17,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/trivet/trivet/internal/testenv"
+	"github.com/trivet/trivet/internal/testing/testenv"
 )
 
 // process returns the command as a process of its own, started after a line of shell.

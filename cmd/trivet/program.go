@@ -8,8 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/trivet/trivet/cmd/trivet/internal/command"
 	"github.com/trivet/trivet/internal/container"
-	"github.com/trivet/trivet/internal/driver"
 	"github.com/trivet/trivet/ndarray"
 	"github.com/trivet/trivet/runtime/cpu"
 	"github.com/trivet/trivet/runtime/plan"
@@ -64,18 +64,18 @@ func (f *programFlags) load(cmd *cobra.Command, path string, makeUp bool) (p *pr
 	if err := setThreads(f.threads); err != nil {
 		return nil, err
 	}
-	kind, err := driver.Identify(path)
+	kind, err := command.Identify(path)
 	if err != nil {
 		return nil, err
 	}
-	inputs := driver.Inputs{MakeUp: makeUp}
-	if inputs.Given, err = driver.ReadArrays(f.inputs); err != nil {
+	inputs := command.Inputs{MakeUp: makeUp}
+	if inputs.Given, err = command.ReadArrays(f.inputs); err != nil {
 		return nil, err
 	}
 	switch kind {
-	case driver.Module:
+	case command.Module:
 		p, err = f.open(cmd, path, &inputs)
-	case driver.Model, driver.Spec:
+	case command.Model, command.Spec:
 		p, err = f.compile(cmd, path, &inputs)
 	default:
 		err = fmt.Errorf("cannot run the %s %s: want a .trivet module, an ONNX model or an operator spec", kind, path)
@@ -90,7 +90,7 @@ func (f *programFlags) load(cmd *cobra.Command, path string, makeUp bool) (p *pr
 	return p, nil
 }
 
-func (f *programFlags) open(cmd *cobra.Command, path string, inputs *driver.Inputs) (*program, error) {
+func (f *programFlags) open(cmd *cobra.Command, path string, inputs *command.Inputs) (*program, error) {
 	for _, name := range sourceOnly {
 		if cmd.Flags().Changed(name) {
 			return nil, fmt.Errorf("--%s needs a model or a spec, and %s is compiled already", name, path)
@@ -111,9 +111,9 @@ func (f *programFlags) open(cmd *cobra.Command, path string, inputs *driver.Inpu
 	return p, nil
 }
 
-func (f *programFlags) compile(cmd *cobra.Command, path string, inputs *driver.Inputs) (*program, error) {
+func (f *programFlags) compile(cmd *cobra.Command, path string, inputs *command.Inputs) (*program, error) {
 	if len(f.build.targets) == 0 {
-		target, err := driver.TargetFor(cmp.Or(f.device, "cpu"))
+		target, err := command.TargetFor(cmp.Or(f.device, "cpu"))
 		if err != nil {
 			return nil, err
 		}

@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/trivet/trivet/internal/driver"
+	"github.com/trivet/trivet/cmd/trivet/internal/command"
 	"github.com/trivet/trivet/ndarray"
 	"github.com/trivet/trivet/serialize"
 )
@@ -59,7 +59,7 @@ func (f *runFlags) run(cmd *cobra.Command, path string) error {
 	named := map[string]*ndarray.NDArray{}
 	for i, param := range p.function.Signature().Outputs {
 		if named[param.Name] = outputs[i]; f.output == "" {
-			err = errors.Join(err, driver.Summarize(cmd.OutOrStdout(), param.Name, outputs[i]))
+			err = errors.Join(err, command.Summarize(cmd.OutOrStdout(), param.Name, outputs[i]))
 		}
 	}
 	if f.output != "" {
@@ -78,7 +78,7 @@ func (f *runFlags) compare(cmd *cobra.Command, p *program, outputs []*ndarray.ND
 	}
 	options.Targets = []string{p.function.Target()}
 	fmt.Fprintln(f.program.build.progress(cmd), "checking with the interpreter, which takes minutes for a large model")
-	checker := driver.Checker{Options: options, Device: p.function.Device(), Tolerance: f.tolerance}
+	checker := command.Checker{Options: options, Device: p.function.Device(), Tolerance: f.tolerance}
 	largest, err := checker.Check(cmd.Context(), p.source, p.inputs, outputs)
 	if err != nil {
 		return err

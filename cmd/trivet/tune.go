@@ -10,8 +10,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/trivet/trivet/cmd/trivet/internal/command"
 	"github.com/trivet/trivet/compiler"
-	"github.com/trivet/trivet/internal/driver"
 )
 
 const usualBudget = time.Minute
@@ -71,7 +71,7 @@ func (f *buildFlags) summarize(cmd *cobra.Command, tuning compiler.Tuning) {
 	if tuning.Budget == 0 && tuning.Records == "" {
 		return
 	}
-	summary, warnings := driver.SummarizeTuning(f.tuning.choices)
+	summary, warnings := command.SummarizeTuning(f.tuning.choices)
 	warn(cmd, warnings...)
 	for _, line := range summary {
 		fmt.Fprintln(f.progress(cmd), line)

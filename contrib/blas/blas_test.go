@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/trivet/trivet/contrib/blas"
-	"github.com/trivet/trivet/internal/testenv"
+	"github.com/trivet/trivet/internal/testing/testenv"
 	"github.com/trivet/trivet/ndarray"
 	"github.com/trivet/trivet/runtime/registry"
 	"github.com/trivet/trivet/te"

@@ -11,14 +11,14 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/trivet/trivet/contrib/internal/conv/convtest"
-	"github.com/trivet/trivet/internal/gpu"
-	"github.com/trivet/trivet/internal/testenv"
+	"github.com/trivet/trivet/internal/gpudevice"
+	"github.com/trivet/trivet/internal/testing/testenv"
 	"github.com/trivet/trivet/ndarray"
 	_ "github.com/trivet/trivet/runtime/cuda"
 )
 
-func openGPU(t testing.TB) *gpu.Device {
-	device, err := gpu.Open(ndarray.Device{Kind: ndarray.CUDA})
+func openGPU(t testing.TB) *gpudevice.Device {
+	device, err := gpudevice.Open(ndarray.Device{Kind: ndarray.CUDA})
 	testenv.GPU(t, err)
 	if err := library.Load(); err != nil {
 		testenv.Missing(t, "%v", err)

@@ -15,10 +15,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/trivet/trivet/internal/dl"
-	"github.com/trivet/trivet/internal/gpu"
-	"github.com/trivet/trivet/internal/gpu/hiptest"
+	"github.com/trivet/trivet/internal/gpudevice"
 	"github.com/trivet/trivet/internal/hostmem"
-	"github.com/trivet/trivet/internal/testenv"
+	"github.com/trivet/trivet/internal/testing/hiptest"
+	"github.com/trivet/trivet/internal/testing/testenv"
 	"github.com/trivet/trivet/ndarray"
 )
 
@@ -69,8 +69,8 @@ func (s standIn) variable(name string) *atomic.Int32 {
 func (s standIn) count(name string) int { return int(s.variable(name).Load()) }
 
 // stream returns a new stream, which ends with the test, and a context that carries it.
-func (s standIn) stream(id ndarray.Device) (*gpu.Stream, context.Context) {
-	device, err := gpu.Open(id)
+func (s standIn) stream(id ndarray.Device) (*gpudevice.Stream, context.Context) {
+	device, err := gpudevice.Open(id)
 	require.NoError(s.t, err)
 	stream, err := device.NewStream()
 	require.NoError(s.t, err)

@@ -15,7 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/trivet/trivet/internal/dl"
-	"github.com/trivet/trivet/internal/testenv"
+	"github.com/trivet/trivet/internal/testing/testenv"
 )
 
 func answering(t *testing.T, answer int, flags ...string) []byte {

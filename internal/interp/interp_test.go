@@ -14,8 +14,8 @@ import (
 	"gonum.org/v1/gonum/stat"
 
 	"github.com/trivet/trivet/internal/interp"
-	"github.com/trivet/trivet/internal/testenv"
-	"github.com/trivet/trivet/internal/tetest"
+	"github.com/trivet/trivet/internal/testing/testenv"
+	"github.com/trivet/trivet/internal/testing/tetest"
 	"github.com/trivet/trivet/ndarray"
 	"github.com/trivet/trivet/runtime/registry"
 	"github.com/trivet/trivet/te"

@@ -15,7 +15,7 @@ import (
 	"github.com/trivet/trivet/internal/dl"
 	"github.com/trivet/trivet/internal/dltensor"
 	"github.com/trivet/trivet/internal/hostmem"
-	"github.com/trivet/trivet/internal/testenv"
+	"github.com/trivet/trivet/internal/testing/testenv"
 	"github.com/trivet/trivet/ndarray"
 )
 

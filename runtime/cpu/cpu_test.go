@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/trivet/trivet/internal/plantest"
+	"github.com/trivet/trivet/internal/testing/plantest"
 	"github.com/trivet/trivet/ndarray"
 	"github.com/trivet/trivet/runtime"
 	"github.com/trivet/trivet/runtime/cpu"

@@ -5,7 +5,7 @@ import (
 	"unsafe"
 
 	"github.com/trivet/trivet/internal/dl"
-	"github.com/trivet/trivet/internal/gpu"
+	"github.com/trivet/trivet/internal/gpudevice"
 )
 
 // Constants of cuda.h.
@@ -39,7 +39,7 @@ const (
 type launchConfig struct {
 	grid, block    [3]uint32
 	shared         uint32
-	stream         gpu.StreamHandle
+	stream         gpudevice.StreamHandle
 	attributes     *launchAttribute
 	attributeCount uint32
 }
@@ -52,21 +52,21 @@ type launchAttribute struct {
 
 // api is the part of NVIDIA's driver library that is used. CUDA 11.4 has all that is not optional.
 type api struct {
-	errorName, errorString, initialize, driverVersion                       gpu.Entry
-	deviceCount, device, deviceName, deviceMemory, deviceAttribute          gpu.Entry
-	retainContext, pushContext, popContext                                  gpu.Entry
-	alloc, free, hostAlloc, hostPointer, hostFree                           gpu.Entry
-	upload, download, copy, fill                                            gpu.Entry
-	createStream, synchronize, destroyStream                                gpu.Entry
-	createEvent, record, awaitEvent, elapsed, destroyEvent                  gpu.Entry
-	load, unload, function, setAttribute, paramInfo, launch, launchExtended gpu.Entry
-	beginCapture, endCapture, instantiate, destroyGraph                     gpu.Entry
-	launchGraph, destroyExecutable, encodeTiled, encodeIm2col               gpu.Entry
+	errorName, errorString, initialize, driverVersion                       gpudevice.Entry
+	deviceCount, device, deviceName, deviceMemory, deviceAttribute          gpudevice.Entry
+	retainContext, pushContext, popContext                                  gpudevice.Entry
+	alloc, free, hostAlloc, hostPointer, hostFree                           gpudevice.Entry
+	upload, download, copy, fill                                            gpudevice.Entry
+	createStream, synchronize, destroyStream                                gpudevice.Entry
+	createEvent, record, awaitEvent, elapsed, destroyEvent                  gpudevice.Entry
+	load, unload, function, setAttribute, paramInfo, launch, launchExtended gpudevice.Entry
+	beginCapture, endCapture, instantiate, destroyGraph                     gpudevice.Entry
+	launchGraph, destroyExecutable, encodeTiled, encodeIm2col               gpudevice.Entry
 }
 
 func bind(library *dl.Library) (*api, error) {
 	a := new(api)
-	b := gpu.Binder{Library: library, Explain: a.explain}
+	b := gpudevice.Binder{Library: library, Explain: a.explain}
 	*a = api{
 		errorName:     b.Need("cuGetErrorName"),
 		errorString:   b.Need("cuGetErrorString"),
@@ -131,7 +131,7 @@ func (a *api) explain(status int32) error {
 	a.errorName.Status(uintptr(status), uintptr(unsafe.Pointer(&name)))
 	a.errorString.Status(uintptr(status), uintptr(unsafe.Pointer(&text)))
 	if name == 0 {
-		return &gpu.StatusError{Status: status, Text: "unknown failure"}
+		return &gpudevice.StatusError{Status: status, Text: "unknown failure"}
 	}
-	return &gpu.StatusError{Status: status, Text: dl.String(name) + ": " + dl.String(text)}
+	return &gpudevice.StatusError{Status: status, Text: dl.String(name) + ": " + dl.String(text)}
 }

@@ -12,8 +12,8 @@ import (
 	"strings"
 
 	"github.com/trivet/trivet/internal/elfview"
-	"github.com/trivet/trivet/internal/gpu"
-	"github.com/trivet/trivet/internal/gpu/catalog"
+	"github.com/trivet/trivet/internal/gpudevice"
+	"github.com/trivet/trivet/internal/gpudevice/catalog"
 )
 
 // arch is a compute capability, such as sm_90, or sm_90a with its suffix.
@@ -49,7 +49,7 @@ func (a arch) fits(device arch, ptx bool) bool {
 }
 
 // targetFor falls back on an earlier GPU of its generation, for a device that is newer than the catalog.
-func targetFor(device gpu.Info) string {
+func targetFor(device gpudevice.Info) string {
 	var targets []string
 	for number := range catalog.NVIDIA {
 		targets = append(targets, "cuda:"+arch{number: number}.String())
@@ -60,7 +60,7 @@ func targetFor(device gpu.Info) string {
 	return ""
 }
 
-func pick(device gpu.Info, targets []string) int {
+func pick(device gpudevice.Info, targets []string) int {
 	best, newest := -1, 0
 	for i, target := range targets {
 		if a := parseArch(strings.TrimPrefix(target, "cuda:")); a.fits(parseArch(device.Arch), false) && a.number > newest {
@@ -139,16 +139,16 @@ func checkFatbin(code []byte) error {
 
 func (*image) Kernels() []string { return nil }
 
-func (*image) Layout(string) *gpu.Layout { return nil }
+func (*image) Layout(string) *gpudevice.Layout { return nil }
 
-func (i *image) Locate(_ string, device *gpu.Device) (gpu.Location, error) {
+func (i *image) Locate(_ string, device *gpudevice.Device) (gpudevice.Location, error) {
 	switch {
 	case i.form == formSource:
-		return gpu.Location{}, errors.New("the module holds CUDA source, and loading compiles nothing: have TVM save it as ptx or cubin")
+		return gpudevice.Location{}, errors.New("the module holds CUDA source, and loading compiles nothing: have TVM save it as ptx or cubin")
 	case i.arch == arch{}:
-		return gpu.Location{Code: i.code, Label: i.form}, nil
+		return gpudevice.Location{Code: i.code, Label: i.form}, nil
 	case !i.arch.fits(parseArch(device.Arch), i.form == formPTX):
-		return gpu.Location{}, vendor.Mismatch([]string{i.arch.String()}, device.ID(), device.Info)
+		return gpudevice.Location{}, vendor.Mismatch([]string{i.arch.String()}, device.ID(), device.Info)
 	}
-	return gpu.Location{Code: i.code, Label: fmt.Sprintf("%s for %v", i.form, i.arch)}, nil
+	return gpudevice.Location{Code: i.code, Label: fmt.Sprintf("%s for %v", i.form, i.arch)}, nil
 }

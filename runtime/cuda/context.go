@@ -6,7 +6,7 @@ import (
 	"time"
 	"unsafe"
 
-	"github.com/trivet/trivet/internal/gpu"
+	"github.com/trivet/trivet/internal/gpudevice"
 )
 
 // primaryContext is an open GPU.
@@ -16,82 +16,84 @@ type primaryContext struct {
 	handle  uintptr
 
 	mutex   sync.Mutex
-	kernels map[gpu.KernelHandle]*kernelState
+	kernels map[gpudevice.KernelHandle]*kernelState
 }
 
 var _ interface {
-	gpu.Capturer
-	gpu.Timer
-	gpu.TensorMapper
-	gpu.ParamLister
+	gpudevice.Capturer
+	gpudevice.Timer
+	gpudevice.TensorMapper
+	gpudevice.ParamLister
 } = (*primaryContext)(nil)
 
 func (c *primaryContext) Enter() (uintptr, error) { return 0, c.api.pushContext.Call(c.handle) }
 
 func (c *primaryContext) Leave(uintptr) { c.api.popContext.Status(0) }
 
-func (c *primaryContext) Alloc(size int) (address gpu.Pointer, err error) {
+func (c *primaryContext) Alloc(size int) (address gpudevice.Pointer, err error) {
 	err = c.api.alloc.Call(uintptr(unsafe.Pointer(&address)), uintptr(size))
 	return address, err
 }
 
-func (c *primaryContext) Free(address gpu.Pointer) error { return c.api.free.Call(uintptr(address)) }
+func (c *primaryContext) Free(address gpudevice.Pointer) error {
+	return c.api.free.Call(uintptr(address))
+}
 
-func (c *primaryContext) AllocPinned(size int) (gpu.Pinned, error) {
+func (c *primaryContext) AllocPinned(size int) (gpudevice.Pinned, error) {
 	var host *byte
 	if err := c.api.hostAlloc.Call(uintptr(unsafe.Pointer(&host)), uintptr(size), hostAllocPortable|hostAllocMapped); err != nil {
-		return gpu.Pinned{}, err
+		return gpudevice.Pinned{}, err
 	}
-	pinned := gpu.Pinned{Bytes: unsafe.Slice(host, size)}
+	pinned := gpudevice.Pinned{Bytes: unsafe.Slice(host, size)}
 	if err := c.api.hostPointer.Call(uintptr(unsafe.Pointer(&pinned.Address)), uintptr(unsafe.Pointer(host)), 0); err != nil {
-		return gpu.Pinned{}, errors.Join(err, c.FreePinned(pinned))
+		return gpudevice.Pinned{}, errors.Join(err, c.FreePinned(pinned))
 	}
 	return pinned, nil
 }
 
-func (c *primaryContext) FreePinned(pinned gpu.Pinned) error {
+func (c *primaryContext) FreePinned(pinned gpudevice.Pinned) error {
 	return c.api.hostFree.Call(uintptr(unsafe.Pointer(&pinned.Bytes[0])))
 }
 
-func (c *primaryContext) Upload(dst gpu.Pointer, src []byte, stream gpu.StreamHandle) error {
+func (c *primaryContext) Upload(dst gpudevice.Pointer, src []byte, stream gpudevice.StreamHandle) error {
 	return c.api.upload.Call(uintptr(dst), uintptr(unsafe.Pointer(&src[0])), uintptr(len(src)), uintptr(stream))
 }
 
-func (c *primaryContext) Download(dst []byte, src gpu.Pointer, stream gpu.StreamHandle) error {
+func (c *primaryContext) Download(dst []byte, src gpudevice.Pointer, stream gpudevice.StreamHandle) error {
 	return c.api.download.Call(uintptr(unsafe.Pointer(&dst[0])), uintptr(src), uintptr(len(dst)), uintptr(stream))
 }
 
-func (c *primaryContext) Copy(dst, src gpu.Pointer, size int, stream gpu.StreamHandle) error {
+func (c *primaryContext) Copy(dst, src gpudevice.Pointer, size int, stream gpudevice.StreamHandle) error {
 	return c.api.copy.Call(uintptr(dst), uintptr(src), uintptr(size), uintptr(stream))
 }
 
-func (c *primaryContext) Zero(dst gpu.Pointer, size int, stream gpu.StreamHandle) error {
+func (c *primaryContext) Zero(dst gpudevice.Pointer, size int, stream gpudevice.StreamHandle) error {
 	return c.api.fill.Call(uintptr(dst), 0, uintptr(size), uintptr(stream))
 }
 
-func (c *primaryContext) NewStream() (stream gpu.StreamHandle, err error) {
+func (c *primaryContext) NewStream() (stream gpudevice.StreamHandle, err error) {
 	err = c.api.createStream.Call(uintptr(unsafe.Pointer(&stream)), streamNonBlocking)
 	return stream, err
 }
 
-func (c *primaryContext) Synchronize(stream gpu.StreamHandle) error {
+func (c *primaryContext) Synchronize(stream gpudevice.StreamHandle) error {
 	return c.api.synchronize.Call(uintptr(stream))
 }
 
-func (c *primaryContext) DestroyStream(stream gpu.StreamHandle) error {
+func (c *primaryContext) DestroyStream(stream gpudevice.StreamHandle) error {
 	return c.api.destroyStream.Call(uintptr(stream))
 }
 
-func (c *primaryContext) NewEvent() (event gpu.EventHandle, err error) {
+func (c *primaryContext) NewEvent() (event gpudevice.EventHandle, err error) {
 	err = c.api.createEvent.Call(uintptr(unsafe.Pointer(&event)), 0)
 	return event, err
 }
 
-func (c *primaryContext) Record(event gpu.EventHandle, stream gpu.StreamHandle) error {
+func (c *primaryContext) Record(event gpudevice.EventHandle, stream gpudevice.StreamHandle) error {
 	return c.api.record.Call(uintptr(event), uintptr(stream))
 }
 
-func (c *primaryContext) Elapsed(start, stop gpu.EventHandle) (time.Duration, error) {
+func (c *primaryContext) Elapsed(start, stop gpudevice.EventHandle) (time.Duration, error) {
 	if err := c.api.awaitEvent.Call(uintptr(stop)); err != nil {
 		return 0, err
 	}
@@ -100,15 +102,15 @@ func (c *primaryContext) Elapsed(start, stop gpu.EventHandle) (time.Duration, er
 	return time.Duration(float64(milliseconds) * float64(time.Millisecond)), err
 }
 
-func (c *primaryContext) DestroyEvent(event gpu.EventHandle) error {
+func (c *primaryContext) DestroyEvent(event gpudevice.EventHandle) error {
 	return c.api.destroyEvent.Call(uintptr(event))
 }
 
-func (c *primaryContext) BeginCapture(stream gpu.StreamHandle) error {
+func (c *primaryContext) BeginCapture(stream gpudevice.StreamHandle) error {
 	return c.api.beginCapture.Call(uintptr(stream), captureThreadLocal)
 }
 
-func (c *primaryContext) EndCapture(stream gpu.StreamHandle) (executable gpu.GraphHandle, err error) {
+func (c *primaryContext) EndCapture(stream gpudevice.StreamHandle) (executable gpudevice.GraphHandle, err error) {
 	var graph uintptr
 	if err := c.api.endCapture.Call(uintptr(stream), uintptr(unsafe.Pointer(&graph))); err != nil {
 		return 0, err
@@ -118,10 +120,10 @@ func (c *primaryContext) EndCapture(stream gpu.StreamHandle) (executable gpu.Gra
 	return executable, err
 }
 
-func (c *primaryContext) LaunchGraph(graph gpu.GraphHandle, stream gpu.StreamHandle) error {
+func (c *primaryContext) LaunchGraph(graph gpudevice.GraphHandle, stream gpudevice.StreamHandle) error {
 	return c.api.launchGraph.Call(uintptr(graph), uintptr(stream))
 }
 
-func (c *primaryContext) DestroyGraph(graph gpu.GraphHandle) error {
+func (c *primaryContext) DestroyGraph(graph gpudevice.GraphHandle) error {
 	return c.api.destroyExecutable.Call(uintptr(graph))
 }

@@ -15,17 +15,17 @@ import (
 	"time"
 
 	"github.com/trivet/trivet/internal/atomicfile"
-	"github.com/trivet/trivet/internal/gpu"
+	"github.com/trivet/trivet/internal/gpudevice"
 	"github.com/trivet/trivet/ndarray"
 	"github.com/trivet/trivet/runtime"
 	"github.com/trivet/trivet/serialize"
 )
 
-var vendor = &gpu.Vendor{Kind: "cuda", Devices: []ndarray.DeviceKind{ndarray.CUDA}, Target: targetFor, Pick: pick}
+var vendor = &gpudevice.Vendor{Kind: "cuda", Devices: []ndarray.DeviceKind{ndarray.CUDA}, Target: targetFor, Pick: pick}
 
 func init() {
-	gpu.RegisterVendor(vendor)
-	gpu.Register(ndarray.CUDA, &driver{library: "libcuda.so.1"})
+	gpudevice.RegisterVendor(vendor)
+	gpudevice.Register(ndarray.CUDA, &driver{library: "libcuda.so.1"})
 	runtime.RegisterFileLoader("ptx", loadFile)
 	runtime.RegisterFileLoader("cubin", loadFile)
 	runtime.RegisterBinaryLoader("cuda", loadBinary)
@@ -38,7 +38,7 @@ func NewModule(code serialize.DeviceCode, source string) (*runtime.Module, error
 	if err != nil {
 		return nil, err
 	}
-	return gpu.NewModule(vendor, code, binary, gpu.Texts{
+	return gpudevice.NewModule(vendor, code, binary, gpudevice.Texts{
 		Source: func(format string) string {
 			if format == code.Format || source == "" && code.Format == "ptx" {
 				return string(code.Code)
@@ -82,7 +82,7 @@ type DeviceInfo struct {
 
 // Devices lists the GPUs, or says why there is none.
 func Devices() ([]DeviceInfo, error) {
-	infos, err := gpu.Devices(ndarray.CUDA)
+	infos, err := gpudevice.Devices(ndarray.CUDA)
 	var devices []DeviceInfo
 	for id, info := range infos {
 		devices = append(devices, DeviceInfo{ndarray.Device{Kind: ndarray.CUDA, ID: id}, info.Name, info.Arch, info.Memory, info.Processors})

@@ -6,7 +6,7 @@ import (
 	"unsafe"
 
 	"github.com/trivet/trivet/internal/dl"
-	"github.com/trivet/trivet/internal/gpu"
+	"github.com/trivet/trivet/internal/gpudevice"
 )
 
 // driver finds NVIDIA's GPUs. Its library is loaded when they are first listed.
@@ -18,7 +18,7 @@ type driver struct {
 
 var errNoDevice = errors.New("the NVIDIA driver finds no GPU: check nvidia-smi and CUDA_VISIBLE_DEVICES")
 
-func (d *driver) Devices() ([]gpu.Info, error) {
+func (d *driver) Devices() ([]gpudevice.Info, error) {
 	library, err := dl.Open(d.library)
 	if err != nil {
 		return nil, fmt.Errorf("no NVIDIA driver is installed (a container needs --gpus): %w", err)
@@ -32,20 +32,20 @@ func (d *driver) Devices() ([]gpu.Info, error) {
 			d.api.deviceCount.Call(uintptr(unsafe.Pointer(&count))),
 			d.api.driverVersion.Call(uintptr(unsafe.Pointer(&d.version))))
 	}
-	if gpu.HasStatus(err, gpu.StatusNoDevice) || err == nil && count == 0 {
+	if gpudevice.HasStatus(err, gpudevice.StatusNoDevice) || err == nil && count == 0 {
 		return nil, errNoDevice
 	}
 	if err != nil {
 		return nil, fmt.Errorf("start the NVIDIA driver: %w", err)
 	}
-	infos := make([]gpu.Info, count)
+	infos := make([]gpudevice.Info, count)
 	for id := range infos {
 		infos[id], _, _ = d.describe(id) // Open reports a device's fault, which spoils no other
 	}
 	return infos, nil
 }
 
-func (d *driver) describe(id int) (info gpu.Info, device int32, err error) {
+func (d *driver) describe(id int) (info gpudevice.Info, device int32, err error) {
 	if err := d.api.device.Call(uintptr(unsafe.Pointer(&device)), uintptr(id)); err != nil {
 		return info, 0, err
 	}
@@ -60,7 +60,7 @@ func (d *driver) describe(id int) (info gpu.Info, device int32, err error) {
 		}
 		return int(value)
 	}
-	info.Name = gpu.CString(name[:])
+	info.Name = gpudevice.CString(name[:])
 	info.Arch = fmt.Sprintf("sm_%d%d", attribute(attributeMajor), attribute(attributeMinor))
 	info.Processors, info.MaxShared = attribute(attributeProcessors), attribute(attributeMaxShared)
 	for axis := range info.MaxGrid {
@@ -70,11 +70,11 @@ func (d *driver) describe(id int) (info gpu.Info, device int32, err error) {
 }
 
 // Open takes the device's primary context, which cuDNN, cuBLAS and the rest of the process share.
-func (d *driver) Open(id int) (gpu.Context, error) {
+func (d *driver) Open(id int) (gpudevice.Context, error) {
 	_, device, err := d.describe(id)
 	if err != nil {
 		return nil, err
 	}
-	c := &primaryContext{api: d.api, version: int(d.version), kernels: map[gpu.KernelHandle]*kernelState{}}
+	c := &primaryContext{api: d.api, version: int(d.version), kernels: map[gpudevice.KernelHandle]*kernelState{}}
 	return c, d.api.retainContext.Call(uintptr(unsafe.Pointer(&c.handle)), uintptr(device))
 }

@@ -10,9 +10,9 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/trivet/trivet/internal/gpu"
-	"github.com/trivet/trivet/internal/gpu/gputest"
-	"github.com/trivet/trivet/internal/testenv"
+	"github.com/trivet/trivet/internal/gpudevice"
+	"github.com/trivet/trivet/internal/testing/gputest"
+	"github.com/trivet/trivet/internal/testing/testenv"
 	"github.com/trivet/trivet/ndarray"
 )
 
@@ -55,11 +55,11 @@ func TestConstantsAreNVIDIAs(t *testing.T) {
 		"CU_TENSOR_MAP_INTERLEAVE_NONE":                         interleaveNone,
 		"CU_TENSOR_MAP_L2_PROMOTION_L2_128B":                    promoteL2To128,
 		"CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE":                     fillWithZeros,
-		"CUDA_ERROR_INVALID_VALUE":                              gpu.StatusInvalidValue,
-		"CUDA_ERROR_OUT_OF_MEMORY":                              gpu.StatusOutOfMemory,
-		"CUDA_ERROR_NO_DEVICE":                                  gpu.StatusNoDevice,
+		"CUDA_ERROR_INVALID_VALUE":                              gpudevice.StatusInvalidValue,
+		"CUDA_ERROR_OUT_OF_MEMORY":                              gpudevice.StatusOutOfMemory,
+		"CUDA_ERROR_NO_DEVICE":                                  gpudevice.StatusNoDevice,
 
-		"sizeof(CUtensorMap)":                      gpu.TensorMapSize,
+		"sizeof(CUtensorMap)":                      gpudevice.TensorMapSize,
 		"sizeof(CUlaunchAttribute)":                unsafe.Sizeof(attribute),
 		"offsetof(CUlaunchAttribute, value)":       unsafe.Offsetof(attribute.value),
 		"sizeof(CUlaunchConfig)":                   unsafe.Sizeof(config),

@@ -9,16 +9,16 @@ import (
 	"strings"
 	"unsafe"
 
-	"github.com/trivet/trivet/internal/gpu"
+	"github.com/trivet/trivet/internal/gpudevice"
 )
 
 type kernelState struct {
-	code          gpu.CodeHandle
+	code          gpudevice.CodeHandle
 	shared        int  // the dynamic shared memory that the kernel has been allowed
 	largeClusters bool // it has been allowed clusters above portableCluster
 }
 
-func (c *primaryContext) Load(code []byte) (module gpu.CodeHandle, err error) {
+func (c *primaryContext) Load(code []byte) (module gpudevice.CodeHandle, err error) {
 	image := append(slices.Clip(code), 0) // PTX is read up to a NUL
 	log := make([]byte, 4096)
 	var pinner runtime.Pinner
@@ -30,19 +30,19 @@ func (c *primaryContext) Load(code []byte) (module gpu.CodeHandle, err error) {
 		uintptr(len(options)), uintptr(unsafe.Pointer(&options)), uintptr(unsafe.Pointer(&values)))
 	if err != nil {
 		return 0, fmt.Errorf("%w; the driver is for CUDA %d.%d%s", err, c.version/1000, c.version%1000/10,
-			strings.TrimRight("\n"+gpu.CString(log), "\n"))
+			strings.TrimRight("\n"+gpudevice.CString(log), "\n"))
 	}
 	return module, nil
 }
 
-func (c *primaryContext) Unload(code gpu.CodeHandle) error {
+func (c *primaryContext) Unload(code gpudevice.CodeHandle) error {
 	c.mutex.Lock()
-	maps.DeleteFunc(c.kernels, func(_ gpu.KernelHandle, state *kernelState) bool { return state.code == code })
+	maps.DeleteFunc(c.kernels, func(_ gpudevice.KernelHandle, state *kernelState) bool { return state.code == code })
 	c.mutex.Unlock()
 	return c.api.unload.Call(uintptr(code))
 }
 
-func (c *primaryContext) Kernel(code gpu.CodeHandle, name string) (kernel gpu.KernelHandle, err error) {
+func (c *primaryContext) Kernel(code gpudevice.CodeHandle, name string) (kernel gpudevice.KernelHandle, err error) {
 	symbol := append([]byte(name), 0)
 	if err := c.api.function.Call(uintptr(unsafe.Pointer(&kernel)), uintptr(code), uintptr(unsafe.Pointer(&symbol[0]))); err != nil {
 		return 0, err
@@ -55,12 +55,12 @@ func (c *primaryContext) Kernel(code gpu.CodeHandle, name string) (kernel gpu.Ke
 	return kernel, nil
 }
 
-func (c *primaryContext) ParamSizes(kernel gpu.KernelHandle) (sizes []int, ok bool) {
+func (c *primaryContext) ParamSizes(kernel gpudevice.KernelHandle) (sizes []int, ok bool) {
 	for c.api.paramInfo.Found() {
 		var offset, size int
 		status := c.api.paramInfo.Status(uintptr(kernel), uintptr(len(sizes)), uintptr(unsafe.Pointer(&offset)), uintptr(unsafe.Pointer(&size)))
 		if status != 0 {
-			return sizes, status == gpu.StatusInvalidValue
+			return sizes, status == gpudevice.StatusInvalidValue
 		}
 		sizes = append(sizes, size)
 	}
@@ -76,7 +76,7 @@ func isLarge(cluster [3]int) bool {
 }
 
 // allow raises a kernel's limits whenever a launch asks for more than any before it.
-func (c *primaryContext) allow(l *gpu.Launch) error {
+func (c *primaryContext) allow(l *gpudevice.Launch) error {
 	large := isLarge(l.Cluster) || isLarge(l.PreferredCluster)
 	if l.Shared == 0 && !large {
 		return nil
@@ -101,7 +101,7 @@ func (c *primaryContext) allow(l *gpu.Launch) error {
 
 // inClusters restates the launch of a kernel whose code fixes its block and cluster. The driver takes no size for
 // either, and a grid that counts clusters.
-func inClusters(l gpu.Launch) (*gpu.Launch, error) {
+func inClusters(l gpudevice.Launch) (*gpudevice.Launch, error) {
 	cluster := narrow(l.Cluster)
 	if l.PreferredCluster != [3]int{} && narrow(l.PreferredCluster) != cluster {
 		return nil, fmt.Errorf("the kernel requires clusters of %v blocks, so it cannot prefer %v", cluster, l.PreferredCluster)
@@ -117,7 +117,7 @@ func inClusters(l gpu.Launch) (*gpu.Launch, error) {
 	return &l, nil
 }
 
-func (c *primaryContext) Launch(_ context.Context, l *gpu.Launch, stream gpu.StreamHandle) (err error) {
+func (c *primaryContext) Launch(_ context.Context, l *gpudevice.Launch, stream gpudevice.StreamHandle) (err error) {
 	if err := c.allow(l); err != nil {
 		return err
 	}
@@ -145,7 +145,7 @@ func (c *primaryContext) Launch(_ context.Context, l *gpu.Launch, stream gpu.Str
 	return c.api.launchExtended.Call(uintptr(unsafe.Pointer(&config)), uintptr(l.Kernel), uintptr(unsafe.Pointer(&params[0])), 0)
 }
 
-func attributesOf(l *gpu.Launch) (attributes []launchAttribute) {
+func attributesOf(l *gpudevice.Launch) (attributes []launchAttribute) {
 	add := func(wanted bool, id uint64, value [3]uint32) {
 		if wanted {
 			attributes = append(attributes, launchAttribute{id, [16]uint32{value[0], value[1], value[2]}})

@@ -9,8 +9,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/trivet/trivet/internal/dl"
-	"github.com/trivet/trivet/internal/gpu"
-	"github.com/trivet/trivet/internal/testenv"
+	"github.com/trivet/trivet/internal/gpudevice"
+	"github.com/trivet/trivet/internal/testing/testenv"
 )
 
 // The driver must be told what TVM 0.27's runtime tells it.
@@ -20,24 +20,24 @@ func TestClustersReachTheDriver(t *testing.T) {
 	require.NoError(t, err, "%s", output)
 	library, err := dl.Open(path)
 	require.NoError(t, err)
-	b := gpu.Binder{Library: library}
+	b := gpudevice.Binder{Library: library}
 	last := b.Need("standinLast")
 	c := &primaryContext{
 		api:     &api{setAttribute: b.Need("cuFuncSetAttribute"), launchExtended: b.Need("cuLaunchKernelEx")},
-		kernels: map[gpu.KernelHandle]*kernelState{0: {}},
+		kernels: map[gpudevice.KernelHandle]*kernelState{0: {}},
 	}
 	require.NoError(t, b.Err())
 
 	for _, step := range []struct {
-		launch gpu.Launch
+		launch gpudevice.Launch
 		want   string
 	}{
-		{gpu.Launch{Cluster: [3]int{4, 2, 1}}, "grid 16 4 1, block 64 2 1, cluster 8, large 0"},
-		{gpu.Launch{RequiredBlock: true}, "grid 16 4 1, block 1 1 1, cluster 0, large 0"},
-		{gpu.Launch{RequiredBlock: true, Cluster: [3]int{4, 2, 1}}, "grid 4 2 1, block 1 1 1, cluster 0, large 0"},
-		{gpu.Launch{RequiredBlock: true, Cluster: [3]int{3, 1, 1}}, "does not divide"},
-		{gpu.Launch{RequiredBlock: true, Cluster: [3]int{2, 1, 1}, PreferredCluster: [3]int{4, 1, 1}}, "cannot prefer"},
-		{gpu.Launch{Cluster: [3]int{4, 4, 1}}, "grid 16 4 1, block 64 2 1, cluster 16, large 1"},
+		{gpudevice.Launch{Cluster: [3]int{4, 2, 1}}, "grid 16 4 1, block 64 2 1, cluster 8, large 0"},
+		{gpudevice.Launch{RequiredBlock: true}, "grid 16 4 1, block 1 1 1, cluster 0, large 0"},
+		{gpudevice.Launch{RequiredBlock: true, Cluster: [3]int{4, 2, 1}}, "grid 4 2 1, block 1 1 1, cluster 0, large 0"},
+		{gpudevice.Launch{RequiredBlock: true, Cluster: [3]int{3, 1, 1}}, "does not divide"},
+		{gpudevice.Launch{RequiredBlock: true, Cluster: [3]int{2, 1, 1}, PreferredCluster: [3]int{4, 1, 1}}, "cannot prefer"},
+		{gpudevice.Launch{Cluster: [3]int{4, 4, 1}}, "grid 16 4 1, block 64 2 1, cluster 16, large 1"},
 	} {
 		step.launch.Grid, step.launch.Block = [3]int{16, 4, 1}, [3]int{64, 2, 1}
 		if err := c.Launch(t.Context(), &step.launch, 0); err != nil {

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"unsafe"
 
-	"github.com/trivet/trivet/internal/gpu"
+	"github.com/trivet/trivet/internal/gpudevice"
 	"github.com/trivet/trivet/ndarray"
 )
 
@@ -29,9 +29,9 @@ var swizzles = []int{0, 32, 64, 128}
 const maxTensorMapRank = 5
 
 // encodedMap is CUtensorMap. Go aligns a heap object of this size to its size, as the driver demands.
-type encodedMap = [gpu.TensorMapSize]byte
+type encodedMap = [gpudevice.TensorMapSize]byte
 
-func (c *primaryContext) EncodeTensorMap(m *gpu.TensorMap) (encodedMap, error) {
+func (c *primaryContext) EncodeTensorMap(m *gpudevice.TensorMap) (encodedMap, error) {
 	dtype, known := tensorMapTypes[m.DType]
 	rank, swizzle := len(m.Dims), slices.Index(swizzles, m.Swizzle)
 	if !known || swizzle < 0 || !wellFormed(m) {
@@ -69,7 +69,7 @@ func (c *primaryContext) EncodeTensorMap(m *gpu.TensorMap) (encodedMap, error) {
 }
 
 // span returns the bytes from the tensor's start to the end of its last element.
-func span(m *gpu.TensorMap) int64 {
+func span(m *gpudevice.TensorMap) int64 {
 	bytes := m.Dims[0] * int64(m.DType.Size())
 	for axis, stride := range m.Strides {
 		bytes += (m.Dims[axis+1] - 1) * stride
@@ -77,7 +77,7 @@ func span(m *gpu.TensorMap) int64 {
 	return bytes
 }
 
-func wellFormed(m *gpu.TensorMap) bool {
+func wellFormed(m *gpudevice.TensorMap) bool {
 	rank := len(m.Dims)
 	if rank < 1 || rank > maxTensorMapRank || len(m.Strides) != rank-1 || len(m.Steps) != 0 && len(m.Steps) != rank {
 		return false

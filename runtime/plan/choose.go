@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/trivet/trivet/internal/gpu/catalog"
+	"github.com/trivet/trivet/internal/gpudevice/catalog"
 	"github.com/trivet/trivet/internal/launch"
 	"github.com/trivet/trivet/ndarray"
 	"github.com/trivet/trivet/runtime"

@@ -6,9 +6,9 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/trivet/trivet/internal/plantest"
 	"github.com/trivet/trivet/internal/program"
 	"github.com/trivet/trivet/internal/safepack"
+	"github.com/trivet/trivet/internal/testing/plantest"
 	"github.com/trivet/trivet/runtime"
 	"github.com/trivet/trivet/runtime/plan"
 )

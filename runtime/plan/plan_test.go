@@ -13,8 +13,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/trivet/trivet/internal/container"
-	"github.com/trivet/trivet/internal/plantest"
 	"github.com/trivet/trivet/internal/program"
+	"github.com/trivet/trivet/internal/testing/plantest"
 	"github.com/trivet/trivet/ndarray"
 	"github.com/trivet/trivet/runtime"
 	"github.com/trivet/trivet/runtime/cpu"

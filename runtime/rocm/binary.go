@@ -5,8 +5,8 @@ import (
 	"os"
 	"strings"
 
-	"github.com/trivet/trivet/internal/gpu"
-	"github.com/trivet/trivet/internal/gpu/catalog"
+	"github.com/trivet/trivet/internal/gpudevice"
+	"github.com/trivet/trivet/internal/gpudevice/catalog"
 	"github.com/trivet/trivet/ndarray"
 	"github.com/trivet/trivet/runtime/rocm/codeobject"
 )
@@ -42,38 +42,38 @@ func newBinary(fat *codeobject.FatBinary) (*fatBinary, error) {
 
 func (b *fatBinary) Kernels() []string { return b.names }
 
-func (b *fatBinary) Layout(kernel string) *gpu.Layout {
+func (b *fatBinary) Layout(kernel string) *gpudevice.Layout {
 	return layoutOf(b.holders[kernel].Entries[0].Object.Kernel(kernel))
 }
 
-func layoutOf(kernel *codeobject.Kernel) *gpu.Layout {
-	layout := &gpu.Layout{MaxBlock: kernel.MaxBlockSize, RequiredBlock: kernel.RequiredBlock, StaticShared: int(kernel.Descriptor.LDSSize)}
+func layoutOf(kernel *codeobject.Kernel) *gpudevice.Layout {
+	layout := &gpudevice.Layout{MaxBlock: kernel.MaxBlockSize, RequiredBlock: kernel.RequiredBlock, StaticShared: int(kernel.Descriptor.LDSSize)}
 	for _, arg := range kernel.ExplicitArgs() {
-		layout.Params = append(layout.Params, gpu.Param{Offset: arg.Offset, Size: arg.Size, Pointer: arg.Kind == "global_buffer"})
+		layout.Params = append(layout.Params, gpudevice.Param{Offset: arg.Offset, Size: arg.Size, Pointer: arg.Kind == "global_buffer"})
 	}
 	return layout
 }
 
 // Locate picks the code itself. Given code that does not fit, HIP says only "no binary for GPU", or aborts.
-func (b *fatBinary) Locate(kernel string, device *gpu.Device) (gpu.Location, error) {
+func (b *fatBinary) Locate(kernel string, device *gpudevice.Device) (gpudevice.Location, error) {
 	target, err := codeobject.ParseTarget(device.Arch)
 	if err != nil {
-		return gpu.Location{}, fmt.Errorf("%v is not supported: %w", device, err)
+		return gpudevice.Location{}, fmt.Errorf("%v is not supported: %w", device, err)
 	}
 	holders := b.holders[kernel]
 	object := holders.Best(target)
 	if object == nil {
 		held := (&codeobject.FatBinary{Bundles: []codeobject.Bundle{*holders}}).Targets()
-		return gpu.Location{}, vendor.Mismatch(held, device.ID(), device.Info)
+		return gpudevice.Location{}, vendor.Mismatch(held, device.ID(), device.Info)
 	}
 	label := fmt.Sprintf("code object v%d for %v", object.Version, object.Target)
 	if len(object.Undefined) > 0 {
-		return gpu.Location{}, fmt.Errorf("the %s uses %q, which it does not define: link it with the library that does", label, object.Undefined)
+		return gpudevice.Location{}, fmt.Errorf("the %s uses %q, which it does not define: link it with the library that does", label, object.Undefined)
 	}
-	return gpu.Location{Code: object.Data, Label: label, Layout: layoutOf(object.Kernel(kernel))}, nil
+	return gpudevice.Location{Code: object.Data, Label: label, Layout: layoutOf(object.Kernel(kernel))}, nil
 }
 
-func targetFor(device gpu.Info) string {
+func targetFor(device gpudevice.Info) string {
 	processor, _, _ := strings.Cut(device.Arch, ":")
 	if _, known := catalog.AMD[processor]; !known {
 		return ""
@@ -81,7 +81,7 @@ func targetFor(device gpu.Info) string {
 	return "rocm:" + processor
 }
 
-func pick(device gpu.Info, targets []string) int {
+func pick(device gpudevice.Info, targets []string) int {
 	want, err := codeobject.ParseTarget(device.Arch)
 	if err != nil {
 		return -1

@@ -3,7 +3,7 @@ package rocm
 import (
 	"time"
 
-	"github.com/trivet/trivet/internal/gpu"
+	"github.com/trivet/trivet/internal/gpudevice"
 	"github.com/trivet/trivet/ndarray"
 )
 
@@ -18,7 +18,7 @@ type DeviceInfo struct {
 
 // Devices lists the GPUs, or says why there is none.
 func Devices() ([]DeviceInfo, error) {
-	infos, err := gpu.Devices(ndarray.ROCm)
+	infos, err := gpudevice.Devices(ndarray.ROCm)
 	var devices []DeviceInfo
 	for id, info := range infos {
 		devices = append(devices, DeviceInfo{ndarray.Device{Kind: ndarray.ROCm, ID: id}, info.Name, info.Arch, info.Memory, info.Processors})

@@ -6,8 +6,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/trivet/trivet/internal/gpu/gputest"
-	"github.com/trivet/trivet/internal/gpu/hiptest"
+	"github.com/trivet/trivet/internal/testing/gputest"
+	"github.com/trivet/trivet/internal/testing/hiptest"
 	"github.com/trivet/trivet/ndarray"
 )
 

@@ -9,11 +9,11 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/trivet/trivet/internal/gpu"
-	"github.com/trivet/trivet/internal/gpu/gputest"
-	"github.com/trivet/trivet/internal/gpu/hip"
-	"github.com/trivet/trivet/internal/gpu/hiptest"
+	"github.com/trivet/trivet/internal/gpudevice"
+	"github.com/trivet/trivet/internal/gpudevice/hip"
 	"github.com/trivet/trivet/internal/launch"
+	"github.com/trivet/trivet/internal/testing/gputest"
+	"github.com/trivet/trivet/internal/testing/hiptest"
 	"github.com/trivet/trivet/ndarray"
 	"github.com/trivet/trivet/runtime"
 	"github.com/trivet/trivet/runtime/packed"
@@ -28,7 +28,7 @@ func TestStandInCatchesTheWrongThreadAndDevice(t *testing.T) {
 	require.NoError(t, err)
 	second, err := driver.Open(1)
 	require.NoError(t, err)
-	capturer := second.(gpu.Capturer)
+	capturer := second.(gpudevice.Capturer)
 
 	goruntime.LockOSThread()
 	defer goruntime.UnlockOSThread()

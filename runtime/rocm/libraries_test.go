@@ -5,9 +5,9 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/trivet/trivet/internal/gpu/gputest"
-	"github.com/trivet/trivet/internal/gpu/hiptest"
 	"github.com/trivet/trivet/internal/launch"
+	"github.com/trivet/trivet/internal/testing/gputest"
+	"github.com/trivet/trivet/internal/testing/hiptest"
 	"github.com/trivet/trivet/runtime"
 )
 

@@ -19,8 +19,8 @@ import (
 	"io"
 	"os"
 
-	"github.com/trivet/trivet/internal/gpu"
-	"github.com/trivet/trivet/internal/gpu/hip"
+	"github.com/trivet/trivet/internal/gpudevice"
+	"github.com/trivet/trivet/internal/gpudevice/hip"
 	"github.com/trivet/trivet/internal/hostmem"
 	"github.com/trivet/trivet/ndarray"
 	"github.com/trivet/trivet/runtime"
@@ -28,14 +28,14 @@ import (
 	"github.com/trivet/trivet/serialize"
 )
 
-var vendor = &gpu.Vendor{
+var vendor = &gpudevice.Vendor{
 	Kind: "hip", Devices: []ndarray.DeviceKind{ndarray.ROCm, ndarray.ROCmEmulator},
 	Target: targetFor, Pick: pick, Note: overrideNote,
 }
 
 func init() {
-	gpu.RegisterVendor(vendor)
-	gpu.Register(ndarray.ROCm, new(hip.Driver))
+	gpudevice.RegisterVendor(vendor)
+	gpudevice.Register(ndarray.ROCm, new(hip.Driver))
 	for _, name := range []string{"hsaco", "hip"} {
 		runtime.RegisterFileLoader(name, loadFile)
 		runtime.RegisterBinaryLoader(name, loadBinary)
@@ -72,7 +72,7 @@ func newModule(code serialize.DeviceCode, fat *codeobject.FatBinary, sources Sou
 		}
 	}
 	texts := map[string]string{"hip": sources.HIP, "llvm": sources.LLVM, "asm": sources.Assembly, "": cmp.Or(sources.LLVM, sources.HIP)}
-	return gpu.NewModule(vendor, code, binary, gpu.Texts{Source: func(format string) string {
+	return gpudevice.NewModule(vendor, code, binary, gpudevice.Texts{Source: func(format string) string {
 		if format == code.Format {
 			return string(code.Code)
 		}

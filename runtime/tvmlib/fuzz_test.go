@@ -7,7 +7,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/trivet/trivet/internal/testenv"
+	"github.com/trivet/trivet/internal/testing/testenv"
 	"github.com/trivet/trivet/runtime"
 )
 

@@ -14,7 +14,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/trivet/trivet/internal/promise"
+	"github.com/trivet/trivet/internal/testing/promise"
 )
 
 func TestTheExportedAPIIsAsPromised(t *testing.T) {

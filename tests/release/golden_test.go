@@ -23,7 +23,7 @@ import (
 	"github.com/trivet/trivet"
 	"github.com/trivet/trivet/compiler"
 	"github.com/trivet/trivet/internal/container"
-	"github.com/trivet/trivet/internal/testenv"
+	"github.com/trivet/trivet/internal/testing/testenv"
 	"github.com/trivet/trivet/ndarray"
 	"github.com/trivet/trivet/ndarray/ndgonum"
 	"github.com/trivet/trivet/ops"

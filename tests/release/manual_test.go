@@ -14,7 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/trivet/trivet/compiler"
-	"github.com/trivet/trivet/internal/testenv"
+	"github.com/trivet/trivet/internal/testing/testenv"
 	"github.com/trivet/trivet/onnx"
 	"github.com/trivet/trivet/serialize"
 )

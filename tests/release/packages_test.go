@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/trivet/trivet/internal/testenv"
+	"github.com/trivet/trivet/internal/testing/testenv"
 )
 
 const module = "github.com/trivet/trivet"
@@ -91,6 +91,17 @@ func TestAPackageDependsOnlyOnEarlierLayers(t *testing.T) {
 		require.GreaterOrEqual(t, own, 0, "give %s a place in layers", p.ImportPath)
 		for _, dependency := range p.Deps {
 			assert.Less(t, layerOf(dependency), own, "%s depends on %s", p.ImportPath, dependency)
+		}
+	}
+}
+
+func TestInternalPackagesAreBelowTheCompilerAndTheDevices(t *testing.T) {
+	above := []string{"compiler", "te", "ops", "onnx", "opspec", "runtime/cpu", "runtime/cuda", "runtime/rocm", "runtime/rocm/emulator"}
+	for _, p := range list(t, "./internal/...") {
+		if !strings.HasPrefix(folder(p.ImportPath), "internal/testing/") {
+			for _, dependency := range p.Deps {
+				assert.NotContains(t, above, folder(dependency), "a dependency of %s", p.ImportPath)
+			}
 		}
 	}
 }

@@ -10,9 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/trivet/trivet"
-	"github.com/trivet/trivet/internal/driver"
 	"github.com/trivet/trivet/internal/hostmem"
-	"github.com/trivet/trivet/internal/testenv"
 	"github.com/trivet/trivet/ndarray"
 	"github.com/trivet/trivet/ops"
 	"github.com/trivet/trivet/te"
@@ -25,8 +23,7 @@ func forEachRoomyDevice(t *testing.T, test func(t *testing.T, device string)) {
 	}
 	for _, device := range []string{"cpu", "rocm:0", "cuda:0"} {
 		t.Run(device, func(t *testing.T) {
-			_, err := driver.TargetFor(device)
-			testenv.GPU(t, err)
+			targetFor(t, device)
 			t.Cleanup(debug.FreeOSMemory)
 			test(t, device)
 		})

@@ -17,8 +17,8 @@ import (
 
 	"github.com/trivet/trivet"
 	"github.com/trivet/trivet/compiler"
-	"github.com/trivet/trivet/internal/driver"
-	"github.com/trivet/trivet/internal/testenv"
+	"github.com/trivet/trivet/internal/launch"
+	"github.com/trivet/trivet/internal/testing/testenv"
 	"github.com/trivet/trivet/ndarray"
 	"github.com/trivet/trivet/onnx"
 	"github.com/trivet/trivet/ops"
@@ -37,11 +37,19 @@ func must[T any](value T, err error) T {
 	return value
 }
 
+// targetFor returns what to compile for a device, and skips the test if this machine lacks that.
+func targetFor(t *testing.T, name string) string {
+	t.Helper()
+	device := must(ndarray.ParseDevice(name))
+	devices, err := must(launch.DriverFor(device.Kind)).Devices()
+	testenv.GPU(t, err)
+	return devices[device.ID].Target
+}
+
 // save compiles fn for a device, and returns the module's path.
 func save(t *testing.T, device string, fn *te.Func) string {
 	t.Helper()
-	target, err := driver.TargetFor(device)
-	testenv.GPU(t, err)
+	target := targetFor(t, device)
 	for _, toolchain := range compiler.Toolchains(t.Context()) {
 		if toolchain.Err != nil && strings.HasPrefix(target, toolchain.Kind) {
 			testenv.Missing(t, "%v", toolchain.Err)
@@ -73,12 +81,20 @@ func fixture(t *testing.T, elem ...string) string {
 	return testenv.Testdata(t, "onnx", "bert_tiny", filepath.Join(elem...))
 }
 
+func arraysIn(t *testing.T, folder string) arrays {
+	found := arrays{}
+	for _, path := range must(filepath.Glob(fixture(t, folder, "*.npy"))) {
+		found[strings.TrimSuffix(filepath.Base(path), ".npy")] = must(serialize.LoadArray(path))
+	}
+	return found
+}
+
 // Each caller takes its own rows of one of the fixture's two batches, so neighbours differ in values and sizes.
 func TestAThousandCallersOfAnEncoderGetONNXRuntimesAnswers(t *testing.T) {
 	var inputs, outputs []arrays
 	for _, suffix := range []string{"", "_2"} {
-		inputs = append(inputs, must(driver.ReadArrays([]string{fixture(t, "inputs"+suffix)})))
-		outputs = append(outputs, must(driver.ReadArrays([]string{fixture(t, "outputs"+suffix)})))
+		inputs = append(inputs, arraysIn(t, "inputs"+suffix))
+		outputs = append(outputs, arraysIn(t, "outputs"+suffix))
 	}
 	forEachDevice(t, func(t *testing.T, device string) {
 		model, count := open(t, device, must(onnx.ReadFile(fixture(t, "model.onnx")))), 1000
@@ -189,7 +205,7 @@ func TestModelsChainOnTheCallersStream(t *testing.T) {
 func TestATokenOutOfRangeIsAnErrorThatTheNextRunDoesNotSee(t *testing.T) {
 	forEachDevice(t, func(t *testing.T, device string) {
 		model := open(t, device, must(onnx.ReadFile(fixture(t, "model.onnx"))))
-		inputs := must(driver.ReadArrays([]string{fixture(t, "inputs")}))
+		inputs := arraysIn(t, "inputs")
 		ids := must(ndarray.Data[int64](inputs["input_ids"]))
 		right := ids[5]
 		for _, wrong := range []int64{1 << 20, math.MinInt64, 1<<32 + right} {

@@ -14,7 +14,7 @@ import (
 	"github.com/trivet/trivet/compiler/internal/extern"
 	"github.com/trivet/trivet/compiler/internal/passes"
 	"github.com/trivet/trivet/internal/ir"
-	"github.com/trivet/trivet/internal/testenv"
+	"github.com/trivet/trivet/internal/testing/testenv"
 	"github.com/trivet/trivet/ndarray"
 	"github.com/trivet/trivet/onnx"
 	"github.com/trivet/trivet/ops"

@@ -8,8 +8,8 @@ import (
 	"github.com/trivet/trivet/compiler/internal/passes"
 	"github.com/trivet/trivet/internal/interp"
 	"github.com/trivet/trivet/internal/ir"
-	"github.com/trivet/trivet/internal/testenv"
-	"github.com/trivet/trivet/internal/tetest"
+	"github.com/trivet/trivet/internal/testing/testenv"
+	"github.com/trivet/trivet/internal/testing/tetest"
 	"github.com/trivet/trivet/ndarray"
 	"github.com/trivet/trivet/te"
 )

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/trivet/trivet/internal/gpu/catalog"
+	"github.com/trivet/trivet/internal/gpudevice/catalog"
 )
 
 // GPU holds what schedules need to know of a graphics processor.

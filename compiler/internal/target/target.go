@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/trivet/trivet/internal/gpu/catalog"
+	"github.com/trivet/trivet/internal/gpudevice/catalog"
 )
 
 // Kind is a family of targets that share a source dialect and a toolchain.

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/trivet/trivet/internal/gpu"
+	"github.com/trivet/trivet/internal/gpudevice"
 	"github.com/trivet/trivet/ndarray"
 	"github.com/trivet/trivet/runtime/packed"
 )
@@ -101,7 +101,7 @@ func (l *Library) setUp(ctx context.Context, ints []int, outputShape *ndarray.ND
 
 // streamDevice returns the device of the library's kind that ctx carries a stream for.
 func (l *Library) streamDevice(ctx context.Context) (ndarray.Device, bool) {
-	devices, _ := gpu.Devices(l.Device) // with no driver, there is no stream either
+	devices, _ := gpudevice.Devices(l.Device) // with no driver, there is no stream either
 	for id := range devices {
 		if device := (ndarray.Device{Kind: l.Device, ID: id}); ndarray.StreamFrom(ctx, device) != nil {
 			return device, true

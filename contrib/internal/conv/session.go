@@ -7,7 +7,7 @@ import (
 	"io"
 	"sync"
 
-	"github.com/trivet/trivet/internal/gpu"
+	"github.com/trivet/trivet/internal/gpudevice"
 	"github.com/trivet/trivet/ndarray"
 )
 
@@ -44,7 +44,7 @@ const maxProblems = 4096
 // session is all that is kept for one stream. Searches belong here because MIOpen remembers
 // them in the handle, and refuses to run a problem that the same handle has not searched.
 type session struct {
-	device    *gpu.Device
+	device    *gpudevice.Device
 	mutex     sync.Mutex
 	handle    handle
 	problems  map[problem]*searched
@@ -58,11 +58,11 @@ type searched struct {
 
 // run queues the convolution on ctx's stream, and returns the algorithm that it used.
 func (l *Library) run(ctx context.Context, id ndarray.Device, p problem, b buffers, algorithm int) (int, error) {
-	device, err := gpu.Open(id)
+	device, err := gpudevice.Open(id)
 	if err != nil {
 		return 0, err
 	}
-	err = device.Queue(ctx, func(stream *gpu.Stream) error {
+	err = device.Queue(ctx, func(stream *gpudevice.Stream) error {
 		attached, err := stream.Attach(l, func() (io.Closer, error) { return l.newSession(device, stream.Handle()) })
 		if s, ok := attached.(*session); ok && err == nil {
 			algorithm, err = s.run(stream, p, b, algorithm)
@@ -72,7 +72,7 @@ func (l *Library) run(ctx context.Context, id ndarray.Device, p problem, b buffe
 	return algorithm, err
 }
 
-func (l *Library) newSession(device *gpu.Device, stream uintptr) (*session, error) {
+func (l *Library) newSession(device *gpudevice.Device, stream uintptr) (*session, error) {
 	s := &session{device: device, problems: map[problem]*searched{}}
 	err := device.Alone(func() (err error) {
 		s.handle, err = l.open(stream)
@@ -81,7 +81,7 @@ func (l *Library) newSession(device *gpu.Device, stream uintptr) (*session, erro
 	return s, err
 }
 
-func (s *session) run(stream *gpu.Stream, p problem, b buffers, algorithm int) (int, error) {
+func (s *session) run(stream *gpudevice.Stream, p problem, b buffers, algorithm int) (int, error) {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
 	known := s.problems[p]
@@ -159,7 +159,7 @@ func (known *searched) choose(algorithm int) (choice, error) {
 }
 
 // reserve grows the workspace to at least bytes.
-func (s *session) reserve(stream *gpu.Stream, bytes int) error {
+func (s *session) reserve(stream *gpudevice.Stream, bytes int) error {
 	if s.workspace != nil && s.workspace.ByteSize() >= bytes {
 		return nil
 	}

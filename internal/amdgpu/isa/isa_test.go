@@ -13,9 +13,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/trivet/trivet/internal/amdgpu/isa"
-	"github.com/trivet/trivet/internal/amdgpu/isatest"
 	"github.com/trivet/trivet/internal/amdgpu/machine"
-	"github.com/trivet/trivet/internal/testenv"
+	"github.com/trivet/trivet/internal/testing/isatest"
+	"github.com/trivet/trivet/internal/testing/testenv"
 )
 
 func TestFixturesDecodeAsLLVMDoes(t *testing.T) {

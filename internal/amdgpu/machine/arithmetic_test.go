@@ -13,8 +13,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/trivet/trivet/internal/amdgpu/isatest"
 	"github.com/trivet/trivet/internal/dl"
+	"github.com/trivet/trivet/internal/testing/isatest"
 )
 
 var (

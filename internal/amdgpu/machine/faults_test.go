@@ -10,9 +10,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/trivet/trivet/internal/amdgpu/isatest"
 	"github.com/trivet/trivet/internal/amdgpu/machine"
-	"github.com/trivet/trivet/internal/testenv"
+	"github.com/trivet/trivet/internal/testing/isatest"
+	"github.com/trivet/trivet/internal/testing/testenv"
 )
 
 const faulty = prelude + `

@@ -7,8 +7,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/trivet/trivet/internal/amdgpu/isatest"
 	"github.com/trivet/trivet/internal/amdgpu/machine"
+	"github.com/trivet/trivet/internal/testing/isatest"
 )
 
 const prelude = `

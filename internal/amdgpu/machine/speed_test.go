@@ -5,7 +5,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/trivet/trivet/internal/amdgpu/isatest"
+	"github.com/trivet/trivet/internal/testing/isatest"
 )
 
 const products = prelude + `

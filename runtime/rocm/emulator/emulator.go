@@ -11,7 +11,7 @@ package emulator
 
 import (
 	"github.com/trivet/trivet/internal/amdgpu/machine"
-	"github.com/trivet/trivet/internal/gpu"
+	"github.com/trivet/trivet/internal/gpudevice"
 	"github.com/trivet/trivet/ndarray"
 	_ "github.com/trivet/trivet/runtime/rocm" // the loaders of the modules that it runs
 )
@@ -22,14 +22,14 @@ var models = []struct {
 	computeUnits int
 }{{"gfx942", 304}, {"gfx90a", 104}}
 
-func init() { gpu.Register(ndarray.ROCmEmulator, driver{}) }
+func init() { gpudevice.Register(ndarray.ROCmEmulator, driver{}) }
 
 type driver struct{}
 
-func (driver) Devices() ([]gpu.Info, error) {
-	infos := make([]gpu.Info, len(models))
+func (driver) Devices() ([]gpudevice.Info, error) {
+	infos := make([]gpudevice.Info, len(models))
 	for id, model := range models {
-		infos[id] = gpu.Info{
+		infos[id] = gpudevice.Info{
 			Name: "emulated on the CPU", Arch: model.processor + ":sramecc+:xnack-", Processors: model.computeUnits,
 			Memory: machine.MemorySize, MaxShared: machine.MaxLDS, MaxGrid: machine.MaxGrid,
 		}
@@ -37,10 +37,10 @@ func (driver) Devices() ([]gpu.Info, error) {
 	return infos, nil
 }
 
-func (driver) Open(id int) (gpu.Context, error) {
+func (driver) Open(id int) (gpudevice.Context, error) {
 	m, err := machine.New(models[id].processor)
 	if err != nil {
 		return nil, err
 	}
-	return &device{machine: m, modules: map[gpu.CodeHandle]*module{}, kernels: map[gpu.KernelHandle]*machine.Kernel{}}, nil
+	return &device{machine: m, modules: map[gpudevice.CodeHandle]*module{}, kernels: map[gpudevice.KernelHandle]*machine.Kernel{}}, nil
 }

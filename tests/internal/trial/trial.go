@@ -11,7 +11,7 @@ import (
 	"strings"
 
 	"github.com/trivet/trivet"
-	"github.com/trivet/trivet/internal/testenv"
+	"github.com/trivet/trivet/internal/testing/testenv"
 	"github.com/trivet/trivet/ndarray"
 	"github.com/trivet/trivet/runtime"
 )
