@@ -5,7 +5,6 @@ import (
 	"github.com/trivet/trivet/compiler/internal/host"
 	"github.com/trivet/trivet/compiler/internal/loop"
 	"github.com/trivet/trivet/compiler/internal/schedule"
-	"github.com/trivet/trivet/compiler/internal/target"
 	"github.com/trivet/trivet/compiler/internal/toolchain"
 	"github.com/trivet/trivet/internal/ir"
 	"github.com/trivet/trivet/runtime"
@@ -13,8 +12,6 @@ import (
 
 // backend is what differs between the CPU and the GPUs. Each target has one.
 type backend interface {
-	// passes lists the target's own passes, which follow the shared ones.
-	passes() []pass
 	// lowerer returns what makes the kernels of a function that has been through every pass.
 	lowerer(fn *ir.Func) lowerer
 	encoder() host.Encoder
@@ -29,18 +26,6 @@ type lowerer interface {
 	Schedules(t *ir.Tensor) []schedule.Schedule
 	// Lower returns the kernels that write t, in order. Whatever they read is lowered in its turn, or folded.
 	Lower(t *ir.Tensor, s schedule.Schedule) []*loop.Kernel
-}
-
-// pass is a named step from one function to another with the same results. Targets whose passes have the same
-// names so far share the outcome, and so their constants.
-type pass struct {
-	name string
-	run  func(*ir.Func) (*ir.Func, error)
-}
-
-// infallible makes a pass of a function that cannot fail.
-func infallible(name string, run func(*ir.Func) *ir.Func) pass {
-	return pass{name, func(fn *ir.Func) (*ir.Func, error) { return run(fn), nil }}
 }
 
 // unit is one source file.
@@ -64,11 +49,4 @@ func divide(text *emit.Encoder, kernels []host.Kernel, bytes int) (units []unit)
 
 func symbolsOf(kernels []host.Kernel) []string {
 	return ir.Map(kernels, func(k host.Kernel) string { return k.Symbol })
-}
-
-func (b *build) backendFor(t target.Target) (backend, error) {
-	if t.Kind == target.CPU {
-		return cpuBackend{t, emit.NewEncoder(emit.C(t.CPU)), &b.copies, b.Strict}, nil
-	}
-	return newGPUBackend(t, b.Options), nil
 }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"runtime/debug"
-	"slices"
 	"strings"
 
 	"golang.org/x/sync/errgroup"
@@ -15,7 +14,6 @@ import (
 	"github.com/trivet/trivet/compiler/internal/host"
 	"github.com/trivet/trivet/compiler/internal/loop"
 	"github.com/trivet/trivet/compiler/internal/passes"
-	"github.com/trivet/trivet/compiler/internal/rewrite"
 	"github.com/trivet/trivet/compiler/internal/schedule"
 	"github.com/trivet/trivet/compiler/internal/target"
 	"github.com/trivet/trivet/compiler/internal/toolchain"
@@ -124,9 +122,9 @@ type build struct {
 	outcomes    map[outcomeKey]*ir.Func
 	copies      cpu.Copies
 	folder      fold.Folder
-	done, total int                          // translation units
-	choose      func(site) schedule.Schedule // nil takes the cost model's choice
-	tuner       *tuner                       // nil without Tuning
+	done, total int                              // translation units
+	choose      func(lowering) schedule.Schedule // nil takes the cost model's choice
+	tuner       *tuner                           // nil without Tuning
 }
 
 type outcomeKey struct {
@@ -151,10 +149,7 @@ func (b *build) generate(ctx context.Context, t target.Target) (*job, error) {
 	if _, err := toolchain.Version(ctx, t); err != nil {
 		return nil, err
 	}
-	j, err := b.newJob(t)
-	if err != nil {
-		return nil, err
-	}
+	j := b.newJob(t)
 	if err := b.addAll(ctx, j); err != nil {
 		return nil, err
 	}
@@ -162,26 +157,26 @@ func (b *build) generate(ctx context.Context, t target.Target) (*job, error) {
 		return nil, err
 	}
 	j.units = j.backend.units(j.assembly.Kernels)
-	extension := map[target.Kind]string{target.CPU: "c", target.ROCm: "hip", target.CUDA: "cu"}[t.Kind]
 	for i, u := range j.units {
-		if err := b.dump(fmt.Sprintf("%s.%02d.%s", fileName(t), i, extension), func() string { return u.source }); err != nil {
+		if err := b.dump(fmt.Sprintf("%s.%02d.%s", fileName(t), i, generators[t.Kind].extension), func() string { return u.source }); err != nil {
 			return nil, err
 		}
 	}
 	return j, nil
 }
 
-func (b *build) newJob(t target.Target) (*job, error) {
-	backend, err := b.backendFor(t)
-	if err != nil {
-		return nil, err
-	}
-	return &job{target: t, backend: backend, assembly: host.New(t.Name, backend.encoder())}, nil
+func (b *build) newJob(t target.Target) *job {
+	backend := generators[t.Kind].backend(b, t)
+	return &job{target: t, backend: backend, assembly: host.New(t.Name, backend.encoder())}
 }
 
 func (b *build) addAll(ctx context.Context, j *job) error {
-	for i, fn := range b.funcs {
-		if err := b.add(ctx, j, i); err != nil {
+	for _, fn := range b.funcs {
+		transformed, err := b.transform(ctx, j.target, fn)
+		if err == nil {
+			err = b.lower(ctx, j, transformed)
+		}
+		if err != nil {
 			return fmt.Errorf("function %q: %w", fn.Name, err)
 		}
 	}
@@ -190,34 +185,27 @@ func (b *build) addAll(ctx context.Context, j *job) error {
 
 func fileName(t target.Target) string { return strings.ReplaceAll(t.Name, ":", "-") }
 
-func (b *build) sharedPasses(t target.Target) []pass {
-	list := []pass{infallible("sums", rewrite.Sums), {"check", passes.Check}}
-	if t.Kind == target.CPU {
-		list = append(list, infallible("widen", passes.Widen))
+// transform takes a function through a target's passes.
+func (b *build) transform(ctx context.Context, t target.Target, fn *ir.Func) (_ *ir.Func, err error) {
+	dump := func(number int, step string) error {
+		return b.dump(fmt.Sprintf("%s.%s.%02d-%s.ir", fileName(t), fn.Name, number, step), fn.String)
 	}
-	return append(list, b.externPass(t), infallible("fuse", passes.Fuse), infallible("split", rewrite.SplitRows), infallible("layout", passes.Layout))
-}
-
-// add takes one function through the passes, and lowers it.
-func (b *build) add(ctx context.Context, j *job, number int) (err error) {
-	fn := b.funcs[number]
-	input := infallible("input", func(fn *ir.Func) *ir.Func { return fn })
-	for i, p := range slices.Concat([]pass{input}, b.sharedPasses(j.target), j.backend.passes()) {
-		if err := ctx.Err(); err != nil {
-			return err
-		}
-		key := outcomeKey{fn, p.name}
+	if err := dump(0, "input"); err != nil {
+		return nil, err
+	}
+	for i, p := range passes.For(b.forPasses(t)) {
+		key := outcomeKey{fn, p.Name}
 		if b.outcomes[key] == nil {
-			if b.outcomes[key], err = p.runUntil(ctx, fn); err != nil {
-				return err
+			if b.outcomes[key], err = runUntil(ctx, p, fn); err != nil {
+				return nil, err
 			}
 		}
 		fn = b.outcomes[key]
-		if err := b.dump(fmt.Sprintf("%s.%s.%02d-%s.ir", fileName(j.target), fn.Name, i, p.name), fn.String); err != nil {
-			return err
+		if err := dump(i+1, p.Name); err != nil {
+			return nil, err
 		}
 	}
-	return b.lower(ctx, j, fn)
+	return fn, nil
 }
 
 func (b *build) lower(ctx context.Context, j *job, fn *ir.Func) error {
@@ -229,7 +217,7 @@ func (b *build) lower(ctx context.Context, j *job, fn *ir.Func) error {
 		candidates := lowerer.Schedules(t)
 		chosen := candidates[0]
 		if b.choose != nil {
-			chosen = b.choose(site{j.target, b.Precision, fn, own, lowerer, t, candidates})
+			chosen = b.choose(lowering{j.target, b.Precision, fn, own, lowerer, t, candidates})
 		}
 		return withDeepVariant(lowerer, t, lowerer.Lower(t, chosen)), nil
 	})

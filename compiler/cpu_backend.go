@@ -6,7 +6,6 @@ import (
 	"github.com/trivet/trivet/compiler/internal/cpu"
 	"github.com/trivet/trivet/compiler/internal/emit"
 	"github.com/trivet/trivet/compiler/internal/host"
-	"github.com/trivet/trivet/compiler/internal/rewrite"
 	"github.com/trivet/trivet/compiler/internal/target"
 	"github.com/trivet/trivet/compiler/internal/toolchain"
 	"github.com/trivet/trivet/internal/ir"
@@ -16,21 +15,16 @@ import (
 )
 
 type cpuBackend struct {
-	target.Target
+	target target.Target
 	text   *emit.Encoder
 	copies *cpu.Copies
-	strict bool
 }
 
-func (c cpuBackend) passes() []pass {
-	unpin := infallible("unpin", func(fn *ir.Func) *ir.Func { return cpu.Unpin(fn, !c.strict) })
-	if c.strict {
-		return []pass{unpin}
-	}
-	return []pass{unpin, infallible("winograd", rewrite.Winograd)}
+func newCPUBackend(b *build, t target.Target) backend {
+	return cpuBackend{t, emit.NewEncoder(emit.C(t.CPU)), &b.copies}
 }
 
-func (c cpuBackend) lowerer(fn *ir.Func) lowerer { return cpu.NewLowerer(fn, c.CPU, c.copies) }
+func (c cpuBackend) lowerer(fn *ir.Func) lowerer { return cpu.NewLowerer(fn, c.target.CPU, c.copies) }
 
 func (c cpuBackend) encoder() host.Encoder { return c.text }
 
@@ -39,7 +33,7 @@ func (c cpuBackend) units(kernels []host.Kernel) []unit {
 }
 
 func (c cpuBackend) modules(units []unit, codes []toolchain.Code) ([]*runtime.Module, error) {
-	code := cpumodule.Code{Target: c.Name, Arch: c.CPU.Arch, Library: codes[0].Binary}
+	code := cpumodule.Code{Target: c.target.Name, Arch: c.target.CPU.Arch, Library: codes[0].Binary}
 	for _, u := range units {
 		code.Kernels = append(code.Kernels, symbolsOf(u.kernels)...)
 	}

@@ -4,14 +4,14 @@ import (
 	"slices"
 
 	"github.com/trivet/trivet/compiler/internal/loop"
-	"github.com/trivet/trivet/compiler/internal/rewrite"
+	"github.com/trivet/trivet/compiler/internal/passes"
 	"github.com/trivet/trivet/internal/ir"
 )
 
 // withDeepVariant adds, to the kernels of a contraction, those that take their place when its sums are very long.
 // A kernel that absorbs its operand, as attention does, sees to that itself.
 func withDeepVariant(l lowerer, t *ir.Tensor, kernels []*loop.Kernel) []*loop.Kernel {
-	deep := rewrite.AsDeep(t)
+	deep := passes.AsDeep(t)
 	if deep == nil || slices.ContainsFunc(kernels, func(k *loop.Kernel) bool { return len(k.Absorbed) > 0 }) {
 		return kernels
 	}

@@ -4,40 +4,32 @@ import (
 	"github.com/trivet/trivet/compiler/internal/emit"
 	"github.com/trivet/trivet/compiler/internal/gpu"
 	"github.com/trivet/trivet/compiler/internal/host"
-	"github.com/trivet/trivet/compiler/internal/passes"
-	"github.com/trivet/trivet/compiler/internal/rewrite"
 	"github.com/trivet/trivet/compiler/internal/target"
 	"github.com/trivet/trivet/compiler/internal/toolchain"
 	"github.com/trivet/trivet/internal/ir"
 	"github.com/trivet/trivet/runtime"
-	"github.com/trivet/trivet/runtime/cuda"
-	"github.com/trivet/trivet/runtime/rocm"
 	"github.com/trivet/trivet/serialize"
 )
 
+// gpuVendor is what differs between the GPUs that are compiled for from source text.
+type gpuVendor struct {
+	dialect func(*target.GPU) emit.Dialect
+	module  func(code serialize.DeviceCode, source string, compiled toolchain.Code) (*runtime.Module, error)
+}
+
 type gpuBackend struct {
-	target.Target
+	vendor    gpuVendor
+	gpu       *target.GPU
 	text      *emit.Encoder
 	precision gpu.Precision
 }
 
-func newGPUBackend(t target.Target, o Options) gpuBackend {
-	dialect := emit.CUDA(t.GPU)
-	if t.Kind == target.ROCm {
-		dialect = emit.HIP(t.GPU)
-	}
-	return gpuBackend{t, emit.NewEncoder(dialect), gpu.Precision{Half: o.half(), TF32: o.Precision == "tf32", Strict: o.Strict}}
+func (v gpuVendor) newBackend(b *build, t target.Target) backend {
+	precision := gpu.Precision{Half: b.half(), TF32: b.Precision == "tf32", Strict: b.Strict}
+	return gpuBackend{v, t.GPU, emit.NewEncoder(v.dialect(t.GPU)), precision}
 }
 
-func (g gpuBackend) passes() []pass {
-	list := []pass{infallible("projections", rewrite.Projections)}
-	if half := g.precision.Half; half.IsFloat() {
-		list = append(list, infallible(half.String(), func(fn *ir.Func) *ir.Func { return passes.Narrow(fn, half) }))
-	}
-	return append(list, infallible("shrink", passes.Shrink), infallible("limit", gpu.Limit))
-}
-
-func (g gpuBackend) lowerer(fn *ir.Func) lowerer { return gpu.NewLowerer(fn, g.GPU, g.precision) }
+func (g gpuBackend) lowerer(fn *ir.Func) lowerer { return gpu.NewLowerer(fn, g.gpu, g.precision) }
 
 func (g gpuBackend) encoder() host.Encoder { return g.text }
 
@@ -48,12 +40,7 @@ func (g gpuBackend) modules(units []unit, codes []toolchain.Code) ([]*runtime.Mo
 	for i, u := range units {
 		code := serialize.DeviceCode{Format: codes[i].Format, Code: codes[i].Binary, Functions: ir.Map(u.kernels, functionInfo)}
 		var err error
-		if g.Kind == target.ROCm {
-			modules[i], err = rocm.NewModule(code, rocm.Sources{HIP: u.source, LLVM: codes[i].IR, Assembly: codes[i].Assembly})
-		} else {
-			modules[i], err = cuda.NewModule(code, u.source)
-		}
-		if err != nil {
+		if modules[i], err = g.vendor.module(code, u.source, codes[i]); err != nil {
 			return nil, err
 		}
 	}

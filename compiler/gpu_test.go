@@ -12,8 +12,6 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/trivet/trivet/compiler/internal/host"
-	"github.com/trivet/trivet/compiler/internal/loop"
 	"github.com/trivet/trivet/compiler/internal/schedule"
 	"github.com/trivet/trivet/compiler/internal/target"
 	"github.com/trivet/trivet/compiler/internal/toolchain"
@@ -148,22 +146,19 @@ func (d *draw) build(t *testing.T, to target.Target, y *te.Tensor) (*te.Func, *r
 	if to.Kind == target.CPU {
 		d.precision = ""
 	}
-	b := &build{Options: Options{Precision: d.precision}}
-	backend, err := b.backendFor(to)
+	b := &build{Options: Options{Precision: d.precision}, outcomes: map[outcomeKey]*ir.Func{}}
+	fn, err = b.transform(t.Context(), to, fn)
 	require.NoError(t, err)
-	for _, p := range append(b.sharedPasses(to), backend.passes()...) {
-		fn, err = p.run(fn)
-		require.NoError(t, err)
-	}
 	t.Logf("precision %q, sizes %v\n%v", d.precision, d.sizes, fn)
 
-	j, lowerer := &job{target: to, backend: backend, assembly: host.New(to.Name, backend.encoder())}, backend.lowerer(fn)
-	require.NoError(t, j.assembly.Add(t.Context(), fn, func(tensor *ir.Tensor) ([]*loop.Kernel, error) {
-		s := drawSchedule(d.Rand, lowerer.Schedules(tensor))
-		t.Logf("%s: %+v", tensor.Name, s)
-		return lowerer.Lower(tensor, s), nil
-	}))
-	j.units = backend.units(j.assembly.Kernels)
+	b.choose = func(l lowering) schedule.Schedule {
+		s := drawSchedule(d.Rand, l.candidates)
+		t.Logf("%s: %+v", l.tensor.Name, s)
+		return s
+	}
+	j := b.newJob(to)
+	require.NoError(t, b.lower(t.Context(), j, fn))
+	j.units = j.backend.units(j.assembly.Kernels)
 	part, err := b.finish(t.Context(), j)
 	require.NoError(t, err)
 	for _, device := range part.Devices {

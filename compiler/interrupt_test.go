@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/trivet/trivet/compiler/internal/fold"
+	"github.com/trivet/trivet/compiler/internal/passes"
 	"github.com/trivet/trivet/internal/ir"
 	"github.com/trivet/trivet/internal/testing/tetest"
 	"github.com/trivet/trivet/ndarray"
@@ -16,15 +17,15 @@ import (
 
 func TestAPassIsNotWaitedFor(t *testing.T) {
 	ctx, interrupt := context.WithCancel(t.Context())
-	endless := infallible("endless", func(fn *ir.Func) *ir.Func {
+	endless := passes.Pass{Run: func(fn *ir.Func) (*ir.Func, error) {
 		interrupt()
 		<-t.Context().Done()
-		return fn
-	})
-	_, err := endless.runUntil(ctx, nil)
+		return fn, nil
+	}}
+	_, err := runUntil(ctx, endless, nil)
 	assert.ErrorIs(t, err, context.Canceled)
 
-	_, err = infallible("faulty", func(*ir.Func) *ir.Func { panic("in a pass") }).runUntil(t.Context(), nil)
+	_, err = runUntil(t.Context(), passes.Pass{Run: func(*ir.Func) (*ir.Func, error) { panic("in a pass") }}, nil)
 	assert.ErrorContains(t, err, "please report it: in a pass")
 }
 

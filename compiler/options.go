@@ -3,6 +3,10 @@ package compiler
 import (
 	"fmt"
 
+	"github.com/trivet/trivet/compiler/internal/gpu"
+	"github.com/trivet/trivet/compiler/internal/passes"
+	"github.com/trivet/trivet/compiler/internal/target"
+	"github.com/trivet/trivet/ndarray"
 	"github.com/trivet/trivet/te"
 )
 
@@ -43,4 +47,18 @@ func (o Options) warnf(format string, args ...any) {
 	if o.Warn != nil {
 		o.Warn(fmt.Sprintf(format, args...))
 	}
+}
+
+// forPasses returns what the options ask of a target's passes.
+func (o Options) forPasses(t target.Target) passes.Config {
+	c := passes.Config{Target: t, Strict: o.Strict, Externs: o.Externs, Limit: gpu.Limit}
+	if t.GPU != nil {
+		c.Half = o.half()
+	}
+	return c
+}
+
+// half returns the type that GPU code stores float32 values in, or zero.
+func (o Options) half() ndarray.DType {
+	return map[string]ndarray.DType{"f16": ndarray.Float16, "bf16": ndarray.BFloat16}[o.Precision]
 }

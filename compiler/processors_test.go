@@ -39,8 +39,7 @@ func mostSharedMemory(t *testing.T, to target.Target) (most int) {
 	a, b := te.Placeholder("a", ndarray.Float16, te.Dims(1024, 1536)...), te.Placeholder("b", ndarray.Float16, te.Dims(1536, 1024)...)
 	fn, err := (*ir.Handle)(te.NewFunc("f", []*te.Tensor{a, b}, ops.MatMul(a, b))).Func()
 	require.NoError(t, err)
-	j, err := new(build).newJob(to)
-	require.NoError(t, err)
+	j := new(build).newJob(to)
 	lowerer, product := j.backend.lowerer(fn), fn.Outputs[0]
 	for _, s := range lowerer.Schedules(product) {
 		if s.TileM < 128 || s.Split > 1 { // these need no more than the rest

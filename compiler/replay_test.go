@@ -82,15 +82,14 @@ func (c replayCase) generate(t *testing.T, to target.Target) map[string]string {
 	var schedules, constants strings.Builder
 	random := seeded(c.name + to.Name)
 	b := &build{Options: Options{Precision: c.precision}, funcs: funcs, outcomes: map[outcomeKey]*ir.Func{}}
-	b.choose = func(s site) schedule.Schedule {
+	b.choose = func(s lowering) schedule.Schedule {
 		fmt.Fprintf(&schedules, "%s: %v, first of %d, %x\n", s.note(), s.candidates[0], len(s.candidates), sha256.Sum256(fmt.Append(nil, s.candidates)))
 		if c.drawsSchedules {
 			return drawSchedule(random, s.candidates)
 		}
 		return s.candidates[0]
 	}
-	j, err := b.newJob(to)
-	require.NoError(t, err)
+	j := b.newJob(to)
 	require.NoError(t, b.addAll(t.Context(), j), c.name)
 
 	// Packing is the same rule at any size, and folding large constants would take most of the time.

@@ -23,8 +23,8 @@ type Toolchain struct {
 // Toolchains looks for the compiler of each kind of target. It needs no GPU.
 func Toolchains(ctx context.Context) []Toolchain {
 	var found []Toolchain
-	for _, kind := range []target.Kind{target.CPU, target.ROCm, target.CUDA} {
-		t := Toolchain{Kind: string(kind), Target: kind.Example()}
+	for _, kind := range launch.Hardware() {
+		t := Toolchain{Kind: kind.Device.String(), Target: kind.Example}
 		var targets []target.Target
 		if targets, t.Err = target.Parse([]string{t.Target}, nil); t.Err == nil {
 			t.Version, t.Err = toolchain.Version(ctx, targets[0])
@@ -40,7 +40,7 @@ func buildableGPUs(ctx context.Context) target.Installed {
 	return func(kind target.Kind) ([]string, error) {
 		names, err := installedGPUs(kind)
 		buildable := slices.DeleteFunc(slices.Clone(names), func(name string) bool {
-			targets, err := target.Parse([]string{string(kind) + ":" + name}, nil)
+			targets, err := target.Parse([]string{kind.String() + ":" + name}, nil)
 			if err == nil {
 				_, err = toolchain.Version(ctx, targets[0])
 			}
@@ -55,7 +55,7 @@ func buildableGPUs(ctx context.Context) target.Installed {
 
 // installedGPUs lists the GPUs that have a target. If none has, the error says why.
 func installedGPUs(kind target.Kind) (names []string, err error) {
-	driver, err := launch.DriverFor(deviceKinds[kind])
+	driver, err := launch.DriverFor(kind)
 	if err != nil {
 		return nil, err
 	}

@@ -111,12 +111,9 @@ func (b *build) tune(ctx context.Context, targets []target.Target) (err error) {
 
 // gather returns a task for each distinct kernel that has a choice of schedules.
 func (u *tuner) gather(ctx context.Context, b *build, t target.Target, device ndarray.Device) (tasks []*tune.Task, err error) {
-	j, err := b.newJob(t)
-	if err != nil {
-		return nil, err
-	}
+	j := b.newJob(t)
 	collect := &build{Options: b.Options, funcs: b.funcs, outcomes: b.outcomes}
-	collect.choose = func(s site) schedule.Schedule {
+	collect.choose = func(s lowering) schedule.Schedule {
 		if len(s.candidates) == 1 || !s.own[s.tensor] {
 			return s.candidates[0]
 		}
@@ -137,7 +134,7 @@ func (u *tuner) gather(ctx context.Context, b *build, t target.Target, device nd
 }
 
 // choose follows the records.
-func (u *tuner) choose(s site) schedule.Schedule {
+func (u *tuner) choose(s lowering) schedule.Schedule {
 	if !s.own[s.tensor] {
 		return s.candidates[0]
 	}
@@ -185,8 +182,8 @@ func kernelKey(kernel *ir.Func, precision string, t target.Target) string {
 	return tune.Key(kernel) + "-" + precision
 }
 
-// site is a tensor that is about to be lowered.
-type site struct {
+// lowering is a tensor that is about to be lowered.
+type lowering struct {
 	target     target.Target
 	precision  string
 	fn         *ir.Func
@@ -197,7 +194,7 @@ type site struct {
 }
 
 // isolate returns the tensor's kernel as a function.
-func (s site) isolate() *ir.Func {
+func (s lowering) isolate() *ir.Func {
 	var absorbed []*ir.Tensor
 	for _, k := range s.lowerer.Lower(s.tensor, s.candidates[0]) {
 		absorbed = append(absorbed, k.Absorbed...)
@@ -205,20 +202,19 @@ func (s site) isolate() *ir.Func {
 	return tune.Isolate(s.fn, s.tensor, absorbed)
 }
 
-func (s site) note() string {
+func (s lowering) note() string {
 	return fmt.Sprintf("%s: %v%s", s.tensor.Name, s.tensor.Type, ir.ShapeString(s.tensor.Shape))
 }
 
 // deviceFor returns the first device that, given all the targets, would run t.
 func deviceFor(t target.Target, all []target.Target) (device ndarray.Device, name string, err error) {
-	kind := map[target.Kind]ndarray.DeviceKind{target.CPU: ndarray.CPU, target.ROCm: ndarray.ROCm, target.CUDA: ndarray.CUDA}[t.Kind]
 	rivals := slices.DeleteFunc(slices.Clone(all), func(other target.Target) bool { return other.Kind != t.Kind })
 	names := ir.Map(rivals, func(t target.Target) string { return t.Name })
-	if driver, err := launch.DriverFor(kind); err == nil {
+	if driver, err := launch.DriverFor(t.Kind); err == nil {
 		devices, _ := driver.Devices() // trivet devices says why there is none
 		for id, info := range devices {
 			if best, err := driver.Pick(id, names); err == nil && names[best] == t.Name {
-				return ndarray.Device{Kind: kind, ID: id}, info.Name, nil
+				return ndarray.Device{Kind: t.Kind, ID: id}, info.Name, nil
 			}
 		}
 	}

@@ -41,16 +41,13 @@ func openBench(ctx context.Context, kernel *ir.Func, t target.Target, precision 
 
 func (b bench) Compile(ctx context.Context, candidate schedule.Schedule) (_ tune.Trial, err error) {
 	defer reportPanic(&err)
-	own := &build{Options: Options{Precision: b.precision}, choose: func(s site) schedule.Schedule {
+	own := &build{Options: Options{Precision: b.precision}, choose: func(s lowering) schedule.Schedule {
 		if s.tensor == b.kernel.Outputs[0] {
 			return candidate
 		}
 		return s.candidates[0]
 	}}
-	j, err := own.newJob(b.target)
-	if err != nil {
-		return nil, err
-	}
+	j := own.newJob(b.target)
 	if err := own.lower(ctx, j, b.kernel); err != nil {
 		return nil, err
 	}

@@ -69,12 +69,8 @@ func DriverFor(kind ndarray.DeviceKind) (Driver, error) {
 	if driver, ok := found.(Driver); ok {
 		return driver, nil
 	}
-	directory := kind.String()
-	if kind == ndarray.ROCmEmulator {
-		directory = "rocm/emulator"
-	}
 	return nil, fmt.Errorf("device %v is not linked into this program: import _ %q",
-		kind, "github.com/trivet/trivet/runtime/"+directory)
+		kind, "github.com/trivet/trivet/runtime/"+KindOf(kind).Package)
 }
 
 // NewStream returns a new stream on device.

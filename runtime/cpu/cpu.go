@@ -12,8 +12,7 @@ import (
 	"slices"
 	"strings"
 
-	features "golang.org/x/sys/cpu"
-
+	"github.com/trivet/trivet/internal/cpuvariant"
 	"github.com/trivet/trivet/internal/dl"
 	"github.com/trivet/trivet/internal/launch"
 	"github.com/trivet/trivet/internal/threads"
@@ -29,18 +28,10 @@ func SetThreads(n int) { threads.SetLimit(n) }
 // Targets returns the variants that this machine runs, best first. The last is always "cpu:portable".
 func Targets() []string {
 	var targets []string
-	x86 := &features.X86
-	v3 := x86.HasAVX2 && x86.HasFMA && x86.HasBMI1 && x86.HasBMI2
-	if v3 && x86.HasAVX512F && x86.HasAVX512BW && x86.HasAVX512CD && x86.HasAVX512DQ && x86.HasAVX512VL {
-		targets = append(targets, "cpu:avx512")
+	for _, variant := range cpuvariant.Present() {
+		targets = append(targets, "cpu:"+variant.Name)
 	}
-	if v3 {
-		targets = append(targets, "cpu:avx2")
-	}
-	if runtime.GOARCH == "arm64" {
-		targets = append(targets, "cpu:neon")
-	}
-	return append(targets, "cpu:portable")
+	return targets
 }
 
 type driver struct{}

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/trivet/trivet/internal/gpudevice/catalog"
 	"github.com/trivet/trivet/internal/launch"
 	"github.com/trivet/trivet/ndarray"
 	"github.com/trivet/trivet/runtime"
@@ -48,18 +47,11 @@ func find(hosts []*host, name string, device ndarray.Device) (*Function, error) 
 // vendorTargets returns the targets that are meant for a kind of device, and their positions.
 func vendorTargets(targets []string, kind ndarray.DeviceKind) (own []string, positions []int) {
 	for i, target := range targets {
-		if strings.HasPrefix(target, vendorOf(kind)+":") {
+		if strings.HasPrefix(target, launch.KindOf(kind).Runs.String()+":") {
 			own, positions = append(own, target), append(positions, i)
 		}
 	}
 	return own, positions
-}
-
-func vendorOf(kind ndarray.DeviceKind) string {
-	if kind == ndarray.ROCmEmulator {
-		kind = ndarray.ROCm
-	}
-	return kind.String()
 }
 
 // remedyFor says how to get code for a device. A vendor's bare name will not do: it needs such a GPU where the
@@ -73,7 +65,7 @@ func remedyFor(device ndarray.Device) string {
 			return devices[device.ID].Remedy()
 		}
 	}
-	return fmt.Sprintf("compile it with --target %s or the like, though no such device is here", catalog.Examples[vendorOf(device.Kind)])
+	return fmt.Sprintf("compile it with --target %s or the like, though no such device is here", launch.KindOf(device.Kind).Example)
 }
 
 // pickTarget returns the position of the best of targets for a device.
@@ -100,7 +92,8 @@ func chooseDevice(targets []string, name string) (ndarray.Device, error) {
 		return ndarray.ParseDevice(name)
 	}
 	var absent, unfit []error
-	for _, kind := range []ndarray.DeviceKind{ndarray.ROCm, ndarray.CUDA} {
+	for _, gpu := range launch.GPUs() {
+		kind := gpu.Device
 		if own, _ := vendorTargets(targets, kind); len(own) == 0 {
 			continue
 		}

@@ -106,7 +106,7 @@ func (p *product) blocked(s schedule.Schedule) schedule.Schedule {
 		s.TileK = ceilDiv(outer, passes)
 		depth = depth / outer * s.TileK
 	}
-	if storesTransposed(p.Contraction) {
+	if p.StoresTransposed() {
 		s.TaskM = min(ceilDiv(transposedRows, s.TileM), rowTiles)
 		return s
 	}

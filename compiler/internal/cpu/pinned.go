@@ -1,45 +1,9 @@
 package cpu
 
 import (
-	"slices"
-
 	"github.com/trivet/trivet/compiler/internal/family"
-	"github.com/trivet/trivet/compiler/internal/rewrite"
 	"github.com/trivet/trivet/internal/ir"
 )
-
-// Unpin follows a contraction with a transposition if its layout is pinned, as an output's is, and is not the one in
-// which it can store whole vectors, unless its own kernel can transpose. Winograd's cannot, if that follows.
-func Unpin(fn *ir.Func, winograd bool) *ir.Func {
-	return fn.Transformed(func(_, t *ir.Tensor) *ir.Tensor {
-		c := family.AsContraction(t)
-		if c == nil || t.IsConstant() || isThinWindow(c) || family.Stride(c.Address(), c.N[len(c.N)-1]).Is(1) ||
-			storesTransposed(c) && (!winograd || !rewrite.SuitsWinograd(fn, c)) {
-			return t
-		}
-		var rows, columns []int
-		for axis, index := range c.Index {
-			if index.Uses(c.N...) {
-				columns = append(columns, axis)
-			} else {
-				rows = append(rows, axis)
-			}
-		}
-		order, permuted := slices.Concat(rows, columns), *t
-		if slices.IsSorted(order) {
-			return t
-		}
-		permuted.Shape, permuted.Axes = ir.Permute(t.Shape, order), ir.Permute(t.Axes, order)
-		stored := ir.Seal(permuted)
-		return ir.NewCompute(t.Name, t.Shape, func(index []*ir.Expr) *ir.Expr { return ir.Load(stored, ir.Permute(index, order)...) })
-	})
-}
-
-// storesTransposed reports whether c's rows, and not its columns, are consecutive where it is stored.
-func storesTransposed(c *family.Contraction) bool {
-	row := ir.NewAxis("m", family.Size(c.M))
-	return len(c.M) > 0 && (c.B.IsConstant() || len(c.Slides()) > 0) && family.Stride(ir.Substitute(c.Address(), family.Merged(c.M, row)), row).Is(1)
-}
 
 // storeTransposed applies the epilogue to the sums of one task, whose index is a batch, a block of rows and a strip.
 func (p *product) storeTransposed(k kernel, sums *ir.Tensor, task []*ir.Expr) {

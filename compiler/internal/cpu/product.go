@@ -27,14 +27,9 @@ type product struct {
 	zeros   *ir.Tensor // what a row of A's padding points to
 }
 
-// isThinWindow reports whether c is a depthwise convolution with a small multiplier, which is better done as a map.
-func isThinWindow(c *family.Contraction) bool {
-	return len(c.Batch) > 0 && family.Size(c.N).Max < 4 && family.IsWindow(c.Tensor)
-}
-
 func (l *Lowerer) asProduct(t *ir.Tensor) *product {
 	c := family.AsContraction(t)
-	if c == nil || isThinWindow(c) {
+	if c == nil || c.IsThinWindow() {
 		return nil
 	}
 	p := &product{Lowerer: l, Contraction: c, element: ir.Arithmetic(c.Sum.Type), m: family.Size(c.M), n: family.Size(c.N)}
@@ -98,7 +93,7 @@ func (p *product) pack() *ir.Tensor {
 // lower sweeps each block of TaskM tiles of rows across all the columns. The block's rows of A stay in the second
 // cache meanwhile, as does each strip of B while it meets those rows.
 func (p *product) lower(s schedule.Schedule) *loop.Kernel {
-	transposed := storesTransposed(p.Contraction)
+	transposed := p.StoresTransposed()
 	for transposed && s.TaskM*s.TileM%p.lanes != 0 {
 		s.TaskM++
 	}

@@ -82,3 +82,14 @@ func (c *Contraction) Gathered(channelsLast bool) *Contraction {
 	gathered.K = ByStride(c.K, gathered.A.Address())
 	return &gathered
 }
+
+// IsThinWindow reports whether c is a depthwise convolution with a small multiplier, which is better done as a map.
+func (c *Contraction) IsThinWindow() bool {
+	return len(c.Batch) > 0 && Size(c.N).Max < 4 && IsWindow(c.Tensor)
+}
+
+// StoresTransposed reports whether c's rows, and not its columns, are consecutive where it is stored.
+func (c *Contraction) StoresTransposed() bool {
+	row := ir.NewAxis("m", Size(c.M))
+	return len(c.M) > 0 && (c.B.IsConstant() || len(c.Slides()) > 0) && Stride(ir.Substitute(c.Address(), Merged(c.M, row)), row).Is(1)
+}

@@ -10,7 +10,7 @@ import (
 
 	"github.com/trivet/trivet/compiler/internal/family"
 	"github.com/trivet/trivet/compiler/internal/loop"
-	"github.com/trivet/trivet/compiler/internal/rewrite"
+	"github.com/trivet/trivet/compiler/internal/passes"
 	"github.com/trivet/trivet/compiler/internal/schedule"
 	"github.com/trivet/trivet/compiler/internal/serial"
 	"github.com/trivet/trivet/compiler/internal/target"
@@ -120,7 +120,7 @@ func Limit(fn *ir.Func) *ir.Func {
 				sizes = append(sizes, copied)
 			}
 		}
-		if deep := rewrite.AsDeep(t); deep != nil {
+		if deep := passes.AsDeep(t); deep != nil {
 			sizes = append(sizes, deep.Parts.Len())
 			if c := asContraction(deep.Parts); c != nil {
 				sizes = append(sizes, packedLen(c))

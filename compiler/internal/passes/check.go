@@ -1,5 +1,3 @@
-// Package passes holds the steps that turn a function as written into one whose every tensor is a kernel.
-// Each returns a function with the same results, so the interpreter can run the outcome of any of them.
 package passes
 
 import (

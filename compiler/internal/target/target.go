@@ -2,23 +2,27 @@
 package target
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
-	"github.com/trivet/trivet/internal/gpudevice/catalog"
+	"github.com/trivet/trivet/internal/launch"
+	"github.com/trivet/trivet/ndarray"
 )
 
-// Kind is a family of targets that share a source dialect and a toolchain.
-type Kind string
+// Kind is a family of targets that share a source dialect and a toolchain: the hardware that runs them.
+type Kind = ndarray.DeviceKind
 
 // The kinds of target.
 const (
-	CPU  Kind = "cpu"
-	ROCm Kind = "rocm"
-	CUDA Kind = "cuda"
+	CPU  = ndarray.CPU
+	ROCm = ndarray.ROCm
+	CUDA = ndarray.CUDA
 )
+
+// describers turn what follows a kind's name and its colon into a target.
+var describers = map[Kind]func(string) (Target, error){CPU: describeCPU, ROCm: describeAMD, CUDA: describeNVIDIA}
 
 // Target is one machine. Exactly one of CPU and GPU is set.
 type Target struct {
@@ -35,7 +39,7 @@ type Installed func(Kind) ([]string, error)
 // Only a bare "rocm" or "cuda" calls installed.
 func Parse(names []string, installed Installed) ([]Target, error) {
 	if len(names) == 0 {
-		names = []string{string(CPU)}
+		names = []string{CPU.String()}
 	}
 	var targets []Target
 	for _, name := range names {
@@ -52,18 +56,14 @@ func Parse(names []string, installed Installed) ([]Target, error) {
 	return targets, nil
 }
 
-// Example names a common target of the kind, for messages.
-func (k Kind) Example() string {
-	return cmp.Or(catalog.Examples[string(k)], string(k))
-}
-
 func expand(name string, installed Installed) ([]Target, error) {
 	prefix, variant, _ := strings.Cut(name, ":")
-	kind := Kind(prefix)
-	describe, known := map[Kind]func(string) (Target, error){CPU: describeCPU, ROCm: describeAMD, CUDA: describeNVIDIA}[kind]
-	if !known {
+	kinds := launch.Hardware()
+	at := slices.IndexFunc(kinds, func(k launch.Kind) bool { return k.Device.String() == prefix })
+	if at < 0 {
 		return nil, unknownKind(name)
 	}
+	kind := kinds[at].Device
 	variants := []string{variant}
 	if variant == "" {
 		var err error
@@ -74,7 +74,7 @@ func expand(name string, installed Installed) ([]Target, error) {
 	targets := make([]Target, len(variants))
 	for i, v := range variants {
 		var err error
-		if targets[i], err = describe(v); err != nil {
+		if targets[i], err = describers[kind](v); err != nil {
 			return nil, err
 		}
 	}
@@ -88,7 +88,7 @@ func localVariants(kind Kind, installed Installed) (variants []string, err error
 	if installed != nil {
 		variants, err = installed(kind)
 	}
-	advice := fmt.Sprintf("name the GPU to compile for, as in %q", kind.Example())
+	advice := fmt.Sprintf("name the GPU to compile for, as in %q", launch.KindOf(kind).Example)
 	if err != nil {
 		return nil, fmt.Errorf("found no GPU here to compile for (%w): %s", err, advice)
 	}
@@ -99,15 +99,18 @@ func localVariants(kind Kind, installed Installed) (variants []string, err error
 }
 
 func unknownKind(name string) error {
-	for prefix, kind := range map[string]Kind{"gfx": ROCm, "sm_": CUDA} {
-		if !strings.HasPrefix(name, prefix) {
+	var examples []string
+	for _, kind := range launch.Hardware() {
+		examples = append(examples, strconv.Quote(kind.Example))
+		if kind.Processors == "" || !strings.HasPrefix(name, kind.Processors) {
 			continue
 		}
-		meant := string(kind) + ":" + name
-		if _, err := expand(meant, nil); err != nil {
-			return fmt.Errorf("no such target, and after %q: %w", kind+":", err)
+		prefix := kind.Device.String() + ":"
+		if _, err := expand(prefix+name, nil); err != nil {
+			return fmt.Errorf("no such target, and after %q: %w", prefix, err)
 		}
-		return fmt.Errorf("no such target: write %q", meant)
+		return fmt.Errorf("no such target: write %q", prefix+name)
 	}
-	return fmt.Errorf("no such target: want one like %q, %q or %q", CPU.Example(), ROCm.Example(), CUDA.Example())
+	last := len(examples) - 1
+	return fmt.Errorf("no such target: want one like %s or %s", strings.Join(examples[:last], ", "), examples[last])
 }

@@ -51,6 +51,3 @@ var AMD = map[string]int{
 	"gfx1250": 256, "gfx1251": 256, "gfx12-5-generic": 256,
 	"gfx1310": 64, "gfx13-generic": 64,
 }
-
-// Examples has a common target of each vendor, for messages.
-var Examples = map[string]string{"rocm": "rocm:gfx942", "cuda": "cuda:sm_90"}

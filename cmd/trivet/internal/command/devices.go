@@ -47,7 +47,8 @@ func TargetFor(name string) (string, error) {
 
 // TargetWarnings says where a bare "rocm" or "cuda" among names may not have given module what the user expects.
 func TargetWarnings(names []string, module *runtime.Module) (warnings []string) {
-	for _, kind := range []ndarray.DeviceKind{ndarray.ROCm, ndarray.CUDA} {
+	for _, gpu := range launch.GPUs() {
+		kind := gpu.Device
 		if !slices.ContainsFunc(names, func(name string) bool { return strings.EqualFold(strings.TrimSpace(name), kind.String()) }) {
 			continue
 		}
@@ -71,7 +72,8 @@ func TargetWarnings(names []string, module *runtime.Module) (warnings []string) 
 func ListDevices(ctx context.Context, w io.Writer) error {
 	table := newTable(w)
 	fmt.Fprintln(table, "Devices")
-	for _, kind := range []ndarray.DeviceKind{ndarray.CPU, ndarray.ROCm, ndarray.CUDA, ndarray.ROCmEmulator} {
+	for _, known := range launch.Kinds {
+		kind := known.Device
 		devices, err := devicesOf(kind)
 		if err != nil {
 			fmt.Fprintf(table, "  %v\tnone\t%v\n", kind, err)

@@ -33,7 +33,8 @@ func SingleTargets(names []string, device string) ([]string, error) {
 	}
 	return ir.Map(names, func(name string) string {
 		vendor := strings.ToLower(strings.TrimSpace(name))
-		if target, err := TargetFor(vendor); err == nil && slices.Contains([]string{"cpu", "rocm", "cuda"}, vendor) {
+		isBare := slices.ContainsFunc(launch.Hardware(), func(k launch.Kind) bool { return k.Device.String() == vendor })
+		if target, err := TargetFor(vendor); err == nil && isBare {
 			return target
 		}
 		return name // the compiler says what is wrong with it
@@ -41,9 +42,9 @@ func SingleTargets(names []string, device string) ([]string, error) {
 }
 
 func bestDevice() string {
-	for _, kind := range []ndarray.DeviceKind{ndarray.ROCm, ndarray.CUDA} {
-		if devices, _ := devicesOf(kind); len(devices) > 0 {
-			return kind.String()
+	for _, gpu := range launch.GPUs() {
+		if devices, _ := devicesOf(gpu.Device); len(devices) > 0 {
+			return gpu.Device.String()
 		}
 	}
 	return "cpu"

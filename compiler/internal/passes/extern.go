@@ -1,5 +1,4 @@
-// Package extern replaces the convolutions and matrix products that a library covers with calls to it.
-package extern
+package passes
 
 import (
 	"cmp"
@@ -7,15 +6,14 @@ import (
 	"slices"
 
 	"github.com/trivet/trivet/compiler/internal/family"
-	"github.com/trivet/trivet/compiler/internal/passes"
 	"github.com/trivet/trivet/internal/ir"
 	"github.com/trivet/trivet/ndarray"
 	"github.com/trivet/trivet/te"
 )
 
-// Lower gives each sum of products to the first library for the device that takes it. fn has been through
-// passes.Check, and so has the result. If half is not zero, float32 work is offered in that type first.
-func Lower(fn *ir.Func, libraries []te.Library, device ndarray.DeviceKind, half ndarray.DType) (*ir.Func, error) {
+// Externs gives each sum of products to the first library for the device that takes it. fn has been through
+// Check, and so has the result. If half is not zero, float32 work is offered in that type first.
+func Externs(fn *ir.Func, libraries []te.Library, device ndarray.DeviceKind, half ndarray.DType) (*ir.Func, error) {
 	l := lowering{half: half, halves: map[*ir.Tensor]*ir.Tensor{}}
 	l.libraries = slices.DeleteFunc(slices.Clone(libraries), func(library te.Library) bool { return library.Device != device })
 	if len(l.libraries) == 0 {
@@ -26,7 +24,7 @@ func Lower(fn *ir.Func, libraries []te.Library, device ndarray.DeviceKind, half 
 		return nil, l.err
 	}
 	// A library brings conditions and indices of its own.
-	checked, err := passes.Check(lowered)
+	checked, err := Check(lowered)
 	if err != nil {
 		return nil, err
 	}

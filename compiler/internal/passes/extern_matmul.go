@@ -1,4 +1,4 @@
-package extern
+package passes
 
 import (
 	"slices"

@@ -1,5 +1,4 @@
-// Package rewrite holds the passes that replace a computation with cheaper algebra.
-package rewrite
+package passes
 
 import (
 	"encoding/binary"
@@ -17,15 +16,15 @@ import (
 func Winograd(fn *ir.Func) *ir.Func {
 	return fn.Transformed(func(_, t *ir.Tensor) *ir.Tensor {
 		c := family.AsContraction(t)
-		if c == nil || t.IsConstant() || !SuitsWinograd(fn, c) {
+		if c == nil || t.IsConstant() || !suitsWinograd(fn, c) {
 			return t
 		}
 		return cheapestTiling(fn, c).convolve(c)
 	})
 }
 
-// SuitsWinograd reports whether Winograd would rewrite c.
-func SuitsWinograd(fn *ir.Func, c *family.Contraction) bool {
+// suitsWinograd reports whether Winograd would rewrite c.
+func suitsWinograd(fn *ir.Func, c *family.Contraction) bool {
 	return isPlain3x3(c) && cheapestTiling(fn, c) != nil
 }
 

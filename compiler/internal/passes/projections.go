@@ -1,10 +1,9 @@
-package rewrite
+package passes
 
 import (
 	"slices"
 
 	"github.com/trivet/trivet/compiler/internal/family"
-	"github.com/trivet/trivet/compiler/internal/passes"
 	"github.com/trivet/trivet/internal/ir"
 )
 
@@ -28,7 +27,7 @@ func Projections(fn *ir.Func) *ir.Func {
 	if len(groups) == len(groupOf) {
 		return fn
 	}
-	return passes.Fuse(fn.Transformed(func(original, t *ir.Tensor) *ir.Tensor {
+	return Fuse(fn.Transformed(func(original, t *ir.Tensor) *ir.Tensor {
 		if g := groupOf[original]; g != nil && len(g.members) > 1 {
 			return g.slice(original, t)
 		}

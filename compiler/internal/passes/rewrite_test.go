@@ -1,4 +1,4 @@
-package rewrite
+package passes
 
 import (
 	"math"
@@ -7,7 +7,6 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/trivet/trivet/compiler/internal/family"
-	"github.com/trivet/trivet/compiler/internal/passes"
 	"github.com/trivet/trivet/internal/ir"
 	"github.com/trivet/trivet/internal/testing/tetest"
 	"github.com/trivet/trivet/ndarray"
@@ -19,7 +18,7 @@ import (
 
 func fused(shape te.Shape, layer func(*te.Tensor) *te.Tensor) *ir.Func {
 	x := te.Placeholder("x", ndarray.Float32, shape...)
-	return passes.Fuse(tetest.Node(te.NewFunc("f", []*te.Tensor{x}, layer(x))))
+	return Fuse(tetest.Node(te.NewFunc("f", []*te.Tensor{x}, layer(x))))
 }
 
 func TestWinogradTilesGrowWithTheImage(t *testing.T) {

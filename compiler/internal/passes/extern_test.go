@@ -1,4 +1,4 @@
-package extern_test
+package passes_test
 
 import (
 	"errors"
@@ -11,7 +11,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/trivet/trivet/compiler/internal/extern"
 	"github.com/trivet/trivet/compiler/internal/passes"
 	"github.com/trivet/trivet/internal/ir"
 	"github.com/trivet/trivet/internal/testing/testenv"
@@ -49,12 +48,12 @@ func (r *recorder) library() te.Library {
 	}
 }
 
-func lower(t *testing.T, fn *te.Func, half ndarray.DType, libraries ...te.Library) (*ir.Func, error) {
+func withExterns(t *testing.T, fn *te.Func, half ndarray.DType, libraries ...te.Library) (*ir.Func, error) {
 	node, err := (*ir.Handle)(fn).Func()
 	require.NoError(t, err)
 	node, err = passes.Check(node)
 	require.NoError(t, err)
-	return extern.Lower(node, libraries, ndarray.CPU, half)
+	return passes.Externs(node, libraries, ndarray.CPU, half)
 }
 
 func eval(t *testing.T, fn *ir.Func, inputs arrays) (arrays, error) {
@@ -90,7 +89,7 @@ func noise(t *testing.T, inputs ...*te.Tensor) arrays {
 func offered(t *testing.T, y *te.Tensor, inputs ...*te.Tensor) *recorder {
 	t.Helper()
 	fn, r := te.NewFunc("f", inputs, y.Named("y")), new(recorder)
-	lowered, err := lower(t, fn, 0, r.library())
+	lowered, err := withExterns(t, fn, 0, r.library())
 	require.NoError(t, err)
 	values := noise(t, inputs...)
 	want, err := fn.Eval(t.Context(), values)
@@ -210,7 +209,7 @@ func TestModels(t *testing.T) {
 		fn, err := onnx.ReadFile(filepath.Join(folder, "model.onnx"))
 		require.NoError(t, err)
 		r := new(recorder)
-		lowered, err := lower(t, fn, c.half, r.library())
+		lowered, err := withExterns(t, fn, c.half, r.library())
 		require.NoError(t, err)
 		assert.Equal(t, pair{c.convolutions, c.products}, pair{len(r.convolutions), r.products}, c.name)
 		got, err := eval(t, passes.Fuse(lowered), loadArrays(t, filepath.Join(folder, "inputs"), fn.Inputs()))
@@ -259,7 +258,7 @@ func TestChoiceOfLibraryAndType(t *testing.T) {
 		// The hidden layer is stored once, though a generated kernel reads it too.
 		{ndarray.Float16, []te.Library{both}, []string{"float16", "both float16", "float16", "both float16", "float32"}},
 	} {
-		lowered, err := lower(t, fn, c.half, c.libraries...)
+		lowered, err := withExterns(t, fn, c.half, c.libraries...)
 		require.NoError(t, err)
 		assert.Equal(t, c.want, steps(lowered))
 	}
@@ -274,7 +273,7 @@ func TestLibraryMistakes(t *testing.T) {
 		"its result is int32":                           te.Extern("f", ndarray.Int32, te.Dims(3, 3)),
 		"out of range":                                  te.Extern("f", ndarray.Float32, te.Dims(3, 2)),
 	} {
-		_, err := lower(t, fn, 0, te.Library{Name: "faulty", MatMul: func(_, _ *te.Tensor) *te.Tensor { return result }})
+		_, err := withExterns(t, fn, 0, te.Library{Name: "faulty", MatMul: func(_, _ *te.Tensor) *te.Tensor { return result }})
 		assert.ErrorContains(t, err, message)
 	}
 }
@@ -282,7 +281,7 @@ func TestLibraryMistakes(t *testing.T) {
 func TestLibraryConditionsBecomeGuards(t *testing.T) {
 	n := te.Size("n")
 	x := te.Placeholder("x", ndarray.Float32, n, n)
-	lowered, err := lower(t, te.NewFunc("square", []*te.Tensor{x}, ops.MatMul(x, x)), 0, te.Library{MatMul: func(a, b *te.Tensor) *te.Tensor {
+	lowered, err := withExterns(t, te.NewFunc("square", []*te.Tensor{x}, ops.MatMul(x, x)), 0, te.Library{MatMul: func(a, b *te.Tensor) *te.Tensor {
 		return ops.MatMul(a, b).Require(n.Lt(te.Const(5)), "too many rows")
 	}})
 	require.NoError(t, err)

@@ -1,0 +1,66 @@
+// Package passes maps a function to another with the same results, step by step, until each of its tensors is
+// a kernel. The interpreter can run the outcome of any step. For lists them all.
+package passes
+
+import (
+	"fmt"
+
+	"github.com/trivet/trivet/compiler/internal/target"
+	"github.com/trivet/trivet/internal/ir"
+	"github.com/trivet/trivet/ndarray"
+	"github.com/trivet/trivet/te"
+)
+
+// Config is all that decides which passes run, and what they do.
+type Config struct {
+	Target target.Target
+	// Half is the type that float32 operands are rounded to, or zero.
+	Half    ndarray.DType
+	Strict  bool
+	Externs []te.Library
+	// Limit is the GPUs' last pass.
+	Limit func(*ir.Func) *ir.Func
+}
+
+// Pass is one step. Within a build, passes of the same name have the same outcome, which targets then share, and with
+// it their constants. So a name includes whatever the pass takes from the target.
+type Pass struct {
+	Name string
+	Run  func(*ir.Func) (*ir.Func, error)
+}
+
+// For returns the passes for a target, in order.
+func For(c Config) (list []Pass) {
+	const always = true
+	cpu, gpu := c.Target.CPU != nil, c.Target.GPU != nil
+	winograd := cpu && !c.Strict
+	for _, row := range []struct {
+		runs bool
+		Pass
+	}{
+		{always, infallible("sums", Sums)},
+		{always, Pass{"check", Check}},
+		{cpu, infallible("widen", Widen)},
+		{len(c.Externs) > 0, Pass{fmt.Sprint("extern-", c.Target.Kind), func(fn *ir.Func) (*ir.Func, error) {
+			return Externs(fn, c.Externs, c.Target.Kind, c.Half)
+		}}},
+		{always, infallible("fuse", Fuse)},
+		{always, infallible("split", SplitRows)},
+		{always, infallible("layout", Layout)},
+		{cpu, infallible("unpin", func(fn *ir.Func) *ir.Func { return Unpin(fn, winograd) })},
+		{winograd, infallible("winograd", Winograd)},
+		{gpu, infallible("projections", Projections)},
+		{c.Half.IsFloat(), infallible(c.Half.String(), func(fn *ir.Func) *ir.Func { return Narrow(fn, c.Half) })},
+		{gpu, infallible("shrink", Shrink)},
+		{gpu, infallible("limit", c.Limit)},
+	} {
+		if row.runs {
+			list = append(list, row.Pass)
+		}
+	}
+	return list
+}
+
+func infallible(name string, run func(*ir.Func) *ir.Func) Pass {
+	return Pass{name, func(fn *ir.Func) (*ir.Func, error) { return run(fn), nil }}
+}

@@ -1,0 +1,35 @@
+package passes
+
+import (
+	"slices"
+
+	"github.com/trivet/trivet/compiler/internal/family"
+	"github.com/trivet/trivet/internal/ir"
+)
+
+// Unpin follows a contraction with a transposition if its layout is pinned, as an output's is, and is not the one in
+// which it can store whole vectors, unless its own kernel can transpose. Winograd's cannot, if that follows.
+func Unpin(fn *ir.Func, winograd bool) *ir.Func {
+	return fn.Transformed(func(_, t *ir.Tensor) *ir.Tensor {
+		c := family.AsContraction(t)
+		if c == nil || t.IsConstant() || c.IsThinWindow() || family.Stride(c.Address(), c.N[len(c.N)-1]).Is(1) ||
+			c.StoresTransposed() && (!winograd || !suitsWinograd(fn, c)) {
+			return t
+		}
+		var rows, columns []int
+		for axis, index := range c.Index {
+			if index.Uses(c.N...) {
+				columns = append(columns, axis)
+			} else {
+				rows = append(rows, axis)
+			}
+		}
+		order, permuted := slices.Concat(rows, columns), *t
+		if slices.IsSorted(order) {
+			return t
+		}
+		permuted.Shape, permuted.Axes = ir.Permute(t.Shape, order), ir.Permute(t.Axes, order)
+		stored := ir.Seal(permuted)
+		return ir.NewCompute(t.Name, t.Shape, func(index []*ir.Expr) *ir.Expr { return ir.Load(stored, ir.Permute(index, order)...) })
+	})
+}
