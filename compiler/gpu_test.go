@@ -127,7 +127,7 @@ func eachDraw(t *testing.T, label string, test func(*testing.T, *draw)) {
 func drawSchedule(random *rand.Rand, candidates []schedule.Schedule) schedule.Schedule {
 	var kinds [4][]schedule.Schedule
 	for _, s := range candidates {
-		kind := map[bool]int{true: 2}[s.Engine] + map[bool]int{true: 1}[s.Split > 1]
+		kind := map[bool]int{true: 2}[s.TMA] + map[bool]int{true: 1}[s.Split > 1]
 		kinds[kind] = append(kinds[kind], s)
 	}
 	for {

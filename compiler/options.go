@@ -51,7 +51,7 @@ func (o Options) warnf(format string, args ...any) {
 
 // forPasses returns what the options ask of a target's passes.
 func (o Options) forPasses(t target.Target) passes.Config {
-	c := passes.Config{Target: t, Strict: o.Strict, Externs: o.Externs, Limit: gpu.Limit}
+	c := passes.Config{Target: t, Strict: o.Strict, Externs: o.Externs, CopyLen: gpu.CopyLen}
 	if t.GPU != nil {
 		c.Half = o.half()
 	}

@@ -156,9 +156,9 @@ func (d cudaDialect) statement(p *printer, s *loop.Stmt) bool {
 func (d cudaDialect) wgmma(p *printer, s *loop.Stmt) {
 	m, args := d.Matrix[s.N], ir.Map(s.Args, p.value)
 	n := len(args) - 2
-	input, transposes := scalarNames[m.Input], fmt.Sprint(", 0, ", s.Pattern[1])
-	if m.TF32 {
-		input, transposes = "tf32", ""
+	transposes := ""
+	if m.Types.B.Size() == 2 { // no other operands can be transposed
+		transposes = fmt.Sprint(", 0, ", s.Pattern[1])
 	}
 	// A descriptor of rows of 128 swizzled bytes, in groups of eight. Transposed, a row is one term of 64 columns,
 	// and the next 64 are 8 KiB further on.
@@ -167,8 +167,8 @@ func (d cudaDialect) wgmma(p *printer, s *loop.Stmt) {
 	if s.Pattern[1] == 1 {
 		startB *= 64
 	}
-	p.line(`asm volatile("wgmma.mma_async.sync.aligned.m64n%dk%d.f32.%s.%[3]s %s, %%%d, %%%d, 1, 1, 1%s;" : %s : "l"(describe(%s) + %d), "l"(describe(%s) + %d));`,
-		2*n, m.K, input, registers(0, n), n, n+1, transposes, constrained("+f", args[:n]), args[n], startA/16, args[n+1], startB/16)
+	p.line(`asm volatile("wgmma.mma_async.sync.aligned.m64n%dk%d.%s %s, %%%d, %%%d, 1, 1, 1%s;" : %s : "l"(describe(%s) + %d), "l"(describe(%s) + %d));`,
+		2*n, m.K, m.WGMMA, registers(0, n), n, n+1, transposes, constrained("+f", args[:n]), args[n], startA/16, args[n+1], startB/16)
 }
 
 // registers returns a PTX vector of consecutive operands.

@@ -67,11 +67,11 @@ func (d hipDialect) statement(p *printer, s *loop.Stmt) bool {
 	m := d.Matrix[s.N]
 	sums, a, b := operandsOf(p, s)
 	p.define("typedef _Float16 halves __attribute__((ext_vector_type(4)));")
-	operand := func(words []string) string {
-		if m.Input == ndarray.Float32 {
+	operand := func(t ndarray.DType, words []string) string {
+		if t == ndarray.Float32 {
 			return fmt.Sprintf("__builtin_bit_cast(f32, %s)", words[0])
 		}
-		elements := map[ndarray.DType]string{ndarray.Float16: "halves", ndarray.BFloat16: p.vector(ndarray.Int16, 4)}[m.Input]
+		elements := map[ndarray.DType]string{ndarray.Float16: "halves", ndarray.BFloat16: p.vector(ndarray.Int16, 4)}[t]
 		return fmt.Sprintf("__builtin_bit_cast(%s, (%s{%s}))", elements, p.vector(ndarray.Uint32, len(words)), strings.Join(words, ", "))
 	}
 	var results strings.Builder
@@ -79,6 +79,6 @@ func (d hipDialect) statement(p *printer, s *loop.Stmt) bool {
 		fmt.Fprintf(&results, " %s = c[%d];", sum, i)
 	}
 	p.line("{ auto c = %s(%s, %s, %s{%s}, 0, 0, 0);%s }",
-		m.Name, operand(b), operand(a), p.vector(ndarray.Float32, len(sums)), strings.Join(sums, ", "), &results)
+		m.Name, operand(m.Types.B, b), operand(m.Types.A, a), p.vector(m.Types.Sum, len(sums)), strings.Join(sums, ", "), &results)
 	return true
 }

@@ -2,211 +2,225 @@ package gpu
 
 import (
 	"github.com/trivet/trivet/compiler/internal/family"
+	"github.com/trivet/trivet/compiler/internal/gpu/ix"
+	"github.com/trivet/trivet/compiler/internal/gpu/simt"
 	"github.com/trivet/trivet/compiler/internal/loop"
 	"github.com/trivet/trivet/compiler/internal/schedule"
+	"github.com/trivet/trivet/compiler/internal/target"
 	"github.com/trivet/trivet/internal/ir"
 )
 
-// rows gives each row to Lanes threads, which take turns along it in runs. A row that fits stays in their
+// rows gives each row to a team of RowThreads threads, which take turns along it in runs. A row that fits stays in their
 // registers from the first pass to the last.
 type rows struct {
-	site
-	*family.Rows
+	problem       simt.Problem
+	def           *family.Rows
 	count, length *ir.Expr
 	run           int
 	// strided is set when neighbouring rows are next to each other in memory. Neighbouring threads then take those.
 	strided bool
 }
 
-// maxHeld is how many elements of a row one thread keeps.
-const maxHeld = 64
+const (
+	maxHeld = 64 // elements that one thread keeps
+	// A row that is split between blocks has at most maxPieces, of at least shortestPiece elements.
+	shortestPiece, maxPieces = 1024, 1024
+	// One thread takes a row of tinyRow elements, or of shortRow if neighbouring threads then read neighbours.
+	tinyRow, shortRow = 16, 64
+)
 
 // newRows returns nil for a tensor that is better computed by one thread for each element.
-func newRows(s site) *rows {
-	found := family.AsRows(s.tensor)
+func newRows(p simt.Problem) *rows {
+	found := family.AsRows(p.Tensor)
 	if found == nil {
 		return nil
 	}
-	r := &rows{site: s, Rows: found, count: family.Size(found.Outer), length: found.Along.Extent, run: 1}
-	value := r.Passes[0].Value
-	if source := s.largestLoad(value); source != nil && source.Uses(r.Along) {
-		run := powerOfTwoDividing(r.length, s.widestRun(value))
-		first := ir.NewAxis("run", over(r.length, run))
-		address := func(along *ir.Expr) *ir.Expr { return ir.Substitute(loop.Address(source), ir.Bindings{r.Along: along}) }
-		if r.strided = ir.Sub(address(one), address(zero)) != one; ir.Sub(address(ir.MulAdd(first, run, one)), address(times(first, run))) == one {
+	r := &rows{problem: p, def: found, count: family.Size(found.Outer), length: found.Along.Extent, run: 1}
+	value := r.def.Passes[0].Value
+	if source := largestLoad(p, value); source != nil && source.Uses(r.def.Along) {
+		run := ix.PowerOfTwoDividing(r.length, widestRun(p, value))
+		first := ir.NewAxis("run", ix.Over(r.length, run))
+		address := func(along *ir.Expr) *ir.Expr {
+			return ir.Substitute(loop.Address(source), ir.Bindings{r.def.Along: along})
+		}
+		r.strided = ir.Sub(address(ix.One), address(ix.Zero)) != ix.One
+		strideInRun := ir.Sub(address(ir.MulAdd(first, run, ix.One)), address(ix.Times(first, run)))
+		if strideInRun == ix.One {
 			r.run = run
 		}
 	}
-	count, length := s.estimate(r.count), s.estimate(r.length)
-	plenty := count >= s.Units*defaultThreads
-	short := length <= 64 && (r.strided || family.IsWindow(s.tensor)) || length <= 16
-	if !r.Spreads && (short || plenty && (r.strided || family.IsWindow(s.tensor))) {
+	count, length := p.Estimate(r.count), p.Estimate(r.length)
+	plenty := count >= p.GPU.Units*defaultThreads
+	coalesces := r.strided || family.IsWindow(p.Tensor)
+	if !r.def.Spreads && (length <= tinyRow || coalesces && (length <= shortRow || plenty)) {
 		return nil
 	}
 	return r
 }
 
-func (r *rows) schedules() (all []schedule.Schedule) {
-	length := r.estimate(r.length)
-	for _, threads := range []int{128, 256, 512, 1024} {
-		for _, lanes := range powersOfTwo(1, min(threads, max(2*length/r.run-1, 1))) {
-			if threads <= defaultThreads || lanes == threads || r.strided && lanes*r.Wave >= threads {
-				all = append(all, schedule.Schedule{Threads: threads, Lanes: lanes})
+func (r *rows) Schedules() (all []schedule.Schedule) {
+	length := r.problem.Estimate(r.length)
+	for _, threads := range ix.PowersOfTwo(smallBlock, largestBlock) {
+		for _, teamSize := range ix.PowersOfTwo(1, min(threads, max(2*length/r.run-1, 1))) {
+			if threads <= defaultThreads || teamSize == threads || r.strided && teamSize*r.problem.GPU.Wave >= threads {
+				all = append(all, schedule.Schedule{Threads: threads, RowThreads: teamSize})
 			}
 		}
 	}
-	if !r.Spreads && len(r.Passes) == 1 && !r.Passes[0].Reducer.CarriesIndex() {
-		for _, split := range powersOfTwo(4, min(length/1024, 1024)) {
+	if !r.def.Spreads && len(r.def.Passes) == 1 && !r.def.Passes[0].Reducer.CarriesIndex() {
+		for _, split := range ix.PowersOfTwo(4, min(length/shortestPiece, maxPieces)) {
 			all = append(all, schedule.Schedule{Split: split})
 		}
 	}
-	return cheapestFirst(all, r.cost)
+	return simt.CheapestFirst(all, r.cost)
 }
 
 // point is a place along a row. One that is not inside repeats the last run.
 type point struct{ along, inside *ir.Expr }
 
-func (r *rows) lower(s schedule.Schedule) []*loop.Kernel {
+func (r *rows) Lower(s schedule.Schedule) []*loop.Kernel {
 	if s.Split > 1 {
 		return r.lowerSplit(s.Split)
 	}
-	perBlock := s.Threads / s.Lanes
-	t := r.start("rows", covering(r.count, perBlock), s.Threads)
-	t.halfResults = isHalf(r.tensor.Type)
-	t.awaitPrevious()
-	team := team{thread: t, lanes: s.Lanes, spacing: 1}
-	lane, member := mod(t.id, s.Lanes), over(t.id, s.Lanes)
+	perBlock := s.Threads / s.RowThreads
+	t := r.problem.Start("rows", ix.Covering(r.count, perBlock), s.Threads)
+	t.HalfResults = simt.IsHalf(r.problem.Tensor.Type)
+	t.AwaitPrevious()
+	team := team{t: t, gpu: r.problem.GPU, size: s.RowThreads, spacing: 1}
+	member, rowInBlock := ix.Mod(t.ID, s.RowThreads), ix.Over(t.ID, s.RowThreads)
 	if r.strided {
-		lane, member, team.spacing = over(t.id, perBlock), mod(t.id, perBlock), perBlock
+		member, rowInBlock, team.spacing = ix.Over(t.ID, perBlock), ix.Mod(t.ID, perBlock), perBlock
 	}
-	row := ir.MulAdd(t.inTurn(t.block, t.Kernel().Grid[0]), perBlock, member)
-	outer := family.Merged(r.Outer, t.clamp(row, r.count))
-	at := func(p point) ir.Bindings { return joined(outer, ir.Bindings{r.Along: p.along}) }
-	result := store{r.tensor, r.Address, r.Body, ir.Lt(row, r.count)}
-	results := func(points []point) []store {
-		return ir.Map(points, func(p point) store { return result.at(at(p), p.inside) })
+	row := ir.MulAdd(t.InTurn(t.Block, t.Kernel().Grid[0]), perBlock, rowInBlock)
+	outer := family.Merged(r.def.Outer, t.Clamp(row, r.count))
+	at := func(p point) ir.Bindings { return ix.Joined(outer, ir.Bindings{r.def.Along: p.along}) }
+	result := simt.Store{To: r.problem.Tensor, Offset: r.def.Address, Value: r.def.Body, Guard: ir.Lt(row, r.count)}
+	results := func(points []point) []simt.Store {
+		return ir.Map(points, func(p point) simt.Store { return result.At(at(p), p.inside) })
 	}
 
-	sweep, held := r.sweeper(t, lane, s.Lanes)
-	if r.Spreads && len(held) <= 2*columnRun { // what the body reads is on its way during the passes
-		t.fetch(t.loadsOf(valuesOf(results(held))))
+	sweep, held := r.sweeper(t, member, s.RowThreads)
+	if r.def.Spreads && len(held) <= 2*longestRun { // what the body reads is on its way during the passes
+		t.Prefetch(results(held))
 	}
-	for _, pass := range r.Passes {
-		total := t.newFold(pass.Reducer, ir.Arithmetic(pass.Value.Type))
+	for _, pass := range r.def.Passes {
+		total := t.NewFold(pass.Reducer, ir.Arithmetic(pass.Value.Type))
 		sweep(func(points []point) {
-			for i, term := range t.evaluate(ir.Map(points, func(p point) *ir.Expr { return ir.Substitute(pass.Value, at(p)) })...) {
-				term = ir.Cast(total.value.Type, term)
+			for i, term := range t.Evaluate(ir.Map(points, func(p point) *ir.Expr { return ir.Substitute(pass.Value, at(p)) })...) {
+				term = ir.Cast(total.Value.Type, term)
 				if pass.Reducer == ir.Sum || pass.Reducer == ir.Prod { // a repeated term changes no other reduction
 					term = ir.Select(points[i].inside, term, pass.Reducer.Identity(term.Type))
 				}
-				t.accumulate(total, term, points[i].along)
+				t.Accumulate(total, term, points[i].along)
 			}
 		}, total)
 		team.combine(total)
-		t.Define(pass.Result, total.result())
+		t.Define(pass.Result, total.Result())
 	}
-	if r.Spreads {
-		sweep(func(points []point) { t.write(results(points)) })
+	if r.def.Spreads {
+		sweep(func(points []point) { t.Write(results(points)) })
 	} else {
-		t.when(ir.And(ir.Eq(lane, zero), result.guard), func() { t.write([]store{result.at(outer, always)}) })
+		t.When(ir.And(ir.Eq(member, ix.Zero), result.Guard), func() { t.Write([]simt.Store{result.At(outer, ix.Always)}) })
 	}
 	return []*loop.Kernel{t.Kernel()}
 }
 
-// sweeper returns a function that visits one lane's points, and those points if they are few enough to be held.
-func (r *rows) sweeper(t *thread, lane *ir.Expr, lanes int) (sweep func(visit func([]point), folds ...fold), held []point) {
-	runs := over(r.length, r.run)
+// sweeper returns a function that visits one thread's points, and those points if they are few enough to be held.
+func (r *rows) sweeper(t *simt.Thread, member *ir.Expr, teamSize int) (sweep func(visit func([]point), folds ...simt.Fold), held []point) {
+	runs := ix.Over(r.length, r.run)
 	points := func(first *ir.Expr, steps int) (points []point) {
 		for step := range steps {
-			number := ir.MulAdd(plus(first, step), lanes, lane)
-			start := times(t.clamp(number, runs), r.run)
+			number := ir.MulAdd(ix.Plus(first, step), teamSize, member)
+			start := ix.Times(t.Clamp(number, runs), r.run)
 			for i := range r.run {
-				points = append(points, point{plus(start, i), ir.Lt(number, runs)})
+				points = append(points, point{ix.Plus(start, i), ir.Lt(number, runs)})
 			}
 		}
 		return points
 	}
-	if steps, ok := covering(runs, lanes).Int(); ok && int(steps)*r.run <= maxHeld {
-		held = points(zero, int(steps))
-		return func(visit func([]point), _ ...fold) { visit(held) }, held
+	if steps, ok := ix.Covering(runs, teamSize).Int(); ok && int(steps)*r.run <= maxHeld {
+		held = points(ix.Zero, int(steps))
+		return func(visit func([]point), _ ...simt.Fold) { visit(held) }, held
 	}
-	batch := min(max(r.estimate(covering(runs, lanes)), 1), 4)
-	return func(visit func([]point), folds ...fold) {
-		loop.Accumulate(t.Builder, folds, []*ir.Expr{covering(runs, lanes*batch)}, 1, func(index []*ir.Expr) {
-			t.scoped(func() { visit(points(times(index[0], batch), batch)) })
+	batch := min(max(r.problem.Estimate(ix.Covering(runs, teamSize)), 1), 4)
+	return func(visit func([]point), folds ...simt.Fold) {
+		loop.Accumulate(t.Builder, folds, []*ir.Expr{ix.Covering(runs, teamSize*batch)}, 1, func(index []*ir.Expr) {
+			t.Scoped(func() { visit(points(ix.Times(index[0], batch), batch)) })
 		})
 	}, nil
 }
 
 // lowerSplit reduces a tensor of the results of Split pieces of each row, which is lowered in its turn.
 func (r *rows) lowerSplit(split int) []*loop.Kernel {
-	pass := r.Passes[0]
-	piece, wide := roundUp(covering(r.length, split), r.run), ir.Arithmetic(pass.Value.Type)
-	parts := ir.NewCompute(r.tensor.Name, []*ir.Expr{ir.Int(split), r.count}, func(index []*ir.Expr) *ir.Expr {
+	pass := r.def.Passes[0]
+	piece, wide := ix.RoundUp(ix.Covering(r.length, split), r.run), ir.Arithmetic(pass.Value.Type)
+	parts := ir.NewCompute(r.problem.Tensor.Name, []*ir.Expr{ir.Int(split), r.count}, func(index []*ir.Expr) *ir.Expr {
 		k := ir.NewAxis("k", piece)
 		along := ir.Add(ir.Mul(index[0], piece), k)
-		term := ir.Substitute(pass.Value, joined(family.Merged(r.Outer, index[1]), ir.Bindings{r.Along: along}))
+		term := ir.Substitute(pass.Value, ix.Joined(family.Merged(r.def.Outer, index[1]), ir.Bindings{r.def.Along: along}))
 		return ir.Reduce(pass.Reducer, ir.Select(ir.Lt(along, r.length), ir.Cast(wide, term), pass.Reducer.Identity(wide)), k)
 	})
 	k := ir.NewAxis("k", ir.Int(split))
-	pass.Value = ir.Load(parts, k, ir.Flatten(r.Outer, ir.Extents(r.Outer)))
-	short := *r.Rows
+	pass.Value = ir.Load(parts, k, ir.Flatten(r.def.Outer, ir.Extents(r.def.Outer)))
+	short := *r.def
 	short.Along, short.Passes = k, []family.Pass{pass}
-	rest := &rows{site: r.site, Rows: &short, count: r.count, length: k.Extent, run: 1, strided: r.estimate(r.count) >= r.Wave}
-	return rest.lower(rest.schedules()[0])
+	rest := &rows{problem: r.problem, def: &short, count: r.count, length: k.Extent, run: 1, strided: r.problem.Estimate(r.count) >= r.problem.GPU.Wave}
+	return rest.Lower(rest.Schedules()[0])
 }
 
-// team is the threads that share a row: lanes of them, spacing apart.
+// team is the threads that share a row: size of them, spacing apart.
 type team struct {
-	*thread
-	lanes, spacing int
-	used           int // bytes of shared memory. Each pass takes more, which spares it a second barrier
+	t             *simt.Thread
+	gpu           *target.GPU
+	size, spacing int
+	used          int // bytes of shared memory. Each pass takes more, which spares it a second barrier
 }
 
 // combine leaves every thread of the team with the reduction over all of them.
-func (m *team) combine(f fold) {
-	state := []*ir.Expr{f.value}
-	if f.position != nil {
-		state = append(state, f.position)
+func (m *team) combine(f simt.Fold) {
+	state := []*ir.Expr{f.Value}
+	if f.Position != nil {
+		state = append(state, f.Position)
 	}
-	merge := func(other []*ir.Expr) { m.accumulate(f, other[0], last(other)) }
-	span := m.lanes * m.spacing
-	for bits := m.spacing; bits < min(span, m.Wave); bits *= 2 {
-		merge(ir.Map(state, func(x *ir.Expr) *ir.Expr { return m.exchange(x, bits) }))
+	merge := func(other []*ir.Expr) { m.t.Accumulate(f, other[0], ix.Last(other)) }
+	span := m.size * m.spacing
+	for bits := m.spacing; bits < min(span, m.gpu.Wave); bits *= 2 {
+		merge(ir.Map(state, func(x *ir.Expr) *ir.Expr { return m.t.ShuffleXor(x, bits) }))
 	}
-	apart := max(m.spacing, m.Wave)
+	apart := max(m.spacing, m.gpu.Wave)
 	if span <= apart {
 		return
 	}
 
 	// One lane in each wave speaks for it.
-	const slotBytes = 2 * wordBytes
-	slots := m.Kernel().Block[0] / apart * m.spacing
+	const slotBytes = 2 * simt.WordBytes
+	slots := m.t.Kernel().Block[0] / apart * m.spacing
 	place := func(item int, wave *ir.Expr) *ir.Expr {
-		return plus(times(ir.MulAdd(wave, m.spacing, mod(m.id, m.spacing)), slotBytes), m.used+item*slots*slotBytes)
+		slot := ir.MulAdd(wave, m.spacing, ix.Mod(m.t.ID, m.spacing))
+		return ix.Plus(ix.Times(slot, slotBytes), m.used+item*slots*slotBytes)
 	}
-	if m.used+len(state)*slots*slotBytes > m.SharedPerBlock/2 {
-		m.do(loop.Barrier, 0)
+	if m.used+len(state)*slots*slotBytes > m.gpu.SharedPerBlock/2 {
+		m.t.Do(loop.Barrier, 0)
 		m.used = 0
 	}
-	m.useShared(m.used + len(state)*slots*slotBytes)
-	m.when(ir.Lt(mod(m.id, apart), ir.Int(m.spacing)), func() {
+	m.t.UseShared(m.used + len(state)*slots*slotBytes)
+	m.t.When(ir.Lt(ix.Mod(m.t.ID, apart), ir.Int(m.spacing)), func() {
 		for item, x := range state {
-			m.storeShared(place(item, over(m.id, apart)), asWords(x))
+			m.t.StoreShared(place(item, ix.Over(m.t.ID, apart)), simt.AsWords(x))
 		}
 	})
-	m.do(loop.Barrier, 0)
+	m.t.Do(loop.Barrier, 0)
 	for i := range span / apart {
-		wave := ir.MulAdd(over(m.id, span), span/apart, ir.Int(i))
-		other := sequence(len(state), func(item int) *ir.Expr {
-			return fromWords(state[item].Type, m.loadShared(place(item, wave), len(asWords(state[item]))))
+		wave := ir.MulAdd(ix.Over(m.t.ID, span), span/apart, ir.Int(i))
+		other := ix.Sequence(len(state), func(item int) *ir.Expr {
+			return simt.FromWords(state[item].Type, m.t.LoadShared(place(item, wave), len(simt.AsWords(state[item]))))
 		})
 		if i > 0 {
 			merge(other)
 			continue
 		}
 		for item, x := range state {
-			m.Set(x, other[item])
+			m.t.Set(x, other[item])
 		}
 	}
 	m.used += len(state) * slots * slotBytes

@@ -5,7 +5,11 @@ import (
 	"math"
 	"slices"
 
+	"github.com/trivet/trivet/compiler/internal/gpu/ix"
+	"github.com/trivet/trivet/compiler/internal/gpu/matmul"
+	"github.com/trivet/trivet/compiler/internal/gpu/simt"
 	"github.com/trivet/trivet/compiler/internal/loop"
+	"github.com/trivet/trivet/compiler/internal/passes"
 	"github.com/trivet/trivet/compiler/internal/schedule"
 	"github.com/trivet/trivet/internal/ir"
 )
@@ -14,14 +18,14 @@ import (
 // of symbolic size gets kernels for a few sizes, variantRatio apart, and each run launches the nearest.
 const (
 	variantRatio = 6
-	variantSteps = 2    // each way from the typical size
-	unitElements = 2048 // with fewer for each compute unit, launching takes most of the time whatever the schedule
+	variantSteps = 2 // each way from the typical size
+
 )
 
 // variant is how a tensor is computed when it has about the given number of elements.
 type variant struct {
-	method
-	schedule.Schedule
+	method   simt.Method
+	schedule schedule.Schedule
 	elements int
 }
 
@@ -38,7 +42,7 @@ func (l *Lowerer) variantsOf(t *ir.Tensor, s schedule.Schedule) []variant {
 		for range variantSteps {
 			size *= ratio
 			next, ok := l.resized(symbols[at], int64(max(size, 1))).variantLike(t, typical, previous.elements)
-			if ok && next.Schedule != previous.Schedule {
+			if ok && next.schedule != previous.schedule {
 				all, previous = append(all, next), next
 			}
 		}
@@ -46,6 +50,8 @@ func (l *Lowerer) variantsOf(t *ir.Tensor, s schedule.Schedule) []variant {
 	slices.SortFunc(all, func(a, b variant) int { return a.elements - b.elements })
 	return all
 }
+
+func (l *Lowerer) estimate(size *ir.Expr) int { return int(l.fn.Estimate(size)) }
 
 // resized returns a lowerer for which a symbol has another typical value.
 func (l *Lowerer) resized(symbol *ir.Expr, typical int64) *Lowerer {
@@ -59,42 +65,43 @@ func (l *Lowerer) resized(symbol *ir.Expr, typical int64) *Lowerer {
 // variantLike returns the variant for l's sizes, unless one for the neighbouring number of elements will do.
 func (l *Lowerer) variantLike(t *ir.Tensor, typical variant, neighbour int) (v variant, ok bool) {
 	v.elements = l.estimate(t.Len())
-	if larger := max(v.elements, neighbour); v.elements <= 0 || v.elements == neighbour || larger < l.Units*unitElements || larger > maxNarrow {
+	larger := max(v.elements, neighbour)
+	launchBound := larger < l.gpu.Units*l.gpu.Costs.LaunchBoundElements
+	if v.elements <= 0 || v.elements == neighbour || launchBound || larger > passes.MaxNarrow {
 		return v, false
 	}
-	if c, ok := typical.method.(*contraction); ok { // the copies of its operands are made once for all
-		shared := *c
-		shared.Lowerer, v.method = l, &shared
+	if c, ok := typical.method.(*matmul.Contraction); ok { // the copies of its operands are made once for all
+		v.method = c.Resized(l.fn)
 	} else {
 		v.method = l.methodOf(t)
 	}
-	v.Schedule = v.schedules()[0]
+	v.schedule = v.method.Schedules()[0]
 	return v, !v.hasParts()
 }
 
 // hasParts reports whether the variant reads a tensor of partial results, which would be computed at every size.
 func (v variant) hasParts() bool {
 	_, isRows := v.method.(*rows)
-	return isRows && v.Split > 1
+	return isRows && v.schedule.Split > 1
 }
 
 func lowerVariants(t *ir.Tensor, variants []variant) (kernels []*loop.Kernel) {
 	for _, v := range variants {
-		if c, ok := v.method.(*contraction); ok {
-			c.widenPacks(v.Schedule)
+		if c, ok := v.method.(*matmul.Contraction); ok {
+			c.Reserve(v.schedule)
 		}
 	}
 	if len(variants) == 1 {
-		return variants[0].lower(variants[0].Schedule)
+		return variants[0].method.Lower(variants[0].schedule)
 	}
-	largeEnough := always
+	largeEnough := ix.Always
 	for i, v := range variants {
-		smallEnough := always
+		smallEnough := ix.Always
 		if i+1 < len(variants) {
 			between := math.Sqrt(float64(v.elements) * float64(variants[i+1].elements))
 			smallEnough = ir.Le(t.Len(), ir.Int(int(between)))
 		}
-		own := v.lower(v.Schedule)
+		own := v.method.Lower(v.schedule)
 		for _, k := range own {
 			k.When = ir.And(largeEnough, smallEnough)
 		}

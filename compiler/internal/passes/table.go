@@ -18,8 +18,8 @@ type Config struct {
 	Half    ndarray.DType
 	Strict  bool
 	Externs []te.Library
-	// Limit is the GPUs' last pass.
-	Limit func(*ir.Func) *ir.Func
+	// CopyLen is what Limit needs to know of the GPU back end.
+	CopyLen func(*ir.Tensor) *ir.Expr
 }
 
 // Pass is one step. Within a build, passes of the same name have the same outcome, which targets then share, and with
@@ -52,7 +52,7 @@ func For(c Config) (list []Pass) {
 		{gpu, infallible("projections", Projections)},
 		{c.Half.IsFloat(), infallible(c.Half.String(), func(fn *ir.Func) *ir.Func { return Narrow(fn, c.Half) })},
 		{gpu, infallible("shrink", Shrink)},
-		{gpu, infallible("limit", c.Limit)},
+		{gpu, infallible("limit", func(fn *ir.Func) *ir.Func { return Limit(fn, c.CopyLen) })},
 	} {
 		if row.runs {
 			list = append(list, row.Pass)

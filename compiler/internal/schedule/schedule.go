@@ -1,8 +1,13 @@
-// Package schedule names the choices that change a kernel's speed and never its result.
+// Package schedule names the choices that a back end or the tuner makes for a kernel: its tiles, threads and stages.
+// Every schedule computes the same terms, but may add them in another order, so floating-point results can differ in
+// their rounding.
+//
+// Tuning records store Schedule as JSON, and users keep them. So a field keeps its JSON name and its meaning for good,
+// and the zero value of a new field means what was done before.
 package schedule
 
 // Schedule is one way to compute a tensor. Each backend lists the schedules that are valid for a tensor,
-// its cost model's choice first, and reads only the fields that it sets. Tuning records store the JSON form.
+// its cost model's choice first, and reads only the fields that it sets.
 type Schedule struct {
 	// TileM and TileN are the rows and columns of a contraction that one thread keeps in registers
 	// on a CPU, or that one block computes on a GPU. TileK is the depth of one pass over them.
@@ -16,12 +21,12 @@ type Schedule struct {
 
 	// Threads is the size of a block.
 	Threads int `json:"threads,omitempty"`
-	// Lanes is how many threads share one row of a reduction.
-	Lanes int `json:"lanes,omitempty"`
+	// RowThreads is how many threads share one row of a reduction.
+	RowThreads int `json:"lanes,omitempty"`
 	// Stages is how many steps of a contraction have their operands in shared memory at once.
 	Stages int `json:"stages,omitempty"`
 	// Split is how many blocks share the terms of each sum.
 	Split int `json:"split,omitempty"`
-	// Engine says that Hopper's copy engine fetches the operands, so that no thread computes an address.
-	Engine bool `json:"engine,omitempty"`
+	// TMA says that Hopper's Tensor Memory Accelerator fetches the operands, so that no thread computes an address.
+	TMA bool `json:"engine,omitempty"`
 }

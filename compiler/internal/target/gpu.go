@@ -22,10 +22,11 @@ type GPU struct {
 	Matrix        []Matrix
 	// AsyncCopy says that a thread can copy from global to shared memory without waiting.
 	AsyncCopy bool
-	// Hopper says that there are warpgroup matrix instructions, tensor maps, clusters and overlapped launches.
+	// Hopper says that there are warpgroup matrix instructions, TMA, clusters and overlapped launches.
 	Hopper bool
 	// NVRTC names the releases that compile for an NVIDIA GPU, as in "12.8 or later".
 	NVRTC string
+	Costs GPUCosts
 }
 
 // Room returns how many blocks, each with the given bytes of shared memory, a compute unit has room for.
@@ -57,7 +58,7 @@ func describeNVIDIA(name string) (Target, error) {
 func nvidiaGPU(name string, number int) *GPU {
 	entry := catalog.NVIDIA[number]
 	gpu := &GPU{
-		Arch: name, Wave: 32, Units: entry.Units, NVRTC: entry.NVRTC,
+		Arch: name, Wave: 32, Units: entry.Units, NVRTC: entry.NVRTC, Costs: h100Costs,
 		SharedPerBlock: entry.BlockKiB * kib, SharedPerUnit: entry.UnitKiB * kib,
 	}
 	if number >= ampere {
@@ -87,7 +88,7 @@ func describeAMD(id string) (Target, error) {
 	}
 	gpu := GPU{
 		Arch: strings.Join(append([]string{processor}, features...), ":"),
-		Wave: 32, Units: units, SharedPerBlock: 64 * kib, SharedPerUnit: 64 * kib,
+		Wave: 32, Units: units, SharedPerBlock: 64 * kib, SharedPerUnit: 64 * kib, Costs: h100Costs,
 	}
 	if strings.HasPrefix(processor, "gfx8") || strings.HasPrefix(processor, "gfx9") {
 		gpu.Wave = 64

@@ -2,14 +2,22 @@ package target
 
 import "github.com/trivet/trivet/ndarray"
 
-// Matrix is an instruction with which one wave adds A[M,K] times the transpose of B[N,K] to a float32 C[M,N].
+// Matrix is an instruction with which one wave adds A[M,K] times the transpose of B[N,K] to C[M,N].
 type Matrix struct {
-	Name    string // the PTX instruction, or the builtin
-	Input   ndarray.DType
+	Name string // the PTX instruction, or the builtin
+	// WGMMA is the types as wgmma spells them, if Hopper has that instruction too.
+	WGMMA   string
+	Types   Types
 	TF32    bool // float32 inputs lose all but 10 bits of their fraction
 	M, N, K int
 	A, B, C Fragment
 }
+
+// Types are those of a product's two operands, and of its sums.
+type Types struct{ A, B, Sum ndarray.DType }
+
+// floats returns the types of a product of two inputs that is summed in float32.
+func floats(input ndarray.DType) Types { return Types{A: input, B: input, Sum: ndarray.Float32} }
 
 // Fragment says which elements of a matrix each lane of a wave holds. Lanes and a lane's elements
 // are numbered in binary: each bit that is set moves the position by one Step.
@@ -22,6 +30,20 @@ type Step struct{ Row, Column int }
 
 // Elements returns how many elements each lane holds.
 func (f Fragment) Elements() int { return 1 << len(f.Element) }
+
+// Lanes returns how many hold the matrix.
+func (f Fragment) Lanes() int { return 1 << len(f.Lane) }
+
+// LanesPerRow returns how many of them share each row.
+func (f Fragment) LanesPerRow() int {
+	lanes := 1
+	for _, step := range f.Lane {
+		if step.Column != 0 {
+			lanes *= 2
+		}
+	}
+	return lanes
+}
 
 // At returns the position of one element of one lane.
 func (f Fragment) At(lane, element int) (row, column int) {
@@ -51,10 +73,11 @@ func columns(distances ...int) (steps []Step) {
 }
 
 var mmaInstructions = []Matrix{
-	mma16("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32", ndarray.Float16),
-	mma16("mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32", ndarray.BFloat16),
+	mma16("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32", "f32.f16.f16", ndarray.Float16),
+	mma16("mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32", "f32.bf16.bf16", ndarray.BFloat16),
 	{
-		Name: "mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32", Input: ndarray.Float32, TF32: true, M: 16, N: 8, K: 8,
+		Name: "mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32", WGMMA: "f32.tf32.tf32",
+		Types: floats(ndarray.Float32), TF32: true, M: 16, N: 8, K: 8,
 		A: Fragment{append(columns(1, 2), rows(1, 2, 4)...), append(rows(8), columns(4)...)},
 		B: Fragment{append(columns(1, 2), rows(1, 2, 4)...), columns(4)},
 		C: mmaSums,
@@ -63,9 +86,9 @@ var mmaInstructions = []Matrix{
 
 var mmaSums = Fragment{append(columns(2, 4), rows(1, 2, 4)...), append(columns(1), rows(8)...)}
 
-func mma16(name string, input ndarray.DType) Matrix {
+func mma16(name, wgmma string, input ndarray.DType) Matrix {
 	return Matrix{
-		Name: name, Input: input, M: 16, N: 8, K: 16,
+		Name: name, WGMMA: wgmma, Types: floats(input), M: 16, N: 8, K: 16,
 		A: Fragment{mmaSums.Lane, []Step{{Column: 1}, {Row: 8}, {Column: 8}}},
 		B: Fragment{mmaSums.Lane, columns(1, 8)},
 		C: mmaSums,
@@ -83,7 +106,7 @@ var mfmaInstructions = []Matrix{
 func mfma(name string, input ndarray.DType, run int, within []Step) Matrix {
 	operand := Fragment{append(rows(1, 2, 4, 8), columns(run, 2*run)...), within}
 	return Matrix{
-		Name: name, Input: input, M: 16, N: 16, K: 4 * run, A: operand, B: operand,
+		Name: name, Types: floats(input), M: 16, N: 16, K: 4 * run, A: operand, B: operand,
 		C: Fragment{append(rows(1, 2, 4, 8), columns(4, 8)...), columns(1, 2)},
 	}
 }

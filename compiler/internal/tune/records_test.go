@@ -48,7 +48,7 @@ func TestRecordsAreWrittenBackAsTheyWere(t *testing.T) {
 func TestWhichRecordIsFollowed(t *testing.T) {
 	records, err := Open(golden, false)
 	require.NoError(t, err)
-	everyField := schedule.Schedule{TileM: 128, TileN: 256, TileK: 64, TaskM: 2, Threads: 384, Lanes: 32, Stages: 4, Split: 2, Engine: true}
+	everyField := schedule.Schedule{TileM: 128, TileN: 256, TileK: 64, TaskM: 2, Threads: 384, RowThreads: 32, Stages: 4, Split: 2, TMA: true}
 	for name, c := range map[string]struct {
 		kernel     string
 		machine    Machine

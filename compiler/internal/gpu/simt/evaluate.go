@@ -1,15 +1,22 @@
-package gpu
+package simt
 
 import (
 	"slices"
 
+	"github.com/trivet/trivet/compiler/internal/gpu/ix"
 	"github.com/trivet/trivet/compiler/internal/loop"
 	"github.com/trivet/trivet/internal/ir"
 	"github.com/trivet/trivet/ndarray"
 )
 
-// maxUnrolled bounds the terms written out for reductions that are evaluated together.
-const maxUnrolled = 512
+// MaxUnrolled bounds the terms written out for reductions that are evaluated together.
+const MaxUnrolled = 512
+
+const (
+	maxUnrolledEach = 64 // terms of any one of them
+	wholeRun        = 8  // an innermost axis of no more is written out
+	termsPerTurn    = 32 // of a loop, for all its reductions together
+)
 
 // effect is a load, a reduction or an index check, and the condition under which it may be evaluated.
 type effect struct{ node, guard *ir.Expr }
@@ -20,11 +27,11 @@ func allPure(exprs []*ir.Expr) bool {
 	return !slices.ContainsFunc(exprs, func(e *ir.Expr) bool { return !isPure(e) })
 }
 
-// evaluate emits the effects of several expressions together, and returns the arithmetic that is left. Loads of
+// Evaluate emits the effects of several expressions together, and returns the arithmetic that is left. Loads of
 // neighbouring elements become one wide access, and reductions over the same axes share a loop. So a schedule
 // vectorises or tiles any expression just by asking for several of its elements at once.
-func (t *thread) evaluate(exprs ...*ir.Expr) []*ir.Expr {
-	for exprs = ir.Map(exprs, t.flatten); !allPure(exprs); exprs = ir.Map(exprs, t.flatten) {
+func (t *Thread) Evaluate(exprs ...*ir.Expr) []*ir.Expr {
+	for exprs = ir.Map(exprs, t.Flatten); !allPure(exprs); exprs = ir.Map(exprs, t.Flatten) {
 		effects := ready(exprs)
 		t.fetch(effects)
 		values := map[*ir.Expr]*ir.Expr{}
@@ -35,7 +42,7 @@ func (t *thread) evaluate(exprs ...*ir.Expr) []*ir.Expr {
 			case ir.OpLoad:
 				values[e.node], zeroUnless[e.node] = t.loaded(e), e.guard
 			case ir.OpCheck:
-				values[e.node] = t.LetIndex(ir.Select(e.guard, e.node, zero), e.node.Args[1])
+				values[e.node] = t.LetIndex(ir.Select(e.guard, e.node, ix.Zero), e.node.Args[1])
 			default:
 				reductions = append(reductions, e)
 			}
@@ -85,13 +92,13 @@ func ready(exprs []*ir.Expr) (effects []effect) {
 	}
 	for _, e := range exprs {
 		visit(e)
-		guards[e] = always
+		guards[e] = ix.Always
 	}
 	for _, e := range slices.Backward(order) {
 		guard := guards[e]
 		if e.Op == ir.OpReduce || (e.Op == ir.OpLoad || e.Op == ir.OpCheck) && allPure(e.Args) {
 			if !guard.Is(1) && isSafe(e) {
-				guard = always
+				guard = ix.Always
 			}
 			effects = append(effects, effect{e, guard})
 			continue
@@ -125,7 +132,7 @@ func uncast(e *ir.Expr) *ir.Expr {
 }
 
 // reduceAll gives each reduction a value: a variable, or its terms written out.
-func (t *thread) reduceAll(pending []effect, values map[*ir.Expr]*ir.Expr) {
+func (t *Thread) reduceAll(pending []effect, values map[*ir.Expr]*ir.Expr) {
 	for len(pending) > 0 {
 		var group, rest []effect
 		for _, e := range pending {
@@ -142,40 +149,41 @@ func (t *thread) reduceAll(pending []effect, values map[*ir.Expr]*ir.Expr) {
 	}
 }
 
-func (t *thread) reduce(group []effect) []*ir.Expr {
+func (t *Thread) reduce(group []effect) []*ir.Expr {
 	axes := group[0].node.Args[1:]
 	plain := !slices.ContainsFunc(group, func(e effect) bool { return e.node.Reducer().CarriesIndex() || e.node.Args[0].HasReduce() })
-	if terms, ok := ir.Product(ir.Extents(axes)).Int(); ok && plain && terms > 0 && terms <= min(64, maxUnrolled/int64(len(group))) {
+	terms, known := ir.Product(ir.Extents(axes)).Int()
+	if known && plain && terms > 0 && terms <= min(maxUnrolledEach, MaxUnrolled/int64(len(group))) {
 		return ir.Map(group, func(e effect) *ir.Expr { return ir.Unroll(e.node) })
 	}
 
-	folds := ir.Map(group, func(e effect) fold { return t.newFold(e.node.Reducer(), e.node.Args[0].Type) })
+	folds := ir.Map(group, func(e effect) Fold { return t.NewFold(e.node.Reducer(), e.node.Args[0].Type) })
 	bodies := t.hoist(ir.Map(group, func(e effect) *ir.Expr {
 		return ir.Select(e.guard, e.node.Args[0], e.node.Reducer().Identity(e.node.Args[0].Type))
 	}), axes)
-	inner, run := last(axes).Extent, 1
-	if n, ok := inner.Int(); plain && ok && n > 0 && n <= 8 {
+	inner, run := ix.Last(axes).Extent, 1
+	if n, ok := inner.Int(); plain && ok && n > 0 && n <= wholeRun {
 		run = int(n)
 	} else if plain {
-		run = powerOfTwoDividing(inner, max(32/len(group), 1))
+		run = ix.PowerOfTwoDividing(inner, max(termsPerTurn/len(group), 1))
 	}
-	t.scoped(func() {
-		loop.Accumulate(t.Builder, folds, append(ir.Extents(allButLast(axes)), over(inner, run)), 0, func(index []*ir.Expr) {
+	t.Scoped(func() {
+		loop.Accumulate(t.Builder, folds, append(ir.Extents(ix.AllButLast(axes)), ix.Over(inner, run)), 0, func(index []*ir.Expr) {
 			var terms []*ir.Expr
 			for j := range run {
-				point := ir.Bind(axes, append(allButLast(index), ir.MulAdd(last(index), run, ir.Int(j))))
+				point := ir.Bind(axes, append(ix.AllButLast(index), ir.MulAdd(ix.Last(index), run, ir.Int(j))))
 				terms = append(terms, ir.Map(bodies, point.Rewriter())...)
 			}
-			for i, term := range t.evaluate(terms...) {
-				t.accumulate(folds[i%len(folds)], term, last(index))
+			for i, term := range t.Evaluate(terms...) {
+				t.Accumulate(folds[i%len(folds)], term, ix.Last(index))
 			}
 		})
 	})
-	return ir.Map(folds, func(f fold) *ir.Expr { return t.Let(f.result()) })
+	return ir.Map(folds, func(f Fold) *ir.Expr { return t.Let(f.Result()) })
 }
 
 // hoist evaluates the reductions inside a loop's body that every iteration would repeat.
-func (t *thread) hoist(bodies, axes []*ir.Expr) []*ir.Expr {
+func (t *Thread) hoist(bodies, axes []*ir.Expr) []*ir.Expr {
 	inner := slices.Clone(axes)
 	reductions := ir.Find(ir.OpReduce, bodies...)
 	for _, r := range reductions {
@@ -183,43 +191,44 @@ func (t *thread) hoist(bodies, axes []*ir.Expr) []*ir.Expr {
 	}
 	unconditional := ready(bodies)
 	reductions = slices.DeleteFunc(reductions, func(r *ir.Expr) bool {
-		return r.Uses(inner...) || !isSafe(r) && !slices.Contains(unconditional, effect{r, always})
+		return r.Uses(inner...) || !isSafe(r) && !slices.Contains(unconditional, effect{r, ix.Always})
 	})
-	return ir.Map(bodies, ir.Bind(reductions, t.evaluate(reductions...)).Rewriter())
+	return ir.Map(bodies, ir.Bind(reductions, t.Evaluate(reductions...)).Rewriter())
 }
 
-// fold is a reduction in progress.
-type fold struct {
+// Fold is a reduction in progress.
+type Fold struct {
 	reducer         ir.Reducer
-	value, position *ir.Expr
+	Value, Position *ir.Expr // variables. Position is nil unless the result is an index
 }
 
-func (t *thread) newFold(r ir.Reducer, dtype ndarray.DType) fold {
-	f := fold{reducer: r, value: t.mutable(r.Identity(dtype))}
+// NewFold declares a reduction of no terms yet.
+func (t *Thread) NewFold(r ir.Reducer, dtype ndarray.DType) Fold {
+	f := Fold{reducer: r, Value: t.Mutable(r.Identity(dtype))}
 	if r.CarriesIndex() {
-		f.position = t.mutable(zero)
+		f.Position = t.Mutable(ix.Zero)
 	}
 	return f
 }
 
-func (f fold) RunningSum() *ir.Expr {
+func (f Fold) RunningSum() *ir.Expr {
 	if f.reducer != ir.Sum {
 		return nil
 	}
-	return f.value
+	return f.Value
 }
 
-func (f fold) result() *ir.Expr {
+func (f Fold) Result() *ir.Expr {
 	if f.reducer.CarriesIndex() {
-		return f.position
+		return f.Position
 	}
-	return f.value
+	return f.Value
 }
 
-// accumulate folds in a term. Of equal extremes the earlier position wins, in whatever order they come.
-func (t *thread) accumulate(f fold, term, position *ir.Expr) {
+// Accumulate folds in a term. Of equal extremes the earlier position wins, in whatever order they come.
+func (t *Thread) Accumulate(f Fold, term, position *ir.Expr) {
 	if !f.reducer.CarriesIndex() {
-		t.Set(f.value, ir.Binary(f.reducer.Op(), f.value, term))
+		t.Set(f.Value, ir.Binary(f.reducer.Op(), f.Value, term))
 		return
 	}
 	term = t.Let(term)
@@ -229,9 +238,10 @@ func (t *thread) accumulate(f fold, term, position *ir.Expr) {
 		}
 		return ir.Or(ir.Lt(a, b), onlyNaN(a, b))
 	}
-	better := t.Let(ir.Or(beats(term, f.value), ir.And(ir.Not(beats(f.value, term)), ir.Lt(position, f.position))))
-	t.Set(f.value, ir.Select(better, term, f.value))
-	t.Set(f.position, ir.Select(better, position, f.position))
+	winsTie := ir.And(ir.Not(beats(f.Value, term)), ir.Lt(position, f.Position))
+	better := t.Let(ir.Or(beats(term, f.Value), winsTie))
+	t.Set(f.Value, ir.Select(better, term, f.Value))
+	t.Set(f.Position, ir.Select(better, position, f.Position))
 }
 
 // onlyNaN holds if a is NaN and b is not.

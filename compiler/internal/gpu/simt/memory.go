@@ -1,9 +1,10 @@
-package gpu
+package simt
 
 import (
 	"maps"
 	"slices"
 
+	"github.com/trivet/trivet/compiler/internal/gpu/ix"
 	"github.com/trivet/trivet/compiler/internal/loop"
 	"github.com/trivet/trivet/internal/ir"
 	"github.com/trivet/trivet/ndarray"
@@ -11,9 +12,9 @@ import (
 
 // A thread moves memory in 32-bit words, at most a chunk at a time.
 const (
-	wordBytes  = 4
-	chunkBytes = 16
-	chunkWords = chunkBytes / wordBytes
+	WordBytes  = 4
+	ChunkBytes = 16
+	ChunkWords = ChunkBytes / WordBytes
 )
 
 // slot is an element that has been fetched: part of some words or, with none, a value.
@@ -23,23 +24,23 @@ type slot struct {
 	value   *ir.Expr
 }
 
-// store writes value to a tensor at a row-major offset, if guard holds. The value is evaluated in any case.
-type store struct {
-	to                   *ir.Tensor
-	offset, value, guard *ir.Expr
+// Store writes value to a tensor at a row-major offset, if guard holds. The value is evaluated in any case.
+type Store struct {
+	To                   *ir.Tensor
+	Offset, Value, Guard *ir.Expr
 }
 
-// at returns the store for given values of its axes, if guard holds too.
-func (s store) at(point ir.Bindings, guard *ir.Expr) store {
+// At returns the store for given values of its axes, if guard holds too.
+func (s Store) At(point ir.Bindings, guard *ir.Expr) Store {
 	rewrite := point.Rewriter()
-	return store{s.to, rewrite(s.offset), rewrite(s.value), ir.And(guard, rewrite(s.guard))}
+	return Store{s.To, rewrite(s.Offset), rewrite(s.Value), ir.And(guard, rewrite(s.Guard))}
 }
 
-// definition returns the store that defines a computed tensor at each point of its axes.
-func definition(t *ir.Tensor) store { return store{t, ir.Flatten(t.Axes, t.Shape), t.Body, always} }
+// Definition returns the store that defines a computed tensor at each point of its axes.
+func Definition(t *ir.Tensor) Store { return Store{t, ir.Flatten(t.Axes, t.Shape), t.Body, ix.Always} }
 
-func valuesOf(stores []store) []*ir.Expr {
-	return ir.Map(stores, func(s store) *ir.Expr { return s.value })
+func valuesOf(stores []Store) []*ir.Expr {
+	return ir.Map(stores, func(s Store) *ir.Expr { return s.Value })
 }
 
 // runs groups flat accesses into runs of neighbours that one aligned instruction can move.
@@ -51,7 +52,7 @@ func runs(accesses []effect) (found [][]effect) {
 	var order []group
 	members := map[group]map[int64]effect{}
 	for _, a := range accesses {
-		base, offset := splitConstant(a.node.Args[0])
+		base, offset := ix.SplitConstant(a.node.Args[0])
 		g := group{a.node.Tensor, base, a.guard}
 		if members[g] == nil {
 			order, members[g] = append(order, g), map[int64]effect{}
@@ -62,11 +63,11 @@ func runs(accesses []effect) (found [][]effect) {
 		size := g.buffer.Type.Size()
 		offsets := slices.Sorted(maps.Keys(members[g]))
 		for len(offsets) > 0 {
-			n := powerOfTwoDividing(ir.Add(g.base, ir.Int(offsets[0])), chunkBytes/size)
+			n := ix.PowerOfTwoDividing(ir.Add(g.base, ir.Int(offsets[0])), ChunkBytes/size)
 			for n > len(offsets) || offsets[n-1] != offsets[0]+int64(n-1) {
 				n /= 2
 			}
-			if n*size < wordBytes {
+			if n*size < WordBytes {
 				n = 1
 			}
 			found = append(found, ir.Map(offsets[:n], func(offset int64) effect { return members[g][offset] }))
@@ -77,14 +78,33 @@ func runs(accesses []effect) (found [][]effect) {
 }
 
 // loadsOf returns the loads of expressions that can be started already, for fetch.
-func (t *thread) loadsOf(exprs []*ir.Expr) []effect {
-	return slices.DeleteFunc(ready(ir.Map(exprs, t.flatten)), func(e effect) bool {
+func (t *Thread) loadsOf(exprs []*ir.Expr) []effect {
+	return slices.DeleteFunc(ready(ir.Map(exprs, t.Flatten)), func(e effect) bool {
 		return e.node.Op != ir.OpLoad || !t.IsDefined(e.node) || !t.IsDefined(e.guard)
 	})
 }
 
+// Prefetch starts the loads of stores that are written later, as far as their addresses are known.
+func (t *Thread) Prefetch(stores []Store) { t.fetch(t.loadsOf(valuesOf(stores))) }
+
+// PrefetchWithin is Prefetch for as many loads as fit in the given bytes of registers, those of constants last.
+func (t *Thread) PrefetchWithin(stores []Store, spare int) {
+	loads := t.loadsOf(valuesOf(stores))
+	for _, constants := range []bool{false, true} {
+		var chosen []effect
+		for _, run := range runs(loads) {
+			first := run[0].node
+			bytes := max(len(run)*first.Type.Size(), WordBytes)
+			if t.constant[first.Tensor] == constants && bytes <= spare {
+				chosen, spare = append(chosen, run...), spare-bytes
+			}
+		}
+		t.fetch(chosen)
+	}
+}
+
 // fetch starts the loads that this block has not started yet.
-func (t *thread) fetch(effects []effect) {
+func (t *Thread) fetch(effects []effect) {
 	missing := slices.DeleteFunc(slices.Clone(effects), func(e effect) bool {
 		_, known := t.fetched[e]
 		return known || e.node.Op != ir.OpLoad
@@ -95,29 +115,29 @@ func (t *thread) fetch(effects []effect) {
 			t.fetched[first] = slot{value: t.Let(ir.Select(first.guard, first.node, ir.Number(first.node.Type, 0)))}
 			continue
 		}
-		words := t.loadWords(first.node.Tensor, first.node.Args[0], first.guard, len(run)*first.node.Type.Size()/wordBytes)
+		words := t.LoadWords(first.node.Tensor, first.node.Args[0], first.guard, len(run)*first.node.Type.Size()/WordBytes)
 		for i, e := range run {
 			t.fetched[e] = slot{words: words, element: i}
 		}
 	}
 }
 
-func (t *thread) loaded(load effect) *ir.Expr {
+func (t *Thread) loaded(load effect) *ir.Expr {
 	s := t.fetched[load]
 	if s.value == nil {
-		s.value = t.unpack(load.node.Type, s.words, s.element)
+		s.value = t.Unpack(load.node.Type, s.words, s.element)
 		t.fetched[load] = s
 	}
 	return s.value
 }
 
-// write evaluates the stores together, and joins those to neighbouring elements.
-func (t *thread) write(stores []store) {
+// Write evaluates the stores together, and joins those to neighbouring elements.
+func (t *Thread) Write(stores []Store) {
 	values := map[effect]*ir.Expr{}
 	targets := make([]effect, len(stores))
-	for i, value := range t.evaluate(valuesOf(stores)...) {
+	for i, value := range t.Evaluate(valuesOf(stores)...) {
 		s := stores[i]
-		targets[i] = effect{ir.Load(t.flat(s.to), s.offset), t.flatten(s.guard)}
+		targets[i] = effect{ir.Load(t.flat(s.To), s.Offset), t.Flatten(s.Guard)}
 		values[targets[i]] = value
 	}
 	for _, run := range runs(targets) {
@@ -127,29 +147,29 @@ func (t *thread) write(stores []store) {
 			t.If(guard, func() { t.Store(to, offset, value) })
 			continue
 		}
-		words := ir.Map(t.pack(to.Type, ir.Map(run, func(e effect) *ir.Expr { return values[e] })), t.Let)
+		words := ir.Map(t.Pack(to.Type, ir.Map(run, func(e effect) *ir.Expr { return values[e] })), t.Let)
 		t.If(guard, func() { t.storeWords(to, offset, words) })
 	}
 }
 
-// asWords returns the bits of a value as it is in registers.
-func asWords(x *ir.Expr) []*ir.Expr {
+// AsWords returns the bits of a value as it is in registers.
+func AsWords(x *ir.Expr) []*ir.Expr {
 	switch x = ir.Cast(ir.Arithmetic(x.Type), x); x.Type.Size() {
-	case wordBytes:
+	case WordBytes:
 		return []*ir.Expr{ir.Bitcast(ndarray.Uint32, x)}
-	case 2 * wordBytes:
+	case 2 * WordBytes:
 		bits := ir.Bitcast(ndarray.Uint64, x)
 		return []*ir.Expr{ir.Cast(ndarray.Uint32, bits), ir.Cast(ndarray.Uint32, ir.Binary(ir.OpShr, bits, ir.Number(ndarray.Uint64, 32)))}
 	}
 	return []*ir.Expr{ir.Cast(ndarray.Uint32, x)}
 }
 
-// fromWords is the inverse of asWords, for a type that is not a half.
-func fromWords(dtype ndarray.DType, words []*ir.Expr) *ir.Expr {
+// FromWords is the inverse of asWords, for a type that is not a half.
+func FromWords(dtype ndarray.DType, words []*ir.Expr) *ir.Expr {
 	switch dtype.Size() {
-	case wordBytes:
+	case WordBytes:
 		return ir.Bitcast(dtype, words[0])
-	case 2 * wordBytes:
+	case 2 * WordBytes:
 		high := ir.Binary(ir.OpShl, ir.Cast(ndarray.Uint64, words[1]), ir.Number(ndarray.Uint64, 32))
 		return ir.Bitcast(dtype, ir.Or(ir.Cast(ndarray.Uint64, words[0]), high))
 	}
@@ -158,20 +178,24 @@ func fromWords(dtype ndarray.DType, words []*ir.Expr) *ir.Expr {
 
 func word(n int) *ir.Expr { return ir.Number(ndarray.Uint32, int64(n)) }
 
-func isHalf(t ndarray.DType) bool { return t == ndarray.Float16 || t == ndarray.BFloat16 }
+// Single converts to float32.
+func Single(e *ir.Expr) *ir.Expr { return ir.Cast(ndarray.Float32, e) }
 
-// unpack returns an element of the given type from little-endian words.
-func (t *thread) unpack(dtype ndarray.DType, words []*ir.Expr, element int) *ir.Expr {
+// IsHalf reports whether t is a float of 16 bits.
+func IsHalf(t ndarray.DType) bool { return t == ndarray.Float16 || t == ndarray.BFloat16 }
+
+// Unpack returns an element of the given type from little-endian words.
+func (t *Thread) Unpack(dtype ndarray.DType, words []*ir.Expr, element int) *ir.Expr {
 	size := dtype.Size()
-	words = words[element*size/wordBytes:]
-	if size >= wordBytes {
-		return fromWords(dtype, words)
+	words = words[element*size/WordBytes:]
+	if size >= WordBytes {
+		return FromWords(dtype, words)
 	}
-	shift := 8 * (element * size % wordBytes)
+	shift := 8 * (element * size % WordBytes)
 	var value *ir.Expr
 	switch dtype {
 	case ndarray.Float16:
-		value = t.call(loop.UnpackHalf, dtype, shift/16, words[0])
+		value = t.Call(loop.UnpackHalf, dtype, shift/16, words[0])
 	case ndarray.BFloat16:
 		value = t.NameAs(t.Eval(ir.Bitcast(ndarray.Float32, ir.Binary(ir.OpShl, field(words[0], shift, size), word(16)))), dtype)
 	case ndarray.Bool:
@@ -193,12 +217,12 @@ func field(w *ir.Expr, shift, bytes int) *ir.Expr {
 	return ir.And(ir.Binary(ir.OpShr, w, word(shift)), word(1<<(8*bytes)-1))
 }
 
-// pack is the inverse of unpack, for values that fill whole words.
-func (t *thread) pack(dtype ndarray.DType, values []*ir.Expr) (words []*ir.Expr) {
+// Pack is the inverse of unpack, for values that fill whole words.
+func (t *Thread) Pack(dtype ndarray.DType, values []*ir.Expr) (words []*ir.Expr) {
 	size := dtype.Size()
-	for group := range slices.Chunk(values, max(wordBytes/size, 1)) {
-		if size >= wordBytes {
-			words = append(words, asWords(ir.Cast(dtype, group[0]))...)
+	for group := range slices.Chunk(values, max(WordBytes/size, 1)) {
+		if size >= WordBytes {
+			words = append(words, AsWords(ir.Cast(dtype, group[0]))...)
 		} else {
 			words = append(words, t.packNarrow(dtype, group))
 		}
@@ -206,11 +230,11 @@ func (t *thread) pack(dtype ndarray.DType, values []*ir.Expr) (words []*ir.Expr)
 	return words
 }
 
-func (t *thread) packNarrow(dtype ndarray.DType, values []*ir.Expr) *ir.Expr {
+func (t *Thread) packNarrow(dtype ndarray.DType, values []*ir.Expr) *ir.Expr {
 	size, packed := dtype.Size(), word(0)
 	moved, whole := true, true
 	values = ir.Map(values, func(value *ir.Expr) *ir.Expr {
-		if source := uncast(uncast(value)); source.Type == dtype && uncast(value).Type == ndarray.Float32 && isHalf(dtype) {
+		if source := uncast(uncast(value)); source.Type == dtype && uncast(value).Type == ndarray.Float32 && IsHalf(dtype) {
 			return source
 		}
 		return value
@@ -223,9 +247,9 @@ func (t *thread) packNarrow(dtype ndarray.DType, values []*ir.Expr) *ir.Expr {
 	switch {
 	case moved && whole:
 		return t.origins[values[0]].word
-	case !moved && isHalf(dtype):
+	case !moved && IsHalf(dtype):
 		narrow := map[ndarray.DType]loop.Intrinsic{ndarray.Float16: loop.PackFloat16, ndarray.BFloat16: loop.PackBFloat16}[dtype]
-		return t.call(narrow, ndarray.Uint32, 0, unrounded(dtype, values[0]), unrounded(dtype, values[1]))
+		return t.Call(narrow, ndarray.Uint32, 0, unrounded(dtype, values[0]), unrounded(dtype, values[1]))
 	}
 	for i, value := range values {
 		from := t.origins[value]
@@ -240,10 +264,10 @@ func (t *thread) packNarrow(dtype ndarray.DType, values []*ir.Expr) *ir.Expr {
 // unrounded returns what gives value when it is stored as dtype. For a half type, that is a float32.
 func unrounded(dtype ndarray.DType, value *ir.Expr) *ir.Expr {
 	switch {
-	case !isHalf(dtype):
+	case !IsHalf(dtype):
 		return value
 	case value.Op == ir.OpCast && value.Type == dtype && value.Args[0].Type == ndarray.Float32:
 		return value.Args[0]
 	}
-	return single(value)
+	return Single(value)
 }

@@ -1,0 +1,101 @@
+// Package matmul lowers contractions and attention for GPUs.
+//
+// A block computes TileM by TileN sums. At each step a feeder brings rowBytes of each row of both operands into a stage
+// of shared memory, and a multiplier adds their product to sums in registers, where the epilogue is then applied.
+// docs/gpu-backend.md has the picture.
+package matmul
+
+import (
+	"github.com/trivet/trivet/compiler/internal/family"
+	"github.com/trivet/trivet/compiler/internal/gpu/ix"
+	"github.com/trivet/trivet/compiler/internal/gpu/simt"
+	"github.com/trivet/trivet/compiler/internal/loop"
+	"github.com/trivet/trivet/compiler/internal/target"
+	"github.com/trivet/trivet/internal/ir"
+)
+
+// MapFunc lowers a store, at each point of its axes, to kernels that compute each element in one thread.
+type MapFunc func(p simt.Problem, axes []*ir.Expr, result simt.Store) []*loop.Kernel
+
+// Lowerer finds the methods of one function's contractions, and of the operands that they pack at run time.
+type Lowerer struct {
+	lowerMap MapFunc
+	packed   map[*ir.Tensor]packedB
+}
+
+// NewLowerer takes the function that makes the kernel which adds up the parts of split sums.
+func NewLowerer(lowerMap MapFunc) *Lowerer {
+	return &Lowerer{lowerMap: lowerMap, packed: map[*ir.Tensor]packedB{}}
+}
+
+// Contraction is the method of an implicit matrix product.
+type Contraction struct {
+	lowerer *Lowerer
+	problem simt.Problem
+	def     *family.Contraction
+	// The sizes along the batch, M and N.
+	batches, height, width *ir.Expr
+
+	types      target.Types
+	operands   operands
+	multiplier multiplier
+	feeders    []feeder
+	packs      *packs
+}
+
+// Contraction returns nil if the tensor is none, or is a window with a few results for each channel.
+func (l *Lowerer) Contraction(p simt.Problem) *Contraction {
+	const longestWindow = 64
+	def := asContraction(p.Tensor)
+	if def == nil || p.Estimate(family.Size(def.N)) < columnRun && p.Estimate(family.Size(def.K)) <= longestWindow {
+		return nil
+	}
+	c := &Contraction{
+		lowerer: l, problem: p, def: def,
+		batches: family.Size(def.Batch), height: family.Size(def.M), width: family.Size(def.N),
+		types: typesFor(p.Precision, def.A.Load.Type, def.B.Load.Type),
+		packs: &packs{columns: ix.Zero, bySteps: map[*ir.Expr]*ir.Tensor{}},
+	}
+	var ok bool
+	if c.operands, ok = inPlace(def.A, def.B.Value(), def.K, c.types.A); !ok {
+		c.operands = copied(def, c.types.A, simt.IsHalf(c.types.A) && !p.Precision.Strict)
+	}
+	c.multiplier = multiplierFor(p, c.types)
+	c.feeders = c.multiplier.feeders(c)
+	return c
+}
+
+// asContraction chooses which operand is B where neither is a constant. It is not one that a window slides over, since
+// packing would copy that once for each tap.
+func asContraction(t *ir.Tensor) *family.Contraction {
+	c := family.AsContraction(t)
+	if c == nil || c.B.IsConstant() {
+		return c
+	}
+	swapped := *c
+	swapped.A, swapped.B = c.B, c.A
+	swapped.M, swapped.N = c.N, c.M
+	swapped.K = family.ByStride(c.K, c.B.Address())
+	slides, swappedSlides := len(slidesOf(c)), len(slidesOf(&swapped))
+	// Results that must be stored one by one fill more of each cache line when neighbouring lanes hold them.
+	row := ix.Last(c.N).Extent
+	oneByOne := !row.HasSize() && !ix.IsMultiple(row, 2) && family.Size(c.M).Min >= narrowestTile
+	switch {
+	case swappedSlides > slides && len(c.M) == 0: // one filter for each image, which is a window
+		return nil
+	case swappedSlides > slides, swappedSlides == slides && oneByOne:
+		return &swapped
+	}
+	return c
+}
+
+// Resized returns the contraction for the typical sizes of another function. The two share the copies of their operands.
+func (c *Contraction) Resized(fn *ir.Func) *Contraction {
+	other := *c
+	other.problem.Func = fn
+	return &other
+}
+
+// chunkDepth and stepDepth return the terms of a sum in a chunk and in a step.
+func (c *Contraction) chunkDepth() int { return simt.ChunkBytes / c.types.A.Size() }
+func (c *Contraction) stepDepth() int  { return rowChunks * c.chunkDepth() }

@@ -1,0 +1,63 @@
+package matmul
+
+import (
+	"slices"
+
+	"github.com/trivet/trivet/compiler/internal/gpu/ix"
+	"github.com/trivet/trivet/compiler/internal/gpu/simt"
+	"github.com/trivet/trivet/compiler/internal/loop"
+	"github.com/trivet/trivet/compiler/internal/target"
+	"github.com/trivet/trivet/internal/ir"
+)
+
+// instruction is one of the target's matrix instructions: mma.sync or MFMA.
+type instruction struct {
+	matrix *target.Matrix
+	number int // its place in the target's list
+	layout layout
+}
+
+// instructionFor returns nil if the GPU has none for the types.
+func instructionFor(p simt.Problem, types target.Types) *instruction {
+	for i := range p.GPU.Matrix {
+		if m := &p.GPU.Matrix[i]; m.Types == types && (p.Precision.TF32 || !m.TF32) {
+			return &instruction{matrix: m, number: i, layout: layoutOf(m)}
+		}
+	}
+	return nil
+}
+
+// multiplySlab adds the product of a slab, which is one chunk deep for each lane of a line. a holds the words of the
+// lane's chunk for each of its rows, and b the same for each instruction's worth of columns.
+func (in *instruction) multiplySlab(t *simt.Thread, sums accumulator, a, b [][]*ir.Expr) {
+	m, lines := in.matrix, in.layout.lines
+	perWordA, perWordB := simt.WordBytes/m.Types.A.Size(), simt.WordBytes/m.Types.B.Size()
+	// A word of A is paired with the word of B that the instruction has at the same depth.
+	depths := ix.Sequence(m.B.Elements()/perWordB, func(word int) int {
+		_, k := m.B.At(0, word*perWordB)
+		return k
+	})
+	for first := 0; first < simt.ChunkWords; first += len(depths) {
+		for top := 0; top < len(a); top += m.M / lines {
+			left := ix.Sequence(m.A.Elements()/perWordA, func(word int) *ir.Expr {
+				row, k := m.A.At(0, word*perWordA)
+				return a[top+row/lines][first+slices.Index(depths, k)]
+			})
+			for j, words := range b {
+				fragment, right := in.fragment(sums, top, j), words[first:first+len(depths)]
+				t.Emit(&loop.Stmt{
+					Op: loop.Call, Intrinsic: loop.MMA, N: in.number, Pattern: []int{len(fragment), len(left), len(right)},
+					Args: ir.Map(slices.Concat(fragment, left, right), t.Eval),
+				})
+			}
+		}
+	}
+}
+
+// fragment returns the sums of the jth instruction along the lane's rows from top, in the order of its registers.
+func (in *instruction) fragment(sums accumulator, top, j int) []*ir.Expr {
+	return ix.Sequence(in.matrix.C.Elements(), func(e int) *ir.Expr {
+		row, column := in.matrix.C.At(0, e)
+		return sums[top+row/in.layout.lines][j*in.layout.run+column]
+	})
+}

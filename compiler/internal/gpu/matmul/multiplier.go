@@ -1,0 +1,77 @@
+package matmul
+
+import (
+	"github.com/trivet/trivet/compiler/internal/gpu/simt"
+	"github.com/trivet/trivet/compiler/internal/schedule"
+	"github.com/trivet/trivet/compiler/internal/target"
+	"github.com/trivet/trivet/internal/ir"
+	"github.com/trivet/trivet/ndarray"
+)
+
+// multiplier is how a block multiplies the operands that are in shared memory.
+type multiplier interface {
+	// layout is how lanes hold the sums once settle has run.
+	layout() layout
+	limits() limits
+	// feeders lists the ways to copy a contraction's operands for this multiplier, the preferred one first.
+	feeders(c *Contraction) []feeder
+
+	// waveTile returns the rows and columns of a block's tile that one wave sums, or zeros if it does not divide.
+	waveTile(s schedule.Schedule) (rows, columns int)
+	// waveCorner returns where a wave's part begins in the tile, and rowOffset how far below its first row a lane's ith is.
+	waveCorner(s schedule.Schedule, wave *ir.Expr) (top, left *ir.Expr)
+	rowOffset(i *ir.Expr) *ir.Expr
+
+	// multiply starts to add the product of the stage at a place in shared memory.
+	multiply(s *share, stage *ir.Expr)
+	// await waits for all but the given number of the multiplications that were started.
+	await(t *simt.Thread, pending int)
+	// multiplyBeside is a whole step for a stage that the block's threads have copied: it makes their copies visible,
+	// multiplies, and calls startCopies where that hides best.
+	multiplyBeside(s *share, stage *ir.Expr, startCopies func())
+	// settle makes the sums readable, once every multiplication has ended.
+	settle(s *share)
+
+	// registers returns how many a thread needs, given those that hold its sums.
+	registers(sumWords int) int
+	// stepCycles is the cost of one step of a block, and sumCycles that of a plain epilogue for one sum.
+	stepCycles(g tiling) float64
+	sumCycles(g tiling) float64
+	// unitLoad returns how many blocks the busiest compute unit runs, given an even share of them, and the fraction of
+	// their time that is lost if the next kernel starts beside them.
+	unitLoad(g tiling, evenShare int) (blocks int, crowding float64)
+}
+
+// limits bound the schedules of a multiplier.
+type limits struct {
+	tileWidths []int
+	sumWords   int // registers of sums in a thread
+	cluster    int // blocks that can add their parts of a sum through shared memory
+}
+
+// baseRegisters is what a thread needs besides its sums and operands.
+const baseRegisters = 32
+
+// typesFor returns the types in which operands of types a and b are multiplied and summed.
+func typesFor(precision simt.Precision, a, b ndarray.DType) target.Types {
+	input := ir.Arithmetic(a)
+	switch {
+	case a == b && simt.IsHalf(a):
+		input = a
+	case input == ndarray.Float32 && simt.IsHalf(precision.Half):
+		input = precision.Half
+	}
+	return target.Types{A: input, B: input, Sum: ir.Arithmetic(input)}
+}
+
+// multiplierFor returns the fastest multiplier that the GPU has for the types.
+func multiplierFor(p simt.Problem, types target.Types) multiplier {
+	mma := instructionFor(p, types)
+	switch {
+	case mma == nil:
+		return newPlain(p.GPU)
+	case p.GPU.Hopper && mma.matrix.WGMMA != "":
+		return warpgroup{mma}
+	}
+	return newWaveMatrix(p.GPU, mma)
+}

@@ -1,0 +1,69 @@
+package matmul
+
+import (
+	"github.com/trivet/trivet/compiler/internal/gpu/ix"
+	"github.com/trivet/trivet/compiler/internal/gpu/simt"
+	"github.com/trivet/trivet/compiler/internal/schedule"
+)
+
+const (
+	narrowestTile = 32
+	maxSplit      = 64
+)
+
+func (c *Contraction) Schedules() (all []schedule.Schedule) {
+	for _, f := range c.feeders {
+		for _, m := range []int{16, 32, 64, 128, 256} {
+			for _, n := range c.multiplier.limits().tileWidths {
+				for _, threads := range []int{64, 128, 256} {
+					g := c.tiling(f.choose(schedule.Schedule{TileM: m, TileN: n, Threads: threads}))
+					if g.fits() && !g.isOversized() {
+						all = append(all, g.pipelines()...)
+					}
+				}
+			}
+		}
+	}
+	return simt.CheapestFirst(all, c.Cycles)
+}
+
+// fits reports whether a tile divides among the waves, with enough work for each and not too many registers.
+func (g tiling) fits() bool {
+	words := g.sumWords()
+	return words > 0 && words <= g.c.multiplier.limits().sumWords && g.feeder.fits(g)
+}
+
+// isOversized reports whether much of a tile would lie outside the result, where a smaller one would do.
+func (g tiling) isOversized() bool {
+	tooTall := g.s.TileM > groupRows && g.s.TileM/2 >= g.estimate(g.c.height)
+	unusedColumns := g.s.TileN - g.estimate(g.c.width)
+	return tooTall || unusedColumns >= max(g.s.TileN/3, narrowestTile)
+}
+
+// pipelines lists the splits and numbers of stages that suit a tile.
+func (g tiling) pipelines() (all []schedule.Schedule) {
+	const leastSteps, mostBlocksPerUnit = 2, 2
+	byDepth := g.estimate(g.steps()) / leastSteps
+	byUnits := mostBlocksPerUnit * g.gpu().Units / max(g.tileCount(), 1)
+	for _, g.s.Split = range ix.PowersOfTwo(1, max(min(byDepth, byUnits, maxSplit), 1)) {
+		if !g.canSplit() {
+			continue
+		}
+		// A number of stages is worth trying only if one more would leave room for fewer blocks.
+		least, most := g.feeder.stageRange(g)
+		mostBlocks := 0
+		for g.s.Stages = most; g.s.Stages >= least; g.s.Stages-- {
+			if blocks := min(g.room(), g.resident()+1); blocks > mostBlocks {
+				all, mostBlocks = append(all, g.s), blocks
+			}
+		}
+	}
+	return all
+}
+
+func (g tiling) canSplit() bool {
+	if g.clustered() { // each block finishes an equal number of every thread's pieces
+		return g.sumsPerThread()/shortestPiece%g.s.Split == 0 && g.feeder.fits(g)
+	}
+	return g.s.Split == 1 || !g.c.problem.Tensor.Len().HasSize()
+}

@@ -1,0 +1,120 @@
+package matmul
+
+import (
+	"slices"
+
+	"github.com/trivet/trivet/compiler/internal/family"
+	"github.com/trivet/trivet/compiler/internal/gpu/ix"
+	"github.com/trivet/trivet/compiler/internal/gpu/simt"
+	"github.com/trivet/trivet/compiler/internal/schedule"
+	"github.com/trivet/trivet/compiler/internal/target"
+	"github.com/trivet/trivet/internal/ir"
+)
+
+// tiling is a contraction under one schedule: the sizes that its cost and its kernel both follow from.
+type tiling struct {
+	c      *Contraction
+	s      schedule.Schedule
+	feeder feeder
+}
+
+func (c *Contraction) tiling(s schedule.Schedule) tiling {
+	at := slices.IndexFunc(c.feeders, func(f feeder) bool { return f.choose(s) == s })
+	return tiling{c: c, s: s, feeder: c.feeders[at]}
+}
+
+func (g tiling) gpu() *target.GPU           { return g.c.problem.GPU }
+func (g tiling) costs() *target.GPUCosts    { return &g.c.problem.GPU.Costs }
+func (g tiling) estimate(size *ir.Expr) int { return g.c.problem.Estimate(size) }
+func (g tiling) sourceOfB() source          { return g.feeder.sourceOfB(g) }
+
+// steps returns how many a whole sum takes.
+func (g tiling) steps() *ir.Expr {
+	positions := ir.Mul(family.Size(g.c.operands.taps), g.feeder.tapLength(g.c))
+	return ix.Covering(positions, g.c.stepDepth())
+}
+
+func (g tiling) stepsPerBlock() int { return ix.CeilDiv(g.estimate(g.steps()), g.s.Split) }
+
+// term returns the axes of the sum at one of its positions, and whether there is a term there.
+func (g tiling) term(k *ir.Expr) (point ir.Bindings, exists *ir.Expr) {
+	taps, run := g.c.operands.taps, g.c.operands.run
+	if len(taps) == 0 {
+		return family.Merged(run, k), ir.Lt(k, family.Size(run))
+	}
+	length := g.feeder.tapLength(g.c)
+	tap, along := ir.FloorDiv(k, length), ir.Mod(k, length)
+	inTaps, inRun := ir.Lt(k, ir.Mul(family.Size(taps), length)), ir.Lt(along, family.Size(run))
+	return ix.Joined(family.Merged(taps, tap), family.Merged(run, along)), ir.And(inTaps, inRun)
+}
+
+func (g tiling) tileCount() int {
+	down, across := ix.CeilDiv(g.estimate(g.c.height), g.s.TileM), ix.CeilDiv(g.estimate(g.c.width), g.s.TileN)
+	return g.estimate(g.c.batches) * down * across
+}
+
+// clustered reports whether the blocks that share a sum add their parts through shared memory.
+func (g tiling) clustered() bool {
+	return g.s.Split > 1 && g.s.Split <= g.c.multiplier.limits().cluster
+}
+
+// stageBytes returns the shared memory of one step: the rows of A, then those of B.
+func (g tiling) stageBytes() int { return (g.s.TileM + g.s.TileN) * rowBytes }
+
+// sharedBytes returns the shared memory of a block: the stages, then the parts of a cluster's sums, then the feeder's.
+func (g tiling) sharedBytes() int {
+	bytes := g.s.Stages * g.stageBytes()
+	if g.clustered() {
+		bytes += g.s.TileM * g.s.TileN * simt.WordBytes
+	}
+	return bytes + g.feeder.extraSharedBytes(g.s)
+}
+
+// room returns how many blocks have room in a compute unit's shared memory.
+func (g tiling) room() int { return g.gpu().Room(g.sharedBytes()) }
+
+// A compute unit is four SIMDs. Each has its own registers, and a wave lives in one.
+const (
+	unitSIMDs          = 4
+	simdRegisters      = 512 // for each lane
+	registerGrain      = 8   // a thread gets a multiple of this
+	maxThreadRegisters = 255
+	maxResident        = 6
+)
+
+func (g tiling) sumsPerThread() int {
+	rows, columns := g.c.multiplier.waveTile(g.s)
+	return rows * columns / g.gpu().Wave
+}
+
+func (g tiling) sumWords() int { return g.sumsPerThread() * g.c.types.Sum.Size() / simt.WordBytes }
+
+// registers returns how many a thread needs at least.
+func (g tiling) registers() int {
+	feed := g.feeder.overhead()
+	forAddresses := feed.ChunkRegisters * g.s.TileM * rowChunks / g.s.Threads
+	return g.c.multiplier.registers(g.sumWords()) + feed.Registers + forAddresses
+}
+
+// allowance returns the registers that a thread may have when the given number of blocks share a compute unit.
+func (g tiling) allowance(blocks int) int {
+	waves := g.s.Threads/g.gpu().Wave + g.feeder.extraWaves()
+	each := simdRegisters / ix.CeilDiv(waves*blocks, unitSIMDs)
+	return min(each/registerGrain*registerGrain, maxThreadRegisters)
+}
+
+// resident returns how many blocks are to share a compute unit.
+func (g tiling) resident() int {
+	evenShare := ix.CeilDiv(g.tileCount()*g.s.Split, g.gpu().Units)
+	blocks := min(g.room(), evenShare, maxResident)
+	for blocks > 1 && g.allowance(blocks) < g.registers() {
+		blocks--
+	}
+	return max(blocks, 1)
+}
+
+// spareRegisters returns how many may hold the epilogue's inputs during the main loop.
+func (g tiling) spareRegisters() int {
+	const margin, most = 8, 48
+	return min(g.allowance(g.resident())-g.registers()-margin, most)
+}

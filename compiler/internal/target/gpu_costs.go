@@ -1,0 +1,97 @@
+package target
+
+// GPUCosts holds the measured numbers by which schedules are ranked. None changes a result.
+//
+// The float64 fields are the terms of a contraction's time, which bench/fit-gpu-costs fits. Cycles are those of one
+// compute unit. A step multiplies 128 bytes of each row of a block's two tiles. The int fields are thresholds, which
+// are set by hand.
+type GPUCosts struct {
+	// StepSumsPerCycle is how many of a tile's sums the matrix units take through one step in a cycle.
+	StepSumsPerCycle float64
+	// PlainTermsPerStep is how many terms of a sum plain arithmetic adds in the time that they take for a step.
+	PlainTermsPerStep float64
+
+	Wave      WaveCosts
+	Warpgroup WarpgroupCosts
+
+	// Latencies, which the blocks resident on a unit wait out together.
+	BlockCycles    float64 // to start and end a block
+	CopyCycles     float64 // for one step's operands to arrive
+	LateWordCycles float64 // for each word of the epilogue's inputs that a thread could not fetch ahead
+
+	ResidentBlockCycles float64 // for each block that shares a unit
+
+	// The epilogue, for each sum.
+	TranscendentalCycles float64 // for each such function
+	SharedLineCycles     float64 // if blocks write parts of the same cache lines
+
+	// Sums that are split between blocks.
+	SplitCycles        float64
+	SplitSumCycles     float64 // for each sum of a tile
+	SecondKernelCycles float64 // if another kernel adds the parts
+	PartsPerCycle      float64 // of that kernel, for the whole GPU
+
+	// Packing B at run time.
+	PackCycles        float64
+	PackBytesPerCycle float64 // for the whole GPU
+
+	// Overlapped launches.
+	NoOverlapCycles  float64 // lost if the next kernel has no room to start early
+	CrowdedShare     float64 // of the work, lost if it does start early beside waves that take one round
+	CrowdedLoneShare float64 // the same, beside a block that was to have its unit alone
+
+	// UnitsPerIdleUnit says that large clusters leave one unit in so many idle, since a cluster's units are neighbours.
+	UnitsPerIdleUnit int
+	// CachedBytes is how much of a tensor can be counted on to stay in the cache.
+	CachedBytes int
+	// BusyThreads keep a unit busy, StreamingThreads do so if they only move memory, and FullThreads are all that it holds.
+	BusyThreads, StreamingThreads, FullThreads int
+	// BusyAttentionWaves is how many waves of attention keep a unit busy.
+	BusyAttentionWaves int
+	// LaunchBoundElements is for each unit. With fewer, launching takes most of the time whatever the schedule.
+	LaunchBoundElements int
+}
+
+// WaveCosts are those of waves that multiply from their own registers, with matrix instructions or without.
+type WaveCosts struct {
+	// A step takes MultiplyShare + ReadLines/rows + ReadLines/columns of its nominal time, for a wave's rows and columns.
+	MultiplyShare, ReadLines float64
+	IdleWaves                float64 // the time that a SIMD waits, as a number of further waves
+	CopyRowCycles            float64 // for each row of a step
+	SumCycles, LoneSumCycles float64 // of the epilogue: beside other blocks, and with nothing else to run
+}
+
+// WarpgroupCosts are those of wgmma.
+type WarpgroupCosts struct {
+	CopyRowCyclesA, CopyRowCyclesB float64 // for each row of a step
+	UncachedFactor                 float64 // by which copies slow down if neither operand stays in the cache
+	SumCycles                      float64 // of the epilogue
+	// Threads is what it costs for the warpgroups to copy operands themselves, and not by TMA.
+	Threads FeedCosts
+}
+
+// FeedCosts are what a way of copying operands adds to the costs of multiplying them.
+type FeedCosts struct {
+	StartCycles    float64
+	MultiplyFactor float64 // by which multiplying slows down
+	// A thread needs Registers, and ChunkRegisters more for each 16 bytes of A that it copies in a step.
+	Registers, ChunkRegisters int
+}
+
+// h100Costs were fitted on an H100, and stand in for every other GPU's.
+var h100Costs = GPUCosts{
+	StepSumsPerCycle: 32, PlainTermsPerStep: 4,
+	Wave: WaveCosts{MultiplyShare: 0.24, ReadLines: 15, IdleWaves: 0.33, CopyRowCycles: 0.6, SumCycles: 0.4, LoneSumCycles: 0.75},
+	Warpgroup: WarpgroupCosts{
+		CopyRowCyclesA: 2, CopyRowCyclesB: 1, UncachedFactor: 1.6, SumCycles: 0.072,
+		Threads: FeedCosts{StartCycles: 820, MultiplyFactor: 1.33, Registers: 8, ChunkRegisters: 3},
+	},
+	BlockCycles: 670, CopyCycles: 510, LateWordCycles: 56, ResidentBlockCycles: 140,
+	TranscendentalCycles: 0.056, SharedLineCycles: 0.029,
+	SplitCycles: 810, SplitSumCycles: 0.21, SecondKernelCycles: 1200, PartsPerCycle: 300,
+	PackCycles: 2500, PackBytesPerCycle: 800,
+	NoOverlapCycles: 310, CrowdedShare: 0.12, CrowdedLoneShare: 0.06,
+
+	UnitsPerIdleUnit: 11, CachedBytes: 16 << 20,
+	BusyThreads: 512, StreamingThreads: 1024, FullThreads: 2048, BusyAttentionWaves: 16, LaunchBoundElements: 2048,
+}
