@@ -50,18 +50,18 @@ func (l *Lowerer) attention(a *attention) *loop.Kernel {
 
 		multiply := func(p *product, batchOrder []*ir.Expr) {
 			tiles := p.tiles()
-			p.Schedule = tiles[slices.IndexFunc(tiles, func(s schedule.Schedule) bool { return queryBlock%s.TileM == 0 })]
-			p.TaskM = 1
+			p.tiling = tiles[slices.IndexFunc(tiles, func(s schedule.Schedule) bool { return queryBlock%s.TileM == 0 })]
+			p.tiling.TaskM = 1
 			batch := ir.Map(p.Batch, family.Merged(batchOrder, index[0]).Rewriter())
 			pass := depthPass{count: ir.Int(1)}
 			if p == a.output && keys.Max > keysPerPass {
-				p.TileK, pass.count = keysPerPass, ir.Max(ir.CeilDiv(keys, ir.Int(keysPerPass)), ir.Int(1))
-				pass.partial = k.Shared(p.element, ir.Int(queryBlock/p.TileM), ir.Int(p.TileM), ir.Int(p.TileN))
+				p.tiling.TileK, pass.count = keysPerPass, ir.Max(ir.CeilDiv(keys, ir.Int(keysPerPass)), ir.Int(1))
+				pass.partial = k.Shared(p.element, ir.Int(queryBlock/p.tiling.TileM), ir.Int(p.tiling.TileM), ir.Int(p.tiling.TileN))
 			}
-			k.Nest([]*ir.Expr{ir.CeilDiv(p.n, ir.Int(p.TileN)), pass.count}, func(step []*ir.Expr) {
+			k.Nest([]*ir.Expr{ir.CeilDiv(p.n, ir.Int(p.tiling.TileN)), pass.count}, func(step []*ir.Expr) {
 				pass.number = step[1]
-				k.Range(ir.Int(0), ir.CeilDiv(count, ir.Int(p.TileM)), ir.Int(queryBlock/p.TileM), 0, func(turn *ir.Expr) {
-					p.tileAt(k, site{batch, ir.MulAdd(index[1], queryBlock/p.TileM, turn), step[0], turn, pass})
+				k.Range(ir.Int(0), ir.CeilDiv(count, ir.Int(p.tiling.TileM)), ir.Int(queryBlock/p.tiling.TileM), 0, func(turn *ir.Expr) {
+					p.tileAt(k, tilePosition{batch, ir.MulAdd(index[1], queryBlock/p.tiling.TileM, turn), step[0], turn, pass})
 				})
 			})
 		}

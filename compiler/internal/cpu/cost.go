@@ -9,13 +9,6 @@ import (
 	"github.com/trivet/trivet/internal/ir"
 )
 
-// What a product may keep in the second cache, in bytes. Together they fit the smallest in use, 1 MiB.
-const (
-	wholeB   = 160 << 10 // all of B, so that each tile of rows goes straight across
-	stripOfB = 288 << 10
-	blockOfA = 400 << 10
-)
-
 // schedules lists the best few tiles, each with a few ways to block the loops around it.
 func (p *product) schedules() []schedule.Schedule {
 	const tilesTried = 6
@@ -24,13 +17,13 @@ func (p *product) schedules() []schedule.Schedule {
 	for _, s := range tiles[:min(len(tiles), tilesTried)] {
 		s = p.blocked(s)
 		list = append(list, s)
-		for _, tiles := range []int{1, s.TaskM / 2, min(s.TaskM*2, ceilDiv(p.typical(p.m), s.TileM), maxTaskM)} {
+		for _, tiles := range []int{1, s.TaskM / 2, min(s.TaskM*2, ceilDiv(p.lowerer.typical(p.m), s.TileM), maxTaskM)} {
 			other := s
 			other.TaskM = max(tiles, 1)
 			variations = append(variations, other)
 		}
 		if p.K[0].Extent.Max > 1 && p.depth() >= 512 {
-			s.TileK = ceilDiv(cmp.Or(s.TileK, p.typical(p.K[0].Extent)), 2)
+			s.TileK = ceilDiv(cmp.Or(s.TileK, p.lowerer.typical(p.K[0].Extent)), 2)
 			variations = append(variations, s)
 		}
 	}
@@ -50,11 +43,11 @@ func (p *product) tiles() (tiles []schedule.Schedule) {
 		maxRows = 14
 	}
 	spare := 1
-	if !p.cpu.FMA {
+	if !p.lowerer.cpu.FMA {
 		spare = 2
 	}
 	for vectors := 1; vectors <= 8 && int64((vectors-1)*p.lanes) < max(p.n.Max, 1); vectors++ {
-		for rows := 1; rows <= maxRows && int64(rows) <= max(p.m.Max, 1) && (rows+1)*vectors+spare <= p.cpu.Registers; rows++ {
+		for rows := 1; rows <= maxRows && int64(rows) <= max(p.m.Max, 1) && (rows+1)*vectors+spare <= p.lowerer.cpu.Registers; rows++ {
 			if int64(rows) >= min(p.m.Max, 4) || !p.m.HasSize() { // a symbolic M may be far above its typical value
 				tiles = append(tiles, schedule.Schedule{TileM: rows, TileN: vectors * p.lanes})
 			}
@@ -64,27 +57,32 @@ func (p *product) tiles() (tiles []schedule.Schedule) {
 	return tiles
 }
 
-// cost estimates the cycles of a product on a core with two multipliers and two loads a cycle.
-func (p *product) cost(s schedule.Schedule) float64 {
-	const latency, startTile, fromL2 = 4, 24, 26 // cycles, cycles, and bytes a cycle
-	depth := float64(p.depth())
-	one := func(rows, vectors int) float64 {
-		if rows == 0 || vectors == 0 {
-			return 0
-		}
-		r, v := float64(rows), float64(vectors)
-		step := max(r*v/2, (r+v)/2, latency, v*float64(4*p.cpu.Lanes)/fromL2) + (r+v+2)/8
-		return depth*step + r*v + startTile
+// tileCycles estimates the time of one tile. A step along K is bound by its multiplications, its loads, the latency of
+// a sum or the arrival of B, and then by issuing its instructions.
+func (p *product) tileCycles(rows, vectors int) float64 {
+	const loopInstructions = 2
+	if rows == 0 || vectors == 0 {
+		return 0
 	}
-	m, columns, vectors := p.typical(p.m), ceilDiv(p.typical(p.n), p.lanes), s.TileN/p.lanes
+	core, vectorBytes := p.lowerer.cpu.Costs, float64(4*p.lowerer.cpu.Lanes)
+	sums, loads := float64(rows*vectors), float64(rows+vectors)
+	bound := max(sums/core.MultipliesPerCycle, loads/core.LoadsPerCycle, core.MultiplyLatency, float64(vectors)*vectorBytes/core.L2BytesPerCycle)
+	step := bound + (loads+loopInstructions)/core.InstructionsPerCycle
+	return float64(p.depth())*step + sums + core.TileStart
+}
+
+// cost estimates the cycles of a product.
+func (p *product) cost(s schedule.Schedule) float64 {
+	const fewestRows = 32 // that a symbolic M is scheduled for
+	m, columns, vectors := p.lowerer.typical(p.m), ceilDiv(p.lowerer.typical(p.n), p.lanes), s.TileN/p.lanes
 	strip := func(rows int) float64 {
 		if p.n.HasSize() {
-			return float64(columns/vectors)*one(rows, vectors) + float64(columns%vectors)*one(rows, 1)
+			return float64(columns/vectors)*p.tileCycles(rows, vectors) + float64(columns%vectors)*p.tileCycles(rows, 1)
 		}
-		return float64(columns/vectors)*one(rows, vectors) + one(rows, columns%vectors)
+		return float64(columns/vectors)*p.tileCycles(rows, vectors) + p.tileCycles(rows, columns%vectors)
 	}
 	if p.m.HasSize() { // on average, half of a third of the last tile is wasted
-		return (float64(max(m, 32))/float64(s.TileM) + 1.0/6) * strip(s.TileM)
+		return (float64(max(m, fewestRows))/float64(s.TileM) + 1.0/6) * strip(s.TileM)
 	}
 	return float64(m/s.TileM)*strip(s.TileM) + strip(m%s.TileM)
 }
@@ -97,12 +95,13 @@ const transposedRows = 192
 
 // blocked sizes the loops around a tile to the caches.
 func (p *product) blocked(s schedule.Schedule) schedule.Schedule {
-	size, depth, rowTiles := p.element.Size(), p.depth(), ceilDiv(p.typical(p.m), s.TileM)
+	cache := p.lowerer.cpu.Costs
+	size, depth, rowTiles := p.element.Size(), p.depth(), ceilDiv(p.lowerer.typical(p.m), s.TileM)
 	if p.m.HasSize() {
 		rowTiles = max(rowTiles, ceilDiv(ir.DefaultTypical, s.TileM))
 	}
-	if passes := ceilDiv(depth*s.TileN*size, stripOfB); passes > 1 && rowTiles > 1 {
-		outer := p.typical(p.K[0].Extent)
+	if passes := ceilDiv(depth*s.TileN*size, cache.StripOfB); passes > 1 && rowTiles > 1 {
+		outer := p.lowerer.typical(p.K[0].Extent)
 		s.TileK = ceilDiv(outer, passes)
 		depth = depth / outer * s.TileK
 	}
@@ -110,13 +109,13 @@ func (p *product) blocked(s schedule.Schedule) schedule.Schedule {
 		s.TaskM = min(ceilDiv(transposedRows, s.TileM), rowTiles)
 		return s
 	}
-	if depth*p.typical(p.n)*size <= wholeB && s.TileK == 0 && rowTiles > 32 {
+	if depth*p.lowerer.typical(p.n)*size <= cache.WholeB && s.TileK == 0 && rowTiles > 32 {
 		s.TaskM = 1
 		return s
 	}
 	// Neighbouring windows share most of their elements.
-	distinct := min(depth, p.typical(family.Size(p.Channels()))*2)
-	fitting := min(max(blockOfA/(distinct*s.TileM*size), 4), maxTaskM)
+	distinct := min(depth, p.lowerer.typical(family.Size(p.Channels()))*2)
+	fitting := min(max(cache.BlockOfA/(distinct*s.TileM*size), 4), maxTaskM)
 	s.TaskM = ceilDiv(rowTiles, ceilDiv(rowTiles, fitting))
 	return s
 }

@@ -101,9 +101,9 @@ func (k kernel) loops(n *nest, lanes, jammed, width int) {
 			}
 		})
 	}
-	cycles := (k.cycles(n.values()...) + len(n.stores)) * width
+	cycles := (k.lowerer.cycles(n.values()...) + len(n.stores)) * width
 	if slices.ContainsFunc(ir.Find(ir.OpReduce, n.values()...), func(e *ir.Expr) bool { return !e.Uses(n.inner()) }) && width == 1 {
-		k.parallel(shape[:last], cycles*k.typical(shape[last]), func(outer []*ir.Expr) {
+		k.parallel(shape[:last], cycles*k.lowerer.typical(shape[last]), func(outer []*ir.Expr) {
 			at := ir.Bind(n.axes[:last], outer).Rewriter()
 			stores := ir.Map(n.stores, func(s store) store {
 				if s.holds.Is(1) {

@@ -11,7 +11,7 @@ import (
 // kernel adds tasks and ragged vectors to a loop.Builder.
 type kernel struct {
 	*loop.Builder
-	*Lowerer
+	lowerer *Lowerer
 }
 
 func (l *Lowerer) newKernel(family string) kernel {
@@ -39,15 +39,15 @@ func (k kernel) parallel(shape []*ir.Expr, cycles int, body func(index []*ir.Exp
 	}
 	total := float64(cycles)
 	for _, extent := range shape {
-		total *= float64(k.typical(extent))
+		total *= float64(k.lowerer.typical(extent))
 	}
 	budget := max(int(min(max(total/wantedTasks, shortestTask), longestTask))/max(cycles, 1), 1)
 
 	// The axes after split are loops in a task, which takes a block of split itself. A symbolic size may be far above
 	// its typical value, so the outermost one always makes tasks.
 	split, outermost := len(shape)-1, max(slices.IndexFunc(shape, (*ir.Expr).HasSize), 0)
-	for ; split > outermost && k.typical(shape[split]) <= budget; split-- {
-		budget /= k.typical(shape[split])
+	for ; split > outermost && k.lowerer.typical(shape[split]) <= budget; split-- {
+		budget /= k.lowerer.typical(shape[split])
 	}
 	extent := shape[split]
 	if n, fixed := extent.Int(); fixed && n > 0 {

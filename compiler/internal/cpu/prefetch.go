@@ -4,24 +4,26 @@ import (
 	"github.com/trivet/trivet/compiler/internal/family"
 	"github.com/trivet/trivet/compiler/internal/loop"
 	"github.com/trivet/trivet/internal/ir"
+	"github.com/trivet/trivet/ndarray"
 )
 
-const (
-	lineBytes = 64
-	cached    = 600 << 10 // the largest tensor that is likely to be in the second cache when it is wanted
-)
-
-func (l *Lowerer) exceeds(t *ir.Tensor, bytes int) bool {
-	return !t.IsConstant() && l.typical(t.Len()) > bytes/t.Type.Size()
+// exceedsL2 reports whether t is a number of times too large to be in the second cache when it is wanted.
+func (l *Lowerer) exceedsL2(t *ir.Tensor, times int) bool {
+	return !t.IsConstant() && l.typical(t.Len()) > times*l.cpu.Costs.L2Tensor/t.Type.Size()
 }
+
+// line returns the elements in a cache line.
+func (l *Lowerer) line(t ndarray.DType) int { return l.cpu.Costs.LineBytes / t.Size() }
 
 // fetchesWeights reports whether the tiles that share a strip of B ask for the next one. They take turns, so that
 // weights arrive from main memory at an even rate while there is other work to do.
-func (t tile) fetchesWeights() bool { return t.TaskM > 1 && t.packed != nil && t.packed.IsConstant() }
+func (t tile) fetchesWeights() bool {
+	return t.tiling.TaskM > 1 && t.packed != nil && t.packed.IsConstant()
+}
 
 // turns returns how many tiles share a strip of B.
 func (t tile) turns() *ir.Expr {
-	return ir.Max(ir.Min(ir.Int(t.TaskM), ir.CeilDiv(t.m, ir.Int(t.TileM))), ir.Int(1))
+	return ir.Max(ir.Min(ir.Int(t.tiling.TaskM), ir.CeilDiv(t.m, ir.Int(t.tiling.TileM))), ir.Int(1))
 }
 
 // stride returns how many steps along K to take between requests. A few at a time leave the processor's queues free
@@ -51,13 +53,13 @@ func (t tile) fetch(streams []stream, stop, count *ir.Expr) {
 	panels, steps := ceilDiv(t.vectors*t.lanes, panel), family.Size(t.K)
 	length := ir.Mul(steps, ir.Int(panel))
 	next := ir.Mul(length, ir.Int(panels))
-	if t.partial != nil && t.TileK > 0 {
-		steps = ir.Mul(family.Size(t.K[1:]), ir.Int(t.TileK))
-		following := ir.Add(t.number, ir.Int(1))
-		next = ir.Select(ir.Lt(following, t.count), ir.Mul(ir.Mul(steps, following), ir.Int(panel)), next)
+	if t.at.pass.partial != nil && t.tiling.TileK > 0 {
+		steps = ir.Mul(family.Size(t.K[1:]), ir.Int(t.tiling.TileK))
+		following := ir.Add(t.at.pass.number, ir.Int(1))
+		next = ir.Select(ir.Lt(following, t.at.pass.count), ir.Mul(ir.Mul(steps, following), ir.Int(panel)), next)
 	}
 	each := ir.CeilDiv(steps, ir.Mul(t.turns(), count))
-	first := ir.Mul(ir.Add(ir.Mul(t.turn, count), stop), each)
+	first := ir.Mul(ir.Add(ir.Mul(t.at.turn, count), stop), each)
 	t.k.Range(first, ir.Min(ir.Add(first, each), steps), steps, 0, func(step *ir.Expr) {
 		for i := range panels {
 			t.k.Prefetch(t.packed, ir.MulAdd(step, panel, ir.MulAdd(length, i, ir.Add(t.originOf(t.column), next))), 2)
@@ -77,11 +79,11 @@ type stream struct {
 // while the tile multiplies: its results, what its epilogue reads beside them, and the next tile's rows of A.
 func (t tile) streams() (streams []stream) {
 	const longestRow = 512
-	if t.partial != nil || t.depth() < 2*shortestRun {
+	if t.at.pass.partial != nil || t.depth() < 2*shortestRun {
 		return nil
 	}
 	add := func(of *ir.Tensor, address *ir.Expr) {
-		if t.exceeds(of, cached) && address.Uses(t.M...) && family.Stride(address, t.N[len(t.N)-1]).Is(1) {
+		if t.lowerer.exceedsL2(of, 1) && address.Uses(t.M...) && family.Stride(address, t.N[len(t.N)-1]).Is(1) {
 			streams = append(streams, stream{of, address, t.vectors * t.lanes, 0})
 		}
 	}
@@ -91,7 +93,7 @@ func (t tile) streams() (streams []stream) {
 			add(load.Tensor, loop.Address(load))
 		}
 	}
-	if a := t.A.Load.Tensor; t.exceeds(a, 2*cached) && len(t.K) == 1 && t.depth() <= longestRow && family.Stride(t.A.Address(), t.K[0]).Is(1) {
+	if a := t.A.Load.Tensor; t.lowerer.exceedsL2(a, 2) && len(t.K) == 1 && t.depth() <= longestRow && family.Stride(t.A.Address(), t.K[0]).Is(1) {
 		streams = append(streams, stream{a, ir.Substitute(t.A.Address(), ir.Bindings{t.K[0]: ir.Int(0)}), t.depth(), t.rows})
 	}
 	return streams
@@ -100,11 +102,11 @@ func (t tile) streams() (streams []stream) {
 func (t tile) fetchRow(streams []stream, i *ir.Expr) {
 	for _, s := range streams {
 		row := ir.Add(t.firstRow, ir.Add(i, ir.Int(s.ahead)))
-		at := family.Merged(t.M, row).And(t.Batch, t.batch).And(t.N, ir.Unflatten(t.column, ir.Extents(t.N)))
+		at := family.Merged(t.M, row).And(t.Batch, t.at.batch).And(t.N, ir.Unflatten(t.column, ir.Extents(t.N)))
 		// Later strips find A where the first left it.
 		t.k.If(ir.Or(ir.Bool(s.ahead == 0), ir.Eq(t.column, ir.Int(0))), func() {
 			start := t.k.Let(ir.Substitute(s.address, at))
-			for offset := 0; offset < s.length; offset += lineBytes / s.tensor.Type.Size() {
+			for offset := 0; offset < s.length; offset += t.lowerer.line(s.tensor.Type) {
 				t.k.Prefetch(s.tensor, ir.Add(start, ir.Int(offset)), 2)
 			}
 		})
@@ -114,11 +116,11 @@ func (t tile) fetchRow(streams []stream, i *ir.Expr) {
 // fetchDestination asks for one turn's share of the lines that a task will store to. Its stores come all at once, and
 // would otherwise wait for memory with nothing else to do.
 func (p *product) fetchDestination(k kernel, task []*ir.Expr, turn *ir.Expr) {
-	batches, height, line := len(p.Batch), p.TaskM*p.TileM, lineBytes/p.Tensor.Type.Size()
-	each := ceilDiv(p.TileN, p.TaskM)
+	batches, height, line := len(p.Batch), p.tiling.TaskM*p.tiling.TileM, p.lowerer.line(p.Tensor.Type)
+	each := ceilDiv(p.tiling.TileN, p.tiling.TaskM)
 	first := ir.Mul(turn, ir.Int(each))
-	k.Range(first, ir.Min(ir.Add(first, ir.Int(each)), ir.Int(p.TileN)), ir.Int(p.TileN), 0, func(j *ir.Expr) {
-		at := family.Merged(p.M, ir.Int(0)).And(p.Batch, task).And(p.N, ir.Unflatten(ir.MulAdd(task[batches+1], p.TileN, j), ir.Extents(p.N)))
+	k.Range(first, ir.Min(ir.Add(first, ir.Int(each)), ir.Int(p.tiling.TileN)), ir.Int(p.tiling.TileN), 0, func(j *ir.Expr) {
+		at := family.Merged(p.M, ir.Int(0)).And(p.Batch, task).And(p.N, ir.Unflatten(ir.MulAdd(task[batches+1], p.tiling.TileN, j), ir.Extents(p.N)))
 		start := ir.MulAdd(task[batches], height, ir.Substitute(p.Address(), at))
 		k.For(ir.Int(ceilDiv(height, line)), func(i *ir.Expr) { k.Prefetch(p.Tensor, ir.MulAdd(i, line, start), 2) })
 	})
@@ -129,7 +131,7 @@ func (p *product) fetchDestination(k kernel, task []*ir.Expr, turn *ir.Expr) {
 func (k kernel) fetchNextSquare(n *nest, operand, along *ir.Expr, lanes int, corner ir.Bindings) {
 	source, _ := family.AsOperand(operand)
 	fetch := func(t *ir.Tensor, address, across *ir.Expr) {
-		if k.exceeds(t, cached) {
+		if k.lowerer.exceedsL2(t, 1) {
 			k.For(ir.Int(lanes), func(i *ir.Expr) {
 				k.Prefetch(t, ir.Substitute(address, corner.And([]*ir.Expr{across}, []*ir.Expr{ir.Add(corner[across], i)})), 2)
 			})

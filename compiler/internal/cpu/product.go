@@ -17,9 +17,9 @@ const panel = 16
 // product is a contraction whose operands are fit for register tiles. A's elements are broadcast, one row pointer
 // for each row of a tile, and B's are loaded as vectors.
 type product struct {
-	*Lowerer
 	*family.Contraction
-	schedule.Schedule
+	lowerer *Lowerer
+	tiling  schedule.Schedule
 	element ndarray.DType
 	lanes   int
 	m, n    *ir.Expr
@@ -32,7 +32,7 @@ func (l *Lowerer) asProduct(t *ir.Tensor) *product {
 	if c == nil || c.IsThinWindow() {
 		return nil
 	}
-	p := &product{Lowerer: l, Contraction: c, element: ir.Arithmetic(c.Sum.Type), m: family.Size(c.M), n: family.Size(c.N)}
+	p := &product{lowerer: l, Contraction: c, element: ir.Arithmetic(c.Sum.Type), m: family.Size(c.M), n: family.Size(c.N)}
 	p.lanes = l.cpu.Lanes * 4 / p.element.Size()
 	if p.needsCopyOfA() {
 		p.Contraction = c.Gathered(len(c.Slides()) == 0 || l.typical(family.Size(c.Channels())) >= shortestRun)
@@ -65,9 +65,9 @@ func (p *product) needsCopyOfA() bool {
 		return p.A.Guard.Uses(inner) || !consecutive || inner.Extent.HasSize() || inner.Extent.Min < shortestRun
 	}
 	// Rows that stride through memory are worth straightening if several tiles will read them.
-	channels := p.Channels()
-	return len(channels) > 0 && p.typical(family.Size(channels)) >= 2*shortestRun && p.typical(p.n) > 4*panel && p.typical(p.m) >= shortestRun &&
-		!slices.ContainsFunc(channels, func(v *ir.Expr) bool { return family.Stride(address, v).Is(1) })
+	channels, typical := p.Channels(), p.lowerer.typical
+	strided := len(channels) > 0 && !slices.ContainsFunc(channels, func(v *ir.Expr) bool { return family.Stride(address, v).Is(1) })
+	return strided && typical(family.Size(channels)) >= 2*shortestRun && typical(p.n) > 4*panel && typical(p.m) >= shortestRun
 }
 
 // readsBInPlace reports whether B's rows are vectors already, and too small or too seldom read to repay packing.
@@ -76,10 +76,10 @@ func (p *product) readsBInPlace() bool {
 	column := ir.NewAxis("n", p.n)
 	return !p.B.IsConstant() && p.B.Guard.Is(1) && p.B.Load.Type == p.element && !p.n.HasSize() &&
 		family.Stride(ir.Substitute(p.B.Address(), family.Merged(p.N, column)), column).Is(1) &&
-		(p.typical(p.m) <= shortestRun || p.depth()*p.typical(p.n)*p.element.Size() <= small)
+		(p.lowerer.typical(p.m) <= shortestRun || p.depth()*p.lowerer.typical(p.n)*p.element.Size() <= small)
 }
 
-func (p *product) depth() int { return p.typical(family.Size(p.K)) }
+func (p *product) depth() int { return p.lowerer.typical(family.Size(p.K)) }
 
 func (p *product) pack() *ir.Tensor {
 	shape := slices.Concat(ir.Extents(p.Batch), []*ir.Expr{ir.CeilDiv(p.n, ir.Int(panel))}, ir.Extents(p.K), []*ir.Expr{ir.Int(panel)})
@@ -97,19 +97,20 @@ func (p *product) lower(s schedule.Schedule) *loop.Kernel {
 	for transposed && s.TaskM*s.TileM%p.lanes != 0 {
 		s.TaskM++
 	}
-	p.Schedule = s
-	k := p.newKernel("contraction")
-	if spent := p.spentOperand(p.Tensor); spent != nil {
+	p.tiling = s
+	k := p.lowerer.newKernel("contraction")
+	if spent := p.lowerer.spentOperand(p.Tensor); spent != nil {
 		k.Output(p.Tensor)
 		k.Place(spent, p.Tensor)
 		k.Kernel().Overwrites = spent
 	}
 	rowTiles, perBlock := ir.CeilDiv(p.m, ir.Int(s.TileM)), ir.Int(s.TaskM)
 	shape := append(ir.Extents(p.Batch), ir.CeilDiv(rowTiles, perBlock), ir.CeilDiv(p.n, ir.Int(s.TileN)))
-	cycles, batches := p.depth()*s.TileM*s.TileN/p.lanes+p.cycles(p.Body)*s.TileM*s.TileN/p.lanes, len(p.Batch)
+	vectors, batches := s.TileM*s.TileN/p.lanes, len(p.Batch)
+	cycles := (p.depth() + p.lowerer.cycles(p.Body)) * vectors
 	place := func(index []*ir.Expr, turn *ir.Expr, pass depthPass) {
 		row := ir.MulAdd(index[batches], s.TaskM, turn)
-		k.If(ir.Lt(row, rowTiles), func() { p.tileAt(k, site{index[:batches], row, index[batches+1], turn, pass}) })
+		k.If(ir.Lt(row, rowTiles), func() { p.tileAt(k, tilePosition{index[:batches], row, index[batches+1], turn, pass}) })
 	}
 	if s.TileK == 0 && !transposed {
 		k.parallel(append(shape, perBlock), cycles, func(index []*ir.Expr) { place(index, index[batches+2], depthPass{}) })
@@ -134,12 +135,12 @@ func (p *product) lower(s schedule.Schedule) *loop.Kernel {
 	return k.Kernel()
 }
 
-// site says where a tile is.
-type site struct {
+// tilePosition says where a tile is.
+type tilePosition struct {
 	batch       []*ir.Expr
 	row, column *ir.Expr // in tiles
 	turn        *ir.Expr // its place among the tiles that read the same strip of B in a row
-	depthPass
+	pass        depthPass
 }
 
 // depthPass is one of several passes over a deep K, between which sums wait in partial. It is zero if there is one.
@@ -149,43 +150,52 @@ type depthPass struct {
 	stay          bool // the finished sums wait there too
 }
 
-// tileAt emits the tile at a site: a whole one, or a smaller one at the edges.
-func (p *product) tileAt(k kernel, at site) {
-	firstRow, firstColumn := ir.Mul(at.row, ir.Int(p.TileM)), ir.Mul(at.column, ir.Int(p.TileN))
-	withColumns := func(t tile) {
-		t.column, t.vectors = firstColumn, p.TileN/p.lanes
-		left := ir.Mod(p.n, ir.Int(p.TileN))
-		k.IfElse(ir.Or(ir.Bool(left.Is(0)), ir.Le(ir.Add(firstColumn, ir.Int(p.TileN)), p.n)), t.emit, func() {
-			if n, fixed := left.Int(); fixed {
-				t.vectors, t.lastLanes = ceilDiv(int(n), p.lanes), ir.Int((int(n)-1)%p.lanes+1)
-				t.emit()
-				return
-			}
-			k.Range(ir.Int(0), ir.CeilDiv(left, ir.Int(p.lanes)), ir.Int(t.vectors), 0, func(j *ir.Expr) {
-				t.column = ir.MulAdd(j, p.lanes, firstColumn)
-				t.vectors, t.lastLanes = 1, ir.Sub(p.n, t.column)
-				t.emit()
-			})
-		})
-	}
-	withRows := func(rows int) func() {
-		return func() { withColumns(tile{product: p, k: k, site: at, firstRow: firstRow, rows: rows}) }
-	}
-	left := ir.Sub(p.m, firstRow)
+// tileAt emits the tile at a position: a whole one, or a smaller one at the edges.
+func (p *product) tileAt(k kernel, at tilePosition) {
+	height := p.tiling.TileM
+	t := tile{product: p, k: k, at: at, firstRow: ir.Mul(at.row, ir.Int(height))}
+	rowsLeft := ir.Sub(p.m, t.firstRow)
 	switch m, fixed := p.m.Int(); {
-	case !fixed: // the last tile is the lowest of three that covers the rows left
-		emit, lower := func() {}, 0
-		for third := 1; third <= 3; third++ {
-			rows, below, fewer := ceilDiv(third*p.TileM, 3), lower, emit
-			if rows > below {
-				emit = func() { k.IfElse(ir.Or(ir.Bool(below == 0), ir.Lt(ir.Int(below), left)), withRows(rows), fewer) }
-			}
-			lower = rows
-		}
-		emit()
-	case int(m)%p.TileM == 0:
-		withRows(p.TileM)()
+	case !fixed:
+		t.emitLowestCovering(rowsLeft, edgeHeights(height))
+	case int(m)%height == 0:
+		t.emitRows(height)
 	default:
-		k.IfElse(ir.Le(ir.Int(p.TileM), left), withRows(p.TileM), withRows(int(m)%p.TileM))
+		k.IfElse(ir.Le(ir.Int(height), rowsLeft), func() { t.emitRows(height) }, func() { t.emitRows(int(m) % height) })
 	}
+}
+
+// edgeHeights lists the tiles that may end a symbolic number of rows: a whole one, two thirds and a third.
+func edgeHeights(whole int) []int {
+	return slices.Compact([]int{whole, ceilDiv(2*whole, 3), ceilDiv(whole, 3)})
+}
+
+// emitLowestCovering emits a tile of each of the heights, which descend, to run if the next is too low.
+func (t tile) emitLowestCovering(rowsLeft *ir.Expr, heights []int) {
+	if len(heights) == 1 {
+		t.emitRows(heights[0])
+		return
+	}
+	nextIsTooLow := ir.Lt(ir.Int(heights[1]), rowsLeft)
+	t.k.IfElse(nextIsTooLow, func() { t.emitRows(heights[0]) }, func() { t.emitLowestCovering(rowsLeft, heights[1:]) })
+}
+
+// emitRows emits a tile of the given height: a whole one, or narrower ones for the last columns.
+func (t tile) emitRows(rows int) {
+	width := ir.Int(t.tiling.TileN)
+	firstColumn, leftOver := ir.Mul(t.at.column, width), ir.Mod(t.n, width)
+	t.rows, t.column, t.vectors = rows, firstColumn, t.tiling.TileN/t.lanes
+	isWhole := ir.Or(ir.Bool(leftOver.Is(0)), ir.Le(ir.Add(firstColumn, width), t.n))
+	t.k.IfElse(isWhole, t.emit, func() {
+		if columns, fixed := leftOver.Int(); fixed {
+			t.vectors, t.lastLanes = ceilDiv(int(columns), t.lanes), ir.Int((int(columns)-1)%t.lanes+1)
+			t.emit()
+			return
+		}
+		t.k.Range(ir.Int(0), ir.CeilDiv(leftOver, ir.Int(t.lanes)), ir.Int(t.vectors), 0, func(j *ir.Expr) {
+			t.column = ir.MulAdd(j, t.lanes, firstColumn)
+			t.vectors, t.lastLanes = 1, ir.Sub(t.n, t.column)
+			t.emit()
+		})
+	})
 }

@@ -48,7 +48,7 @@ const longestKept = 1 << 20
 
 func (k kernel) planRows(r *family.Rows) *rowPlan {
 	p := &rowPlan{Rows: r, k: k, values: valuesOf(r), kept: make([]keptRow, len(r.Passes))}
-	p.lanes = k.lanesFor(r.Along, p.values...)
+	p.lanes = k.lowerer.lanesFor(r.Along, p.values...)
 	p.multiplyByInverses()
 	for i := range r.Passes {
 		shared := p.sharedWithLater(i)
@@ -82,7 +82,7 @@ func (p *rowPlan) sharedWithLater(pass int) (shared *ir.Expr) {
 	most := 2 // storing and loading cost as much
 	ir.Visit(func(e *ir.Expr) bool {
 		if later[e] && e.Uses(p.Along) && e.Type.IsFloat() && e.Type == ir.Arithmetic(e.Type) {
-			if cycles := p.k.cycles(e); cycles > most {
+			if cycles := p.k.lowerer.cycles(e); cycles > most {
 				shared, most = e, cycles
 			}
 			return false
@@ -96,8 +96,8 @@ func (p *rowPlan) emit(row ir.Bindings) {
 	k, known := p.k, maps.Clone(row)
 	for i, pass := range p.Passes {
 		// Several running results hide the latency of combining, unless the value takes that long anyway.
-		totals := make([]*loop.Accumulator, min(4, max(k.typical(p.Along.Extent)/(2*p.lanes), 1)))
-		if k.cycles(p.values[i]) > 8 {
+		totals := make([]*loop.Accumulator, min(4, max(k.lowerer.typical(p.Along.Extent)/(2*p.lanes), 1)))
+		if k.lowerer.cycles(p.values[i]) > 8 {
 			totals = totals[:min(len(totals), 2)]
 		}
 		for slot := range totals {

@@ -10,7 +10,7 @@ import (
 // tile is a block of a product's sums that stays in registers.
 type tile struct {
 	*product
-	site
+	at               tilePosition
 	k                kernel
 	firstRow, column *ir.Expr
 	rows, vectors    int
@@ -25,7 +25,7 @@ func (t tile) emit() {
 				sums[i] = append(sums[i], t.k.Variable(t.lanes, ir.Number(t.element, 0)))
 			}
 		}
-		if t.partial == nil {
+		if t.at.pass.partial == nil {
 			t.multiply(sums)
 			t.finish(sums)
 			return
@@ -34,15 +34,17 @@ func (t tile) emit() {
 			return func() {
 				for i, row := range sums {
 					for j, sum := range row {
-						f(sum, ir.Load(t.partial, t.turn, ir.Int(i), ir.Add(ir.Mod(t.columnOf(j), ir.Int(t.TileN)), lane)))
+						f(sum, ir.Load(t.at.pass.partial, t.at.turn, ir.Int(i), ir.Add(ir.Mod(t.columnOf(j), ir.Int(t.tiling.TileN)), lane)))
 					}
 				}
 			}
 		}
 		t.multiply(sums)
-		t.k.If(ir.Lt(ir.Int(0), t.number), eachPartial(func(sum, load *ir.Expr) { t.k.Set(sum, ir.Add(sum, load)) }))
-		t.k.IfElse(ir.Or(ir.Bool(t.stay), ir.Lt(ir.Add(t.number, ir.Int(1)), t.count)),
-			eachPartial(func(sum, load *ir.Expr) { t.k.Store(t.partial, ir.Flatten(load.Args, t.partial.Shape), sum) }),
+		t.k.If(ir.Lt(ir.Int(0), t.at.pass.number), eachPartial(func(sum, load *ir.Expr) { t.k.Set(sum, ir.Add(sum, load)) }))
+		t.k.IfElse(ir.Or(ir.Bool(t.at.pass.stay), ir.Lt(ir.Add(t.at.pass.number, ir.Int(1)), t.at.pass.count)),
+			eachPartial(func(sum, load *ir.Expr) {
+				t.k.Store(t.at.pass.partial, ir.Flatten(load.Args, t.at.pass.partial.Shape), sum)
+			}),
 			func() { t.finish(sums) })
 	})
 }
@@ -55,7 +57,7 @@ func (t tile) rowAt(i *ir.Expr) ir.Bindings {
 	if t.m.HasSize() && !i.Is(0) {
 		row = t.k.LetIndex(ir.Min(row, ir.Sub(t.m, ir.Int(1))), t.m)
 	}
-	return family.Merged(t.M, row).And(t.Batch, t.batch)
+	return family.Merged(t.M, row).And(t.Batch, t.at.batch)
 }
 
 // inVector emits body with the axes of N bound to the lanes of a vector.
@@ -92,7 +94,7 @@ func (t tile) multiply(sums [][]*ir.Expr) {
 	}
 	loadB := t.pointToB()
 	// Where each step along K reads another line of A, it asks for the one that later tiles will read.
-	strided := t.exceeds(t.A.Load.Tensor, cached) && !family.Stride(alongK, t.inner()).Is(1)
+	strided := t.lowerer.exceedsL2(t.A.Load.Tensor, 1) && !family.Stride(alongK, t.inner()).Is(1)
 
 	var sweep func(index []*ir.Expr)
 	sweep = func(index []*ir.Expr) {
@@ -105,7 +107,7 @@ func (t tile) multiply(sums [][]*ir.Expr) {
 		}
 		b, offset := loadB(index), ir.Substitute(alongK, ir.Bind(t.K, index))
 		if strided {
-			k.Prefetch(rows[0], ir.Add(offset, ir.Int(2*lineBytes/t.element.Size())), 2)
+			k.Prefetch(rows[0], ir.Add(offset, ir.Int(2*t.lowerer.line(t.element))), 2)
 		}
 		for i, row := range rows {
 			a := k.Name(k.EvalAs(ir.Load(row, offset), t.element, t.lanes))
@@ -120,8 +122,8 @@ func (t tile) multiply(sums [][]*ir.Expr) {
 // alongK emits the loop over the axis of K that follows those at outer. The innermost stops now and then to prefetch.
 func (t tile) alongK(outer []*ir.Expr, body func(i *ir.Expr)) {
 	axis, shape, origin := len(outer), ir.Extents(t.K), ir.Int(0)
-	if t.partial != nil && t.TileK > 0 {
-		shape[0], origin = ir.Int(t.TileK), ir.Mul(t.number, ir.Int(t.TileK))
+	if t.at.pass.partial != nil && t.tiling.TileK > 0 {
+		shape[0], origin = ir.Int(t.tiling.TileK), ir.Mul(t.at.pass.number, ir.Int(t.tiling.TileK))
 	}
 	extent, from, unroll := t.K[axis].Extent, ir.Int(0), 0
 	if axis == 0 {
@@ -160,7 +162,7 @@ func (t tile) alongK(outer []*ir.Expr, body func(i *ir.Expr)) {
 // originOf returns where a column starts in the packed B.
 func (t tile) originOf(column *ir.Expr) *ir.Expr {
 	top := slices.Repeat([]*ir.Expr{ir.Int(0)}, len(t.K))
-	return ir.Flatten(slices.Concat(t.batch, []*ir.Expr{ir.FloorDiv(column, ir.Int(panel))}, top, []*ir.Expr{ir.Mod(column, ir.Int(panel))}), t.packed.Shape)
+	return ir.Flatten(slices.Concat(t.at.batch, []*ir.Expr{ir.FloorDiv(column, ir.Int(panel))}, top, []*ir.Expr{ir.Mod(column, ir.Int(panel))}), t.packed.Shape)
 }
 
 // pointToB returns the function that loads a step's vectors of B.
@@ -170,7 +172,7 @@ func (t tile) pointToB() func(index []*ir.Expr) []*ir.Expr {
 		return func(index []*ir.Expr) []*ir.Expr {
 			for j := range vectors {
 				t.inVector(j, func(_ *ir.Expr, at ir.Bindings) {
-					vectors[j] = k.Let(ir.Substitute(t.B.Load, at.And(t.Batch, t.batch).And(t.K, index)))
+					vectors[j] = k.Let(ir.Substitute(t.B.Load, at.And(t.Batch, t.at.batch).And(t.K, index)))
 				})
 			}
 			return vectors
@@ -216,7 +218,7 @@ func (t tile) finish(sums [][]*ir.Expr) {
 			}
 		})
 	}
-	if t.cycles(t.Body) <= longEpilogue {
+	if t.lowerer.cycles(t.Body) <= longEpilogue {
 		for i := range sums {
 			storeRow(ir.Int(i), func(j int, _ *ir.Expr) *ir.Expr { return sums[i][j] })
 		}

@@ -37,11 +37,11 @@ func (k kernel) transpose(n *nest, operand, along *ir.Expr, lanes int) {
 	outer := slices.DeleteFunc(slices.Clone(n.axes), func(v *ir.Expr) bool { return v == along || v == inner })
 	// The shorter side is the inner loop, so that few streams are open at once.
 	sides := []*ir.Expr{along, inner}
-	if k.typical(along.Extent) < k.typical(inner.Extent) {
+	if k.lowerer.typical(along.Extent) < k.lowerer.typical(inner.Extent) {
 		sides[0], sides[1] = inner, along
 	}
 	shape := append(ir.Extents(outer), ir.CeilDiv(sides[0].Extent, side), ir.CeilDiv(sides[1].Extent, side))
-	k.parallel(shape, lanes*(6+k.cycles(n.values()...)), func(index []*ir.Expr) {
+	k.parallel(shape, lanes*(6+k.lowerer.cycles(n.values()...)), func(index []*ir.Expr) {
 		corner := ir.Bind(sides, ir.Map(index[len(outer):], func(block *ir.Expr) *ir.Expr { return ir.Mul(block, side) }))
 		corner = corner.And(outer, index)
 		k.fetchNextSquare(n, operand, along, lanes, corner.And(sides[:1], []*ir.Expr{ir.Add(corner[sides[0]], side)}))
