@@ -100,3 +100,11 @@ func (s serialMethod) Lower(choice schedule.Schedule) []*loop.Kernel {
 		return k
 	})
 }
+
+// CostModel returns what estimates the cycles of a contraction's schedules, or nil for any other tensor.
+func (l *Lowerer) CostModel(t *ir.Tensor) func(schedule.Schedule) float64 {
+	if c, ok := l.methodOf(t).(*matmul.Contraction); ok {
+		return c.Cycles
+	}
+	return nil
+}

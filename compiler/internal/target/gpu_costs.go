@@ -4,7 +4,7 @@ package target
 //
 // The float64 fields are the terms of a contraction's time, which bench/fit-gpu-costs fits. Cycles are those of one
 // compute unit. A step multiplies 128 bytes of each row of a block's two tiles. The int fields are thresholds, which
-// are set by hand.
+// it leaves alone.
 type GPUCosts struct {
 	// StepSumsPerCycle is how many of a tile's sums the matrix units take through one step in a cycle.
 	StepSumsPerCycle float64

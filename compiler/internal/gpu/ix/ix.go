@@ -10,7 +10,11 @@ import (
 )
 
 // Constants that are common in indices and guards.
-var Zero, One, Always = ir.Int(0), ir.Int(1), ir.Bool(true)
+var (
+	Zero   = ir.Int(0)
+	One    = ir.Int(1)
+	Always = ir.Bool(true)
+)
 
 // Plus returns e + n.
 func Plus(e *ir.Expr, n int) *ir.Expr { return ir.Add(e, ir.Int(n)) }

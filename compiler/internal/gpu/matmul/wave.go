@@ -17,7 +17,7 @@ type byWaves struct {
 	sumWords int
 }
 
-// How many registers a thread may spend on sums. More are left where copies do not pass through them.
+// How many registers a thread may spend on sums. It is many where operands are copied without passing through registers.
 const fewSumWords, manySumWords = 64, 128
 
 func (w byWaves) layout() layout { return w.lanes }
