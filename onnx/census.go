@@ -18,7 +18,10 @@ const (
 	bytesPerProduct = 512 << 10
 )
 
-var productOperators = []string{"Attention", "Conv", "ConvTranspose", "DeformConv", "Einsum", "Gemm", "MatMul"}
+var productOperators = []string{
+	"Attention", "Conv", "ConvTranspose", "DeformConv", "Einsum", "Gemm", "MatMul",
+	"ConvInteger", "MatMulInteger", "QLinearConv", "QLinearMatMul",
+}
 
 // census counts the nodes of a graph, with its functions inlined.
 type census struct{ nodes, kernels, products int }

@@ -80,8 +80,8 @@ var elementwiseOperators = map[string]operator{
 	"Mean": {6, variadic, func(n *node) { n.yield(scaled(n.combineInputs(te.Expr.Add), 1/float64(len(n.inputs)))) }},
 
 	"BitShift":    {11, 2, convertBitShift},
-	"Cast":        {6, 1, func(n *node) { n.cast(n.dtype("to", 0)) }},
-	"CastLike":    {15, 2, func(n *node) { n.cast(n.input(1).DType()) }},
+	"Cast":        {6, 1, func(n *node) { n.cast(n.elementType("to")) }},
+	"CastLike":    {15, 2, func(n *node) { n.cast(n.typeOf(1)) }},
 	"Clip":        {6, 3, convertClip},
 	"GeGLU":       {29, 2, func(n *node) { n.gate(gelu(n)) }},
 	"Gelu":        {20, 1, func(n *node) { n.apply(gelu(n)) }},
@@ -109,11 +109,6 @@ func withAlpha(since int, fallback float32, f binaryFunc) operator {
 func (n *node) apply(f unaryFunc) { n.yield(ops.Map(f, n.input(0))) }
 
 func (n *node) gate(f unaryFunc) { n.yield(ops.Map(te.Expr.Mul, ops.Map(f, n.input(0)), n.input(1))) }
-
-func (n *node) cast(to ndarray.DType) {
-	n.ignore("saturate", "round_mode") // they concern 8-bit floats
-	n.yield(ops.Cast(n.input(0), to))
-}
 
 func (n *node) combineInputs(f binaryFunc) *te.Tensor {
 	inputs := n.tensors()

@@ -41,7 +41,8 @@ func (im *importer) report(where string, err error) *value {
 // value is what a name in a graph stands for: a tensor, a sequence of them, or a problem already reported.
 type value struct {
 	tensor   *te.Tensor
-	sequence []*te.Tensor // if tensor is nil
+	sequence []*te.Tensor   // if tensor is nil
+	narrow   proto.DataType // the narrow type that tensor holds the codes of, or 0
 	failed   bool
 
 	input    string   // the name of the graph input that it is
@@ -118,11 +119,11 @@ func (s *scope) lookup(name string) *value {
 }
 
 func (s *scope) initializer(t *proto.Tensor) *value {
-	array, err := t.Array(s.folder)
+	v, err := constantValue(t.Name, t, s.folder)
 	if err != nil {
 		return s.report(fmt.Sprintf("initializer %q", t.Name), err)
 	}
-	return &value{tensor: te.Constant(t.Name, array)}
+	return v
 }
 
 // convert returns a value for each of a node's outputs.
@@ -158,6 +159,8 @@ func (s *scope) outputs(infos []*proto.ValueInfo) []*te.Tensor {
 		case v.failed:
 		case v.tensor == nil:
 			s.report(fmt.Sprintf("output %q", info.Name), fmt.Errorf("%w sequence", proto.ErrType))
+		case v.narrow != 0:
+			s.report(fmt.Sprintf("output %q", info.Name), narrowError(v.narrow))
 		default:
 			tensors = append(tensors, v.tensor.Named(info.Name))
 		}

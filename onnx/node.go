@@ -103,7 +103,7 @@ func (n *node) yield(tensors ...*te.Tensor) {
 		if len(n.results) > 0 {
 			name = fmt.Sprintf("%s:%d", name, len(n.results))
 		}
-		n.results = append(n.results, &value{tensor: n.valid(t).Named(name), sources: sources})
+		n.results = append(n.results, &value{tensor: n.valid(t).Named(name), narrow: n.carried(), sources: sources})
 	}
 }
 
@@ -134,10 +134,10 @@ func (n *node) value(i int) *value {
 }
 
 func (n *node) input(i int) *te.Tensor {
-	if n.value(i).tensor == nil {
-		n.failf("input %d is a sequence, want a tensor", i)
+	if narrow := n.value(i).narrow; narrow != 0 && (i > 0 || n.carried() == 0) {
+		n.failf("%w", narrowError(narrow))
 	}
-	return n.valid(n.inputs[i].tensor)
+	return n.codes(i)
 }
 
 func (n *node) optional(i int) *te.Tensor {

@@ -28,6 +28,7 @@ func init() {
 	for _, family := range []map[string]operator{
 		elementwiseOperators, valueOperators, shapeOperators, indexOperators, reductionOperators, windowOperators,
 		normOperators, attentionOperators, imageOperators, signalOperators, sequenceOperators,
+		quantizeOperators, integerProductOperators,
 		{"If": {1, 1, convertIf}},
 	} {
 		maps.Copy(operators, family)
@@ -37,7 +38,6 @@ func init() {
 const (
 	dataDependent = "the shape of its result depends on data"
 	loops         = "loops are not compiled"
-	quantised     = "export the model without quantisation"
 )
 
 // whyNot explains the operators that models most often stumble on.
@@ -45,8 +45,6 @@ var whyNot = map[string]string{
 	"NonMaxSuppression": dataDependent + "; export the model without it, and add ops.NonMaxSuppression in Go",
 	"NonZero":           dataDependent, "Compress": dataDependent, "Unique": dataDependent,
 	"Loop": loops, "Scan": loops, "SequenceMap": loops, "LSTM": loops, "GRU": loops, "RNN": loops,
-	"QuantizeLinear": quantised, "DequantizeLinear": quantised, "DynamicQuantizeLinear": quantised,
-	"QLinearConv": quantised, "QLinearMatMul": quantised, "ConvInteger": quantised, "MatMulInteger": quantised,
 }
 
 func findOperator(id proto.OperatorID, opset int) (operator, error) {

@@ -18,7 +18,7 @@ var valueOperators = map[string]operator{
 	"Identity":        {1, 1, func(n *node) { n.results = []*value{n.value(0)} }},
 	"Range":           {11, 3, convertRange},
 	"Shape":           {1, 1, convertShape},
-	"Size":            {1, 1, func(n *node) { n.yield(filled(nil, product(n.input(0).Shape()))) }},
+	"Size":            {1, 1, func(n *node) { n.yield(filled(nil, product(n.codes(0).Shape()))) }},
 }
 
 func filled(shape te.Shape, element te.Expr) *te.Tensor {
@@ -54,7 +54,12 @@ func convertConstant(n *node) {
 	case n.given("sparse_value"):
 		n.failf("%w sparse tensor", proto.ErrType)
 	default:
-		n.results = []*value{{tensor: n.valid(n.tensorAttribute("value"))}}
+		v, err := constantValue(n.name(), n.required("value", proto.KindTensor).Tensor, n.scope.folder)
+		if err != nil {
+			n.failf("%w", err)
+		}
+		n.valid(v.tensor)
+		n.results = []*value{v}
 	}
 }
 
@@ -123,7 +128,7 @@ func (n *node) floatRange() (count, start, step te.Expr) {
 }
 
 func convertShape(n *node) {
-	shape := n.input(0).Shape()
+	shape := n.codes(0).Shape()
 	position := func(name string, fallback int) int {
 		i := n.integer(name, fallback)
 		if i < 0 {

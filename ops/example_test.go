@@ -53,3 +53,15 @@ func ExampleNonMaxSuppression() {
 	fmt.Println(picks)
 	// Output: [1 2 -1 -1]
 }
+
+// Weights in four bits, with a scale for each block of two. They stay packed in a compiled module.
+func ExampleQuantize() {
+	weights := constant([]float32{0.7, -0.32, 14, -5.2}, 1, 4)
+	q := ops.Quantization{Scale: constant([]float32{0.125, 2}, 1, 2), Axis: 1, Block: 2, Type: ndarray.Int8, Bits: 4}
+	stored, _ := ops.Pack(ops.Quantize(weights, q), 4).Array()
+
+	codes := ops.Unpack(te.Constant("weights", stored), 4, ndarray.Int8, te.Const(4))
+	values, _ := ops.Dequantize(codes, q).Elements()
+	fmt.Println(stored.DType(), stored.Shape(), values)
+	// Output: uint8 [1 2] [0.75 -0.375 14 -6]
+}

@@ -163,6 +163,14 @@ func (b *batch) apply(c *cell) {
 		for p, x := range c.args[0].values {
 			out[p] = ir.Decode(c.Type, ir.Encode(c.Args[0].Type, x))
 		}
+	case ir.OpFromFloat8:
+		for p, code := range c.args[0].values {
+			out[p] = math.Float64bits(c.Float8().Decode(uint8(code)))
+		}
+	case ir.OpToFloat8:
+		for p, x := range c.args[0].values {
+			out[p] = uint64(c.Float8().Encode(math.Float64frombits(x), c.Saturates()))
+		}
 	default:
 		applyAll(c.Op, c.Args[0].Type, out, c.args[0].values, c.args[len(c.args)-1].values)
 	}

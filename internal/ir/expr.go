@@ -22,7 +22,7 @@ type Expr struct {
 	Op   Op
 	Type ndarray.DType
 	Args []*Expr
-	// Bits is a constant's Scalar, a reduction's Reducer, or a variable's place in creation order.
+	// Bits is a constant's Scalar, a reduction's Reducer, a conversion's Float8, or a variable's place in creation order.
 	Bits   uint64
 	Name   string  // of a variable or a size; a check's message
 	Tensor *Tensor // what a load reads
@@ -198,7 +198,7 @@ func (e *Expr) derive() {
 		e.free = slices.DeleteFunc(slices.Clone(e.free), func(v *Expr) bool { return slices.Contains(e.Args[1:], v) })
 	case OpCheck:
 		e.has = (e.has | hasCheck) &^ mayWrap
-	case OpCast, OpBitcast, OpShl:
+	case OpCast, OpBitcast, OpToFloat8, OpShl:
 		e.has |= mayWrap
 	}
 	e.Min, e.Max = bounds(e)

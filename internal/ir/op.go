@@ -16,6 +16,9 @@ const (
 	OpCast       // floats to integers truncate and saturate, and NaN becomes 0
 	OpBitcast    // between 32-bit or 64-bit types of one width
 
+	OpFromFloat8 // the float32 that a uint8 code stands for, in the format Expr.Float8
+	OpToFloat8   // the uint8 code of a float32
+
 	OpAdd // integers wrap
 	OpSub
 	OpMul
@@ -57,6 +60,7 @@ const (
 var opNames = [...]string{
 	OpConst: "const", OpVar: "var", OpSize: "size", OpLoad: "load", OpEarlier: "earlier", OpReduce: "reduce",
 	OpCheck: "check", OpSelect: "select", OpCast: "cast", OpBitcast: "bitcast",
+	OpFromFloat8: "fromfloat8", OpToFloat8: "tofloat8",
 	OpAdd: "add", OpSub: "sub", OpMul: "mul", OpDiv: "div", OpRem: "rem", OpFloorDiv: "floordiv", OpMod: "mod",
 	OpMin: "min", OpMax: "max", OpAnd: "and", OpOr: "or", OpXor: "xor", OpShl: "shl", OpShr: "shr", OpPow: "pow", OpFmod: "fmod",
 	OpEq: "eq", OpLt: "lt", OpLe: "le", OpNeg: "neg", OpAbs: "abs", OpNot: "not",
@@ -74,6 +78,9 @@ func (op Op) IsUnary() bool { return op >= OpNeg }
 
 // IsComparison reports whether op compares its operands.
 func (op Op) IsComparison() bool { return op >= OpEq && op <= OpLe }
+
+// IsFloat8 reports whether op decodes or encodes an 8-bit float.
+func (op Op) IsFloat8() bool { return op == OpFromFloat8 || op == OpToFloat8 }
 
 // IsTranscendental reports whether op has no machine instruction, and is expanded before it is emitted.
 func (op Op) IsTranscendental() bool { return op >= OpExp || op == OpPow || op == OpFmod }

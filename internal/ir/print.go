@@ -56,6 +56,10 @@ func (p *Printer) text(e *Expr) string {
 		return fmt.Sprintf("%v(%s: %s)", e.Reducer(), strings.Join(ranges, ", "), p.text(e.Args[0]))
 	case OpCast:
 		return fmt.Sprintf("%v(%s)", e.Type, list(e.Args))
+	case OpFromFloat8:
+		return fmt.Sprintf("from_%v(%s)", e.Float8(), list(e.Args))
+	case OpToFloat8:
+		return fmt.Sprintf("to_%v(%s, saturate %t)", e.Float8(), list(e.Args), e.Saturates())
 	}
 	if symbol, ok := infix[e.Op]; ok {
 		return p.operand(e, 0) + " " + symbol + " " + p.operand(e, 1)

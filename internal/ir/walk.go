@@ -77,6 +77,10 @@ func (e *Expr) With(args []*Expr) *Expr {
 		return Cast(e.Type, args[0].Settled())
 	case OpBitcast:
 		return Bitcast(e.Type, args[0])
+	case OpFromFloat8:
+		return FromFloat8(e.Float8(), args[0])
+	case OpToFloat8:
+		return ToFloat8(e.Float8(), e.Saturates(), args[0])
 	}
 	return Earlier(e.Type, args...)
 }

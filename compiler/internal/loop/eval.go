@@ -4,6 +4,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/trivet/trivet/compiler/internal/mathfn"
 	"github.com/trivet/trivet/internal/ir"
 	"github.com/trivet/trivet/ndarray"
 )
@@ -83,8 +84,23 @@ func (b *Builder) compute(e *ir.Expr) *Value {
 	case ir.OpBitcast:
 		v := b.Eval(e.Args[0])
 		return b.apply(e.Op, e.Type, b.fit(v, e.Args[0].Type, v.Lanes))
+	case ir.OpFromFloat8, ir.OpToFloat8:
+		return b.convertFloat8(e)
 	}
 	return b.arithmetic(e)
+}
+
+func (b *Builder) convertFloat8(e *ir.Expr) *Value {
+	// The operand is evaluated first, or each select in the expansion would load it again, under its own mask.
+	if e = e.With([]*ir.Expr{b.Let(e.Args[0])}); !e.Op.IsFloat8() {
+		return b.Eval(e)
+	}
+	if b.options.Float8 != nil {
+		if native := b.options.Float8(e); native != nil {
+			return b.Eval(native)
+		}
+	}
+	return b.Eval(mathfn.Float8(e))
 }
 
 // isBitwise reports whether a size uses operations on bits, which a plan cannot do.

@@ -87,7 +87,7 @@ func (n narrowing) feedsLastNorm(t *ir.Tensor) bool {
 func magnifiesRounding(reader, t *ir.Tensor) (found bool) {
 	ir.Visit(func(e *ir.Expr) bool {
 		truncates := e.Op == ir.OpCast && e.Type.IsInt() && e.Args[0].Type.IsFloat()
-		if truncates || slices.Contains([]ir.Op{ir.OpFloor, ir.OpCeil, ir.OpRound, ir.OpSin, ir.OpCos}, e.Op) {
+		if truncates || slices.Contains([]ir.Op{ir.OpFloor, ir.OpCeil, ir.OpRound, ir.OpSin, ir.OpCos, ir.OpToFloat8}, e.Op) {
 			found = found || loads(e, t)
 			return false
 		}

@@ -33,7 +33,7 @@ func (h hasher) expr(e *ir.Expr) int {
 	}
 	var detail int64
 	switch {
-	case e.Op == ir.OpConst || e.Op == ir.OpReduce:
+	case e.Op == ir.OpConst || e.Op == ir.OpReduce || e.Op.IsFloat8():
 		detail = int64(e.Bits)
 	case e.Op == ir.OpSize:
 		detail = h.fn.Estimate(e)

@@ -4,7 +4,6 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"math"
 	"slices"
 	"unsafe"
 
@@ -37,10 +36,7 @@ func (t DataType) DType() (ndarray.DType, error) {
 	if dtype, ok := dtypes[t]; ok {
 		return dtype, nil
 	}
-	if name, ok := otherTypes[t]; ok {
-		return 0, fmt.Errorf("%w %s", ErrType, name)
-	}
-	return 0, fmt.Errorf("%w number %d", ErrType, int(t))
+	return 0, fmt.Errorf("%w %v", ErrType, t)
 }
 
 // Tensor is a TensorProto, whose elements are decoded on first use.
@@ -91,31 +87,18 @@ func (d *decoder) tensor(message field) *Tensor {
 
 // Array returns the tensor's value, reading it from folder if it is stored outside the model.
 func (t *Tensor) Array(folder *Folder) (*ndarray.NDArray, error) {
-	if t.array != nil {
-		return t.array, nil
-	}
 	dtype, err := t.Type.DType()
 	if err != nil {
 		return nil, err
 	}
-	size := dtype.Size()
-	for _, extent := range t.Dims {
-		if extent < 0 || extent > 0 && size > math.MaxInt/extent {
-			return nil, fmt.Errorf("shape %v is not possible", t.Dims)
-		}
-		size *= extent
+	if t.array != nil {
+		return t.array, nil
 	}
-	var data []byte
-	switch {
-	case t.isExternal:
-		data, err = folder.read(t.external, size, dtype.Size())
-	case len(t.raw) == 0:
-		data, err = t.listedBytes(dtype, size)
-	case len(t.raw) != size:
-		err = fmt.Errorf("%v%v takes %d bytes, but it holds %d", dtype, t.Dims, size, len(t.raw))
-	default:
-		data = t.alignedRaw(dtype.Size())
+	size, err := t.scaledLength(dtype.Size())
+	if err != nil {
+		return nil, err
 	}
+	data, err := t.bytes(folder, dtype, size)
 	if err != nil {
 		return nil, err
 	}
@@ -132,6 +115,19 @@ func (t *Tensor) Array(folder *Folder) (*ndarray.NDArray, error) {
 	}
 	t.array, err = ndarray.FromBytes(dtype, data, t.Dims...)
 	return t.array, err
+}
+
+// bytes returns the tensor's data, which must be size bytes, stored as elements of dtype.
+func (t *Tensor) bytes(folder *Folder, dtype ndarray.DType, size int) ([]byte, error) {
+	switch {
+	case t.isExternal:
+		return folder.read(t.external, size, dtype.Size())
+	case len(t.raw) == 0:
+		return t.listedBytes(dtype, size)
+	case len(t.raw) != size:
+		return nil, fmt.Errorf("%v%v takes %d bytes, but it holds %d", t.Type, t.Dims, size, len(t.raw))
+	}
+	return t.alignedRaw(dtype.Size()), nil
 }
 
 // alignedRaw slides raw_data over the rest of its message, which has been read, to where its elements are aligned.
@@ -178,7 +174,9 @@ func (t *Tensor) listedBytes(dtype ndarray.DType, size int) ([]byte, error) {
 			found++
 		}
 	}
-	if found != count {
+	if found != count && t.Type.NarrowBits() > 0 {
+		d.failf("%v%v takes %d bytes, but it holds %d", t.Type, t.Dims, count, found)
+	} else if found != count {
 		d.failf("shape %v has %d elements, but it holds %d", t.Dims, count, found)
 	}
 	return data, d.err
