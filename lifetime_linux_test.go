@@ -32,6 +32,9 @@ func measure(t testing.TB) footprint {
 }
 
 func TestAThousandOpensOfTwoModelsAtOnePathLeakNothing(t *testing.T) {
+	if testing.Short() {
+		t.Skip("a leak shows only after many opens")
+	}
 	files := [][]byte{read(t, plantest.File(t, 0, plantest.Chain(turns))), read(t, plantest.File(t, 1, plantest.Chain(turns)))}
 	path := filepath.Join(t.TempDir(), "model.trivet")
 	cycle := func(count int) {

@@ -88,7 +88,7 @@ func TestEarlierSchedulesOnHopper(t *testing.T) {
 
 func TestDrawnSchedulesCompileWithoutAGPU(t *testing.T) {
 	names := []string{"cuda:sm_90", "cuda:sm_80", "cuda:sm_90", "rocm:gfx1100", "cuda:sm_90", "cuda:sm_75"}
-	eachDraw(t, "any", func(t *testing.T, d *draw) {
+	eachDraw(t, "compile_only", func(t *testing.T, d *draw) {
 		d.scale = 2
 		d.build(t, targetNamed(t, names[d.IntN(len(names))]), d.family(d))
 	})
@@ -112,8 +112,9 @@ func checkDraws(t *testing.T, name, device string, scale int) {
 }
 
 func eachDraw(t *testing.T, label string, test func(*testing.T, *draw)) {
+	first := testenv.Seed(t)
 	for name, family := range families {
-		for i := range *gpuDraws {
+		for i := first; i < first+testenv.Draws(*gpuDraws); i++ {
 			title := fmt.Sprintf("%s/%s/%d", label, name, i)
 			t.Run(title, func(t *testing.T) {
 				t.Parallel()

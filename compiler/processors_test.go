@@ -58,7 +58,7 @@ func TestOldNewAndGenericProcessorsCompile(t *testing.T) {
 	a, b := te.Placeholder("a", ndarray.Float32, te.Dims(32, 64)...), te.Placeholder("b", ndarray.Float32, te.Dims(64, 32)...)
 	f := te.NewFunc("f", []*te.Tensor{a, b}, ops.Softmax(ops.MatMul(a, b), 1))
 	for _, name := range []string{"rocm:gfx803", "rocm:gfx11-generic", "cuda:sm_110"} {
-		t.Run(name, func(t *testing.T) {
+		t.Run(name+"_compile_only", func(t *testing.T) {
 			module, err := Build(t.Context(), Options{Targets: []string{targetNamed(t, name).Name}, Precision: "f16"}, f)
 			require.NoError(t, err)
 			require.NoError(t, module.Close())

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"hash/crc32"
 	"math"
 	"os"
 	"os/exec"
@@ -64,12 +65,18 @@ func generatedCases(t *testing.T, script string, modules ...string) []*testCase 
 	require.NoError(t, err)
 	var cases []*testCase
 	for _, folder := range folders {
-		if wanted.MatchString(folder.Name()) {
+		if wanted.MatchString(folder.Name()) && (!isShortRun() || isAmong(folder.Name()+" short", 4)) {
 			cases = append(cases, loadCase(t, filepath.Join(root, folder.Name())))
 		}
 	}
 	return cases
 }
+
+// isShortRun reports whether -short leaves cases out, as it does unless -case chooses them.
+func isShortRun() bool { return testing.Short() && *caseFilter == "" }
+
+// isAmong reports whether a name is in a fixed sample of one in every few.
+func isAmong(name string, every uint32) bool { return crc32.ChecksumIEEE([]byte(name))%every == 0 }
 
 func loadCase(t *testing.T, folder string) *testCase {
 	t.Helper()

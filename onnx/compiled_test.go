@@ -2,7 +2,6 @@ package onnx
 
 import (
 	"flag"
-	"hash/crc32"
 	"os"
 	"slices"
 	"testing"
@@ -32,7 +31,7 @@ type place struct{ target, device string }
 // compileAndCheck runs the cases on -device: one in every few, or all of them if flags say so.
 func compileAndCheck(t *testing.T, cases []*testCase, every uint32) {
 	testenv.Program(t, "cc")
-	if *everyCase || *caseFilter != "" {
+	if *everyCase && !testing.Short() || *caseFilter != "" {
 		every = 1
 	}
 	place{*target, *device}.check(t, cases, every)
@@ -47,8 +46,11 @@ func emulateAndCheck(t *testing.T, cases []*testCase, every uint32) {
 // check holds a sample of the imported cases to their outputs. Many share a module, since each run of a toolchain costs.
 func (p place) check(t *testing.T, cases []*testCase, every uint32) {
 	const perModule = 100
+	if isShortRun() {
+		every *= 2
+	}
 	cases = slices.DeleteFunc(slices.Clone(cases), func(c *testCase) bool {
-		return c.fn == nil || crc32.ChecksumIEEE([]byte(c.name))%every != 0
+		return c.fn == nil || !isAmong(c.name, every)
 	})
 	for batch := range slices.Chunk(cases, perModule) {
 		p.checkModule(t, batch)

@@ -12,13 +12,14 @@ import (
 )
 
 func TestNodeCases(t *testing.T) {
+	t.Parallel()
 	cases := generatedCases(t, "node_tests.py")
-	t.Run("interpreted", func(t *testing.T) { interpret(t, cases) })
-	t.Run("compiled", func(t *testing.T) { compileAndCheck(t, cases, 6) })
-	t.Run("emulated", func(t *testing.T) { emulateAndCheck(t, cases, 24) })
-	t.Run("table", func(t *testing.T) { checkOperatorTable(t, cases) })
-	t.Run("damaged", func(t *testing.T) { checkDamagedCases(t, cases) })
-	t.Run("symbolic", func(t *testing.T) {
+	inParallel(t, "interpreted", func(t *testing.T) { interpret(t, cases) })
+	inParallel(t, "compiled", func(t *testing.T) { compileAndCheck(t, cases, 6) })
+	inParallel(t, "emulated", func(t *testing.T) { emulateAndCheck(t, cases, 24) })
+	inParallel(t, "table", func(t *testing.T) { checkOperatorTable(t, cases) })
+	inParallel(t, "damaged", func(t *testing.T) { checkDamagedCases(t, cases) })
+	inParallel(t, "symbolic", func(t *testing.T) {
 		symbolic := withSymbolicSizes(t, cases)
 		interpret(t, symbolic)
 		compileAndCheck(t, symbolic, 19)
@@ -26,15 +27,24 @@ func TestNodeCases(t *testing.T) {
 }
 
 func TestOlderOpsets(t *testing.T) {
+	t.Parallel()
 	cases := generatedCases(t, "older_opsets.py")
 	interpret(t, cases)
 }
 
 func TestAttributeSweeps(t *testing.T) {
+	t.Parallel()
 	cases := generatedCases(t, "sweeps.py")
 	requireImported(t, cases)
-	t.Run("compiled", func(t *testing.T) { compileAndCheck(t, cases, 4) })
-	t.Run("emulated", func(t *testing.T) { emulateAndCheck(t, cases, 13) })
+	inParallel(t, "compiled", func(t *testing.T) { compileAndCheck(t, cases, 4) })
+	inParallel(t, "emulated", func(t *testing.T) { emulateAndCheck(t, cases, 13) })
+}
+
+func inParallel(t *testing.T, name string, test func(*testing.T)) {
+	t.Run(name, func(t *testing.T) {
+		t.Parallel()
+		test(t)
+	})
 }
 
 func requireImported(t *testing.T, cases []*testCase) {

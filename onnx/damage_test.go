@@ -3,13 +3,13 @@ package onnx
 import (
 	"flag"
 	"math"
-	"math/rand/v2"
 	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/trivet/trivet/internal/testing/testenv"
 	"github.com/trivet/trivet/ndarray"
 )
 
@@ -17,13 +17,13 @@ var damageRounds = flag.Int("damage", 3, "how many damaged copies of each node t
 
 // checkDamagedCases spoils numbers in valid models. Each must then be imported or refused, without an internal error.
 func checkDamagedCases(t *testing.T, cases []*testCase) {
-	random := rand.New(rand.NewPCG(1, 2))
+	random := testenv.Random(t, 1, 2)
 	awkward := []int64{0, 1, 2, 3, 7, -1, -2, -9, 1 << 20, 1 << 31, 1 << 47, math.MaxInt64, math.MinInt64}
 	for _, c := range cases {
 		if c.fn == nil || c.operator == "" {
 			continue
 		}
-		for range *damageRounds {
+		for range testenv.Draws(*damageRounds) {
 			model := c.decode(t)
 			graph, numbers := model.Graph, []*int64{}
 			for _, a := range graph.Nodes[0].Attributes {

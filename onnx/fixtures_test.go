@@ -29,8 +29,10 @@ func loadFolder(t *testing.T, folder string) map[string]*ndarray.NDArray {
 }
 
 func TestFixturesMatchONNXRuntime(t *testing.T) {
+	t.Parallel()
 	for _, name := range fixtures {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			folder := testenv.Testdata(t, "onnx", name)
 			fn, err := onnx.ReadFile(filepath.Join(folder, "model.onnx"))
 			require.NoError(t, err)

@@ -13,6 +13,9 @@ import (
 )
 
 func TestAModelTooLongForTheMemoryIsRefused(t *testing.T) {
+	if testing.Short() {
+		t.Skip("builds a model of 262,000 nodes")
+	}
 	const capped = "TRIVET_TEST_CAPPED"
 	if os.Getenv(capped) == "" {
 		command := exec.CommandContext(t.Context(), "sh", "-c", `ulimit -d 1048576 && exec "$0" -test.run "$1"`, os.Args[0], t.Name())

@@ -19,7 +19,7 @@ var update = flag.Bool("update", false, "rewrite docs/operators.md")
 
 // checkOperatorTable holds docs/operators.md to what became of ONNX's node tests.
 func checkOperatorTable(t *testing.T, cases []*testCase) {
-	if *caseFilter != "" || *caseFolder != "" {
+	if *caseFilter != "" || *caseFolder != "" || isShortRun() {
 		t.Skip("the table needs every case")
 	}
 	path, table := filepath.Join(testenv.Root(t), "docs", "operators.md"), operatorTable(t, cases)

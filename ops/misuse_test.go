@@ -9,6 +9,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
+	"github.com/trivet/trivet/internal/testing/testenv"
 	"github.com/trivet/trivet/ndarray"
 	"github.com/trivet/trivet/ops"
 	"github.com/trivet/trivet/te"
@@ -88,11 +89,12 @@ func (a arguments) fill(v reflect.Value) {
 }
 
 func TestOperatorsNeverPanic(t *testing.T) {
+	first := testenv.Seed(t)
 	for _, f := range operators {
 		operator := reflect.ValueOf(f)
 		name := runtime.FuncForPC(operator.Pointer()).Name()
-		for seed := range uint64(1500) {
-			a := arguments{rand.New(rand.NewPCG(seed, 0))}
+		for seed := first; seed < first+testenv.Draws(1500); seed++ {
+			a := arguments{rand.New(rand.NewPCG(uint64(seed), 0))}
 			var args []reflect.Value
 			for in := range operator.Type().Ins() {
 				args = append(args, a.of(in))

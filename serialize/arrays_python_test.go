@@ -50,6 +50,9 @@ func requireCounting(t *testing.T, a *ndarray.NDArray, name string) {
 }
 
 func TestExchangeWithNumPySafetensorsAndTVM(t *testing.T) {
+	if testing.Short() {
+		t.Skip("starts TVM twice")
+	}
 	python, dir := testenv.Python(t, "numpy", "ml_dtypes", "safetensors", "tvm"), t.TempDir()
 	runPython(t, python, "testdata/exchange.py", "write", dir)
 	theirs, err := filepath.Glob(filepath.Join(dir, "*.*"))

@@ -28,6 +28,9 @@ func TestLongSumsKeepTheirAccuracy(t *testing.T) {
 	forEachBackend(t, func(t *testing.T, b backend) {
 		side := 1000
 		if b.isEmulatedGPU() || b.device == qemu {
+			if testing.Short() {
+				t.Skip("these take long to emulate")
+			}
 			side = 300
 		}
 		length := side * side

@@ -55,13 +55,17 @@ var kernelAssembly = regexp.MustCompile(`(?ms)^(\w+): +; @.*?^\.Lfunc_end`)
 
 func TestResNet50KernelsForAMD(t *testing.T) {
 	testenv.Program(t, "clang-19", "clang")
+	if testing.Short() {
+		t.Skip("compiles a whole network three times")
+	}
 	t.Parallel()
 	for _, c := range []struct {
 		processor, precision string
 		batch                int
 		hasMatrixCores       bool
 	}{{"gfx942", "f16", 32, true}, {"gfx90a", "f16", 1, true}, {"gfx1100", "f32", 1, false}} {
-		t.Run(c.processor, func(t *testing.T) {
+		t.Run(c.processor+"_compile_only", func(t *testing.T) {
+			t.Parallel()
 			part := backend{target: "rocm:" + c.processor}.build(t, compiler.Options{Precision: c.precision}, resNet50(t, c.batch))
 			contractions := 0
 			for _, device := range part.Devices {
@@ -94,7 +98,7 @@ func TestTheSuiteThroughHIP(t *testing.T) {
 		standIn := hiptest.Install(t, hiptest.Options{Archs: []string{"gfx942:sramecc+:xnack-"}})
 		gpu := backends[slices.IndexFunc(backends, func(b backend) bool { return b.name == "rocm" })]
 		gpu.require(t)
-		gpu.check(t, compiler.Options{}, append(indexCases(), denseByHand())...)
+		gpu.checkAll(t, compiler.Options{}, append(indexCases(), denseByHand())...)
 		assert.Positive(t, standIn.TakeCalls()["hipModuleLaunchKernel"])
 	})
 }

@@ -1,12 +1,7 @@
 package tests
 
 import (
-	"bytes"
-	"encoding/gob"
-	"encoding/json"
 	"flag"
-	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	goruntime "runtime"
@@ -44,7 +39,7 @@ var backends = []backend{
 	{"neon", "cpu:neon", map[bool]string{true: "cpu", false: qemu}[goruntime.GOARCH == "arm64"]},
 	{"gfx942", "rocm:gfx942", "rocm-emu:0"},
 	{"gfx90a", "rocm:gfx90a", "rocm-emu:1"},
-	{"sm_90", "cuda:sm_90", ""},
+	{"sm_90_compile_only", "cuda:sm_90", ""},
 	{"rocm", "rocm", "rocm:0"},
 	{"cuda", "cuda", "cuda:0"},
 }
@@ -88,6 +83,7 @@ func (b backend) require(t *testing.T) {
 	case b.device == "cpu" && !slices.Contains(cpu.Targets(), b.target):
 		t.Skipf("this processor runs only %v", cpu.Targets())
 	case b.device == qemu:
+		testenv.Program(t, "go")
 		testenv.Program(t, "qemu-aarch64")
 		testenv.Program(t, "clang-19", "clang")
 	case b.isEmulatedGPU():
@@ -103,8 +99,26 @@ type subject struct {
 	calls []trial.Call
 }
 
-// check compiles the subjects into one module, saves it, and makes their calls from the file.
+// shareOf returns what a backend tries of some items: all of them, unless -short deals them out. Backends share most
+// of the compiler, so each then takes every third item, and every item still runs on a CPU.
+func shareOf[T any](b backend, items []T) (share []T) {
+	const hands = 3
+	if !testing.Short() || b.isRealGPU() || *onlyFunctions != "" {
+		return items
+	}
+	for i := slices.Index(backends, b) % min(hands, len(items)); i < len(items); i += hands {
+		share = append(share, items[i])
+	}
+	return share
+}
+
+// check tries the backend's share of the subjects.
 func (b backend) check(t *testing.T, options compiler.Options, subjects ...subject) {
+	b.checkAll(t, options, shareOf(b, subjects)...)
+}
+
+// checkAll compiles the subjects into one module, saves it, and makes their calls from the file.
+func (b backend) checkAll(t *testing.T, options compiler.Options, subjects ...subject) {
 	wanted := regexp.MustCompile(*onlyFunctions)
 	var fns []*te.Func
 	var calls []trial.Call
@@ -195,23 +209,6 @@ func (b backend) run(t *testing.T, path string, calls []trial.Call) []string {
 		if err := call.Run(t.Context(), module, b.device, placements); err != nil {
 			verdicts[i] = err.Error()
 		}
-	}
-	return verdicts
-}
-
-func runUnderQEMU(t *testing.T, path string, calls []trial.Call) (verdicts []string) {
-	var input, problems bytes.Buffer
-	require.NoError(t, gob.NewEncoder(&input).Encode(calls))
-	runner := exec.CommandContext(t.Context(), testenv.Program(t, "go"), "run", "-exec", "qemu-aarch64", "./internal/runner", path)
-	runner.Env = append(os.Environ(), "GOARCH=arm64", "CGO_ENABLED=0", "QEMU_LD_PREFIX=/usr/aarch64-linux-gnu")
-	runner.Stdin, runner.Stderr = &input, &problems
-	output, err := runner.Output()
-	for line := range bytes.Lines(output) {
-		verdicts = append(verdicts, "")
-		require.NoError(t, json.Unmarshal(line, &verdicts[len(verdicts)-1]))
-	}
-	if len(verdicts) < len(calls) {
-		t.Fatalf("the runner ended in %s: %v\n%s", calls[len(verdicts)].Function, err, &problems)
 	}
 	return verdicts
 }

@@ -48,14 +48,14 @@ func model(t *testing.T, name string, tolerance testenv.Tolerance) subject {
 // checkModels tries every network, or else the two that hold every family of kernels: the rest take long to compile.
 func (b backend) checkModels(t *testing.T, every bool, options compiler.Options, tolerance testenv.Tolerance) {
 	names := []string{"bert_tiny", "resnet_tiny"}
-	if every {
+	if every && !testing.Short() {
 		names = append(names, "mobilenet_tiny", "vit_tiny", "yolo_tiny")
 	}
 	var subjects []subject
-	for _, name := range names {
+	for _, name := range shareOf(b, names) {
 		subjects = append(subjects, model(t, name, tolerance))
 	}
-	b.check(t, options, subjects...)
+	b.checkAll(t, options, subjects...)
 }
 
 func TestModels(t *testing.T) {

@@ -14,10 +14,7 @@ import (
 	"github.com/trivet/trivet/tests/internal/trial"
 )
 
-var (
-	draws     = flag.Int("draws", 3, "how many functions of each family each backend gets")
-	firstSeed = flag.Int("seed", -1, "the first seed for every backend; by default each has its own")
-)
+var draws = flag.Int("draws", 3, "how many functions of each family each backend gets")
 
 // interpreted returns the subject whose calls must give what the interpreter does.
 func interpreted(t *testing.T, fn *te.Func, tolerance testenv.Tolerance, inputs ...tetest.Arrays) subject {
@@ -32,10 +29,7 @@ func interpreted(t *testing.T, fn *te.Func, tolerance testenv.Tolerance, inputs 
 
 // draw gives each backend other functions: they share most of the compiler, so together they cover more of it.
 func (b backend) draw(t *testing.T, families []string, count int, atLeast testenv.Tolerance) (subjects []subject) {
-	first := *firstSeed
-	if first < 0 {
-		first = 1000 * slices.Index(backends, b)
-	}
+	first := testenv.Seed(t) + 1000*slices.Index(backends, b)
 	for _, family := range families {
 		for seed := first; seed < first+count; seed++ {
 			drawn := tetest.Draw(family, seed)
@@ -47,6 +41,6 @@ func (b backend) draw(t *testing.T, families []string, count int, atLeast testen
 
 func TestDrawnFunctions(t *testing.T) {
 	forEachBackend(t, func(t *testing.T, b backend) {
-		b.check(t, compiler.Options{}, b.draw(t, tetest.Families(), *draws, 0)...)
+		b.checkAll(t, compiler.Options{}, b.draw(t, shareOf(b, tetest.Families()), testenv.Draws(*draws), 0)...)
 	})
 }

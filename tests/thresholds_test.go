@@ -1,9 +1,14 @@
 package tests
 
 import (
-	"fmt"
 	"math"
+	"os"
+	"regexp"
+	"slices"
 	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/trivet/trivet/compiler"
 	"github.com/trivet/trivet/internal/testing/testenv"
@@ -18,57 +23,170 @@ func wavy(shape ...int) *ndarray.NDArray {
 	return tetest.Fill(ndarray.Float32, shape, func(i int) float64 { return math.Sin(float64(i) * float64(i%13+1)) })
 }
 
-// Some rules apply only past a size that drawn functions seldom reach. Each function here is just past one.
+type layer = func(x *te.Tensor) *te.Tensor
+
+// application is a layer, its input, and the shapes that it is called with.
+type application struct {
+	layer layer
+	x     *te.Tensor
+	calls [][]int
+}
+
+func at(l layer, shape ...int) application {
+	return application{l, input("x", te.Dims(shape...)...), [][]int{shape}}
+}
+
+func atAnyRows(l layer, rows ...int) application {
+	a := application{layer: l, x: input("x", n, te.Const(denseWidth))}
+	for _, count := range rows {
+		a.calls = append(a.calls, dims(count, denseWidth))
+	}
+	return a
+}
+
+func (a application) function(name string) *te.Func {
+	return te.NewFunc(name, []*te.Tensor{a.x}, a.layer(a.x))
+}
+
+func (a application) subject(t *testing.T, name string) subject {
+	var inputs []tetest.Arrays
+	for _, shape := range a.calls {
+		inputs = append(inputs, tetest.Arrays{"x": wavy(shape...)})
+	}
+	return interpreted(t, a.function(name), testenv.Model, inputs...)
+}
+
+// threshold is a rule of the CPU's compiler that drawn functions seldom reach.
+type threshold struct {
+	name string
+	// mark is what the rule leaves in the printed IR, as a regular expression. It must be there for past, and not for
+	// before, which shows that it is the rule's.
+	mark         string
+	past, before application
+}
+
+// The marks that several rules share, or that need a name.
+const (
+	copyOfInput       = `map\(m0 = "x", m1 = "x"\)`
+	outputComesFirst  = `contraction\(m0 = "Map",`                     // as it does when it takes the place of an operand
+	partialsAreReread = `(?s)m3 \*float32 = allocate 0\n.* = load m3,` // by the next pass over a deep sum
+	totalsShareALoop  = ` = var .*\n.*\n.* = var .*\n +for v\d+ in \[0, \d\)`
+)
+
+func thresholds() []threshold {
+	same, pointwise := residual(conv(64, 3, 1, 1)), conv(35, 1, 0, 1)
+	channelsLast := func(x *te.Tensor) *te.Tensor { return ops.Transpose(pointwise(x), 0, 2, 3, 1) }
+	softmax := func(x *te.Tensor) *te.Tensor { return ops.Softmax(x, 1) }
+	sort := func(x *te.Tensor) *te.Tensor { return te.ArgSort("y", x, 0, false) }
+	return []threshold{
+		{"winograd_2x2", `w: float32\[4, 4, 64, 64\]`, at(same, 1, 64, 10, 10), at(same, 1, 64, 3, 3)},
+		{"winograd_4x2", `w: float32\[6, 4, 64, 64\]`, at(same, 1, 64, 13, 13), at(same, 1, 64, 10, 10)},
+		{"winograd_4x4", `w: float32\[6, 6, 64, 64\]`, at(same, 1, 64, 19, 19), at(same, 1, 64, 13, 13)},
+		{"dilated", copyOfInput, at(conv(21, 3, 4, 4), 1, 19, 11, 13), at(conv(21, 1, 0, 1), 1, 19, 11, 13)},
+		{"transposed_result", `contraction\(.* shared \d+`, at(residual(pointwise), 1, 35, 23, 19), at(channelsLast, 1, 35, 23, 19)},
+		{"transposed_deep_result", partialsAreReread, at(pointwise, 1, 9500, 5, 7), at(pointwise, 1, 500, 5, 7)},
+		{"prefetched_rows", `prefetch<2> m0,`, at(residual(dense), 9001, denseWidth), at(residual(dense), 901, denseWidth)},
+		{"in_place", outputComesFirst, at(blocks(3), 23, denseWidth), at(blocks(1), 23, denseWidth)},
+		{"in_place_symbolic", outputComesFirst, atAnyRows(blocks(3), 23), atAnyRows(blocks(1))},
+		{"large_depthwise", copyOfInput, at(depthwise(9), 1, 3, 15, 21), at(depthwise(3), 1, 3, 15, 21)},
+		{"large_pool", totalsShareALoop, at(pool(7), 1, 9, 10, 19), at(pool(3), 1, 9, 10, 19)},
+		{"split_softmax", `sum\(k\d+ < 8192:`, at(softmax, 2, 140_001), at(softmax, 2, 120_001)},
+		{"top_of_many", `sort\(m0 = "TopK", m1 = "Map"\) grid \d+\n`, at(top(300), 2, 70_001), at(top(70_000), 2, 70_001)},
+		{"long_sort", `sort\(.* when `, at(sort, 70_001), at(sort, 60_001)},
+		{"at_most_three_rows", `v0 = \(min\(n, \d\) \+ 2\) // 3,`, atAnyRows(firstRows(3), 2, 5), atAnyRows(firstRows(4))},
+	}
+}
+
 func TestSizesThatChangeTheSchedule(t *testing.T) {
-	var subjects []subject
-	add := func(name string, shape []int, layer func(x *te.Tensor) *te.Tensor) {
-		x := input("x", te.Dims(shape...)...)
-		subjects = append(subjects, interpreted(t, te.NewFunc(name, []*te.Tensor{x}, layer(x)), testenv.Model, tetest.Arrays{"x": wavy(shape...)}))
-	}
-	padded := func(pad, dilation int) ops.Window {
-		return ops.Window{Before: []int{pad, pad}, After: []int{pad, pad}, Dilations: []int{dilation, dilation}}
-	}
-	conv := func(filters, channels, kernel int, o ops.ConvOptions) func(*te.Tensor) *te.Tensor {
-		return func(x *te.Tensor) *te.Tensor {
-			return ops.Conv(x, te.Constant("w", wavy(filters, channels, kernel, kernel)), o)
-		}
-	}
-	residual := func(layer func(*te.Tensor) *te.Tensor) func(*te.Tensor) *te.Tensor {
-		return func(x *te.Tensor) *te.Tensor { return ops.Map(te.Expr.Add, layer(x), x) }
-	}
-	for _, side := range []int{10, 13, 19} { // one for each of Winograd's tilings
-		add(fmt.Sprint("winograd_", side), dims(1, 64, side, side), residual(conv(64, 64, 3, ops.ConvOptions{Window: padded(1, 1)})))
-	}
-	add("dilated", dims(1, 19, 11, 13), conv(21, 19, 3, ops.ConvOptions{Window: padded(4, 4)}))
-	add("transposed_result", dims(1, 35, 23, 19), residual(conv(35, 35, 1, ops.ConvOptions{})))
-	add("transposed_deep_result", dims(1, 2500, 5, 7), conv(67, 2500, 1, ops.ConvOptions{}))
-	add("prefetched_rows", dims(9001, 37), residual(func(x *te.Tensor) *te.Tensor { return ops.MatMul(x, te.Constant("w", wavy(37, 37))) }))
-	for name, rows := range map[string]te.Expr{"in_place": te.Const(23), "in_place_symbolic": n} {
-		x, w := input("x", rows, te.Const(37)), te.Constant("w", wavy(37, 37))
-		layer := func(x *te.Tensor) *te.Tensor { return ops.MatMul(x, w) }
-		block := residual(func(x *te.Tensor) *te.Tensor { return layer(layer(x)) })
-		first := layer(x) // it is read again after the first block, so only the second may overwrite its input
-		y := ops.Map(te.Expr.Sub, residual(layer)(block(block(first))).Materialize(), first)
-		subjects = append(subjects, interpreted(t, te.NewFunc(name, []*te.Tensor{x}, y), testenv.Model, tetest.Arrays{"x": wavy(23, 37)}))
-	}
-	add("large_depthwise", dims(1, 3, 15, 21), conv(3, 1, 9, ops.ConvOptions{Window: padded(4, 1), Groups: 3}))
-	add("large_pool", dims(1, 9, 10, 19), func(x *te.Tensor) *te.Tensor {
-		return ops.Transpose(ops.MaxPool(ops.Transpose(x, 0, 3, 1, 2), []int{7, 7}, padded(3, 1)), 0, 2, 3, 1)
-	})
-	add("split_softmax", dims(2, 140_001), func(x *te.Tensor) *te.Tensor { return ops.Softmax(x, 1) })
-	add("top_of_many", dims(2, 70_001), func(x *te.Tensor) *te.Tensor {
-		_, positions := ops.TopK(ops.Map(func(e te.Expr) te.Expr { return e.Mul(te.Const(4000)).Floor() }, x), te.Const(300), 1, ops.TopKOptions{})
-		return positions
-	})
-	add("long_sort", dims(70_001), func(x *te.Tensor) *te.Tensor { return te.ArgSort("y", x, 0, false) })
-	x := input("x", te.Size("n"), te.Const(37))
-	few := te.Compute("few", te.Shape{x.Dim(0).Min(te.Const(3)), x.Dim(1)}, func(i, j te.Expr) te.Expr { return x.At(i, j) })
-	product := te.NewFunc("at_most_three_rows", []*te.Tensor{x}, ops.MatMul(few, te.Constant("w", wavy(37, 37))))
-	subjects = append(subjects, interpreted(t, product, testenv.Model, tetest.Arrays{"x": wavy(2, 37)}, tetest.Arrays{"x": wavy(5, 37)}))
 	forEachBackend(t, func(t *testing.T, b backend) {
 		if b.device != "cpu" && !b.isRealGPU() {
 			t.Skip("these are too large to emulate")
 		}
-		b.check(t, compiler.Options{}, subjects...)
+		for _, rule := range shareOf(b, thresholds()) {
+			t.Run(rule.name, func(t *testing.T) {
+				past := compiler.Options{Dump: t.TempDir()}
+				b.checkAll(t, past, rule.past.subject(t, rule.name))
+				if b.isRealGPU() { // which has other rules
+					return
+				}
+				before := compiler.Options{Dump: t.TempDir()}
+				b.build(t, before, rule.before.function(rule.name))
+				mark := regexp.MustCompile(rule.mark)
+				assert.True(t, mark.Match(printedIR(t, past.Dump)), "the rule was not taken: the IR lacks %s", mark)
+				assert.False(t, mark.Match(printedIR(t, before.Dump)), "the IR has %s before the threshold too", mark)
+			})
+		}
 	})
+}
+
+// printedIR returns what a dump holds of the passes and the loops.
+func printedIR(t *testing.T, folder string) (text []byte) {
+	for _, path := range slices.Concat(glob(t, folder, "*.ir"), glob(t, folder, "*.loop")) {
+		data, err := os.ReadFile(path)
+		require.NoError(t, err)
+		text = append(text, data...)
+	}
+	return text
+}
+
+func padded(pad, dilation int) ops.Window {
+	return ops.Window{Before: dims(pad, pad), After: dims(pad, pad), Dilations: dims(dilation, dilation)}
+}
+
+func conv(filters, kernel, pad, dilation int) layer {
+	return func(x *te.Tensor) *te.Tensor {
+		channels, _ := x.Dim(1).Int()
+		return ops.Conv(x, te.Constant("w", wavy(filters, channels, kernel, kernel)), ops.ConvOptions{Window: padded(pad, dilation)})
+	}
+}
+
+func depthwise(kernel int) layer {
+	return func(x *te.Tensor) *te.Tensor {
+		channels, _ := x.Dim(1).Int()
+		return ops.Conv(x, te.Constant("w", wavy(channels, 1, kernel, kernel)), ops.ConvOptions{Window: padded(kernel/2, 1), Groups: channels})
+	}
+}
+
+// pool takes and gives images with their channels last.
+func pool(kernel int) layer {
+	return func(x *te.Tensor) *te.Tensor {
+		return ops.Transpose(ops.MaxPool(ops.Transpose(x, 0, 3, 1, 2), dims(kernel, kernel), padded(kernel/2, 1)), 0, 2, 3, 1)
+	}
+}
+
+const denseWidth = 37
+
+func dense(x *te.Tensor) *te.Tensor {
+	return ops.MatMul(x, te.Constant("w", wavy(denseWidth, denseWidth)))
+}
+
+func residual(l layer) layer {
+	return func(x *te.Tensor) *te.Tensor { return ops.Map(te.Expr.Add, l(x), x) }
+}
+
+// blocks chains residual blocks. The input of the first is read again at the end, so only the others may overwrite theirs.
+func blocks(count int) layer {
+	return func(x *te.Tensor) *te.Tensor {
+		first := dense(x)
+		y := first
+		for range count {
+			y = residual(func(x *te.Tensor) *te.Tensor { return dense(dense(x)) })(y)
+		}
+		return ops.Map(te.Expr.Sub, y.Materialize(), first)
+	}
+}
+
+// top gives the positions of the largest values, among which are ties.
+func top(count int) layer {
+	return func(x *te.Tensor) *te.Tensor {
+		coarse := ops.Map(func(e te.Expr) te.Expr { return e.Mul(te.Const(4000)).Floor() }, x)
+		_, positions := ops.TopK(coarse, te.Const(count), 1, ops.TopKOptions{})
+		return positions
+	}
+}
+
+func firstRows(most int) layer {
+	return func(x *te.Tensor) *te.Tensor {
+		return dense(te.Compute("few", te.Shape{x.Dim(0).Min(te.Const(most)), x.Dim(1)}, func(i, j te.Expr) te.Expr { return x.At(i, j) }))
+	}
 }

@@ -88,6 +88,9 @@ func TestAnInterruptEndsWorkThatHeedsNoContext(t *testing.T) {
 }
 
 func TestWhatIsTooLargeIsRefusedUnderAGiB(t *testing.T) {
+	if testing.Short() {
+		t.Skip("writes and reads hundreds of megabytes")
+	}
 	if testenv.Race {
 		t.Skip("the race detector needs more memory than that")
 	}

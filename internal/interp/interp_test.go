@@ -158,8 +158,9 @@ func TestOnlyTheChosenSideOfASelectCanFail(t *testing.T) {
 }
 
 func TestSamplesAreElementsOfTheWhole(t *testing.T) {
+	first := testenv.Seed(t)
 	for _, family := range tetest.Families() {
-		for seed := range 5 {
+		for seed := first; seed < first+5; seed++ {
 			drawn := tetest.Draw(family, seed)
 			fn := tetest.Node(drawn.Func)
 			whole, err := interp.Eval(t.Context(), fn, drawn.Inputs[0], fn.Outputs[:1])

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/trivet/trivet/internal/ir"
+	"github.com/trivet/trivet/internal/testing/testenv"
 	"github.com/trivet/trivet/ndarray"
 )
 
@@ -33,7 +34,8 @@ type space struct {
 }
 
 func forEachSpace(t *testing.T, check func(s *space)) {
-	for seed := range *draws {
+	first := testenv.Seed(t)
+	for seed := first; seed < first+testenv.Draws(*draws); seed++ {
 		n, m := ir.Size("n"), ir.Size("m")
 		s := &space{Rand: rand.New(rand.NewPCG(uint64(seed), 1)), sizes: []*ir.Expr{n, m}}
 		extents := []*ir.Expr{

@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/trivet/trivet/internal/ir"
+	"github.com/trivet/trivet/internal/testing/testenv"
 	"github.com/trivet/trivet/ndarray"
 )
 
@@ -66,7 +67,7 @@ func TestWhatIsProvedHolds(t *testing.T) {
 			}
 		}
 	})
-	assert.Greater(t, proved, *draws, "a prover that proves nothing would pass")
+	assert.Greater(t, proved, testenv.Draws(*draws), "a prover that proves nothing would pass")
 }
 
 func TestIndicesComeApartIntoTheirParts(t *testing.T) {

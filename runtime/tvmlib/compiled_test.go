@@ -95,6 +95,9 @@ func sum(a, b []float32) []float32 {
 }
 
 func TestLibrariesThatTVMCompilesNow(t *testing.T) {
+	if testing.Short() {
+		t.Skip("waits for TVM to compile")
+	}
 	dir := t.TempDir()
 	testenv.Program(t, "ld.lld-19", "ld.lld")
 	build := exec.CommandContext(t.Context(), testenv.Python(t, "tvm"), "testdata/build.py", dir, "llvm", "c", "rocm")

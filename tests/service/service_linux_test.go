@@ -24,6 +24,7 @@ import (
 	"github.com/trivet/trivet/ops"
 	"github.com/trivet/trivet/runtime/cuda"
 	"github.com/trivet/trivet/runtime/rocm"
+	_ "github.com/trivet/trivet/runtime/rocm/emulator" // the device rocm-emu
 	"github.com/trivet/trivet/serialize"
 	"github.com/trivet/trivet/te"
 )

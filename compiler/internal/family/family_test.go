@@ -57,9 +57,9 @@ func fromRows(r *family.Rows) *ir.Tensor {
 // A backend sees only a family's description of a tensor, so the description must give the tensor back.
 func TestDescriptionsComputeTheirTensors(t *testing.T) {
 	const affordable = 20_000 // the interpreter scatters one element at a time
-	described := map[string]int{}
+	described, first := map[string]int{}, testenv.Seed(t)
 	for _, name := range []string{"matmul", "convolution", "reduction", "window", "attention", "network"} {
-		for seed := range 60 {
+		for seed := first; seed < first+testenv.Draws(60); seed++ {
 			drawn := tetest.Draw(name, seed)
 			fn, inputs := fused(t, drawn.Func), drawn.Inputs[0]
 			for _, kernel := range ir.Sorted(fn.Outputs...) {
@@ -82,7 +82,7 @@ func TestDescriptionsComputeTheirTensors(t *testing.T) {
 			}
 		}
 	}
-	assert.Greater(t, min(described["contraction"], described["rows"]), 20, described)
+	assert.Greater(t, min(described["contraction"], described["rows"]), testenv.Draws(20), described)
 }
 
 func TestContractionsFindTheirAxes(t *testing.T) {

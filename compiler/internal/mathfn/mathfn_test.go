@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"math"
 	"math/big"
-	"math/rand/v2"
 	"slices"
 	"testing"
 
@@ -13,6 +12,7 @@ import (
 
 	"github.com/trivet/trivet/compiler/internal/mathfn"
 	"github.com/trivet/trivet/internal/ir"
+	"github.com/trivet/trivet/internal/testing/testenv"
 	"github.com/trivet/trivet/ndarray"
 )
 
@@ -122,8 +122,8 @@ func specialValues() []float64 {
 }
 
 // arguments mixes special values, numbers of every size, and many of ordinary size.
-func (e *expansion) arguments() []float64 {
-	random := rand.New(rand.NewPCG(1, 2))
+func (e *expansion) arguments(t *testing.T) []float64 {
+	random := testenv.Random(t, 1, 2)
 	values := specialValues()
 	for range samples / 4 {
 		anything := math.Float64frombits(ir.Decode(e.dtype, random.Uint64()))
@@ -140,7 +140,7 @@ func TestUnaryFunctions(t *testing.T) {
 		ir.OpCos: func(x float64) float64 { return preciseSin(x, 1) },
 	} {
 		eachVariant(t, op, func(t *testing.T, e *expansion) {
-			worst, arguments := 0.0, e.arguments()
+			worst, arguments := 0.0, e.arguments(t)
 			if op == ir.OpSin || op == ir.OpCos { // the numbers of each type that are nearest to a multiple of pi/2
 				arguments = append(arguments, e.rounded(math.Pi), e.rounded(math.Pi/2), 16367173*0x1p72, e.rounded(6381956970095103*0x1p797))
 			}
@@ -175,8 +175,8 @@ func TestPow(t *testing.T) {
 				check(x, y)
 			}
 		}
-		random := rand.New(rand.NewPCG(3, 4))
-		for _, x := range e.arguments()[:samples/4] {
+		random := testenv.Random(t, 3, 4)
+		for _, x := range e.arguments(t)[:samples/4] {
 			y := (2*random.Float64() - 1) * map[ndarray.DType]float64{ndarray.Float32: 105, ndarray.Float64: 750}[e.dtype] / math.Log(math.Abs(x))
 			check(math.Abs(x), y)
 			check(x, math.Round(y))
@@ -197,7 +197,7 @@ func TestFmodIsExact(t *testing.T) {
 				check(x, y)
 			}
 		}
-		random := rand.New(rand.NewPCG(5, 6))
+		random := testenv.Random(t, 5, 6)
 		for range samples {
 			x, y := math.Float64frombits(ir.Decode(e.dtype, random.Uint64())), math.Float64frombits(ir.Decode(e.dtype, random.Uint64()))
 			check(x, y)

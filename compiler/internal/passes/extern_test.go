@@ -112,9 +112,9 @@ func TestConvolutionIsOfferedAsWritten(t *testing.T) {
 }
 
 func TestEveryGeometry(t *testing.T) {
-	random := rand.New(rand.NewPCG(3, 4))
+	random := testenv.Random(t, 3, 4)
 	upTo := func(n int) int { return 1 + random.IntN(n) }
-	for range 300 {
+	for range testenv.Draws(300) {
 		groups, channels, kernel := upTo(3), upTo(3), pair{upTo(3), upTo(3)}
 		window := ops.Window{
 			Strides: []int{upTo(3), upTo(3)}, Dilations: []int{upTo(2), upTo(2)},

@@ -18,8 +18,9 @@ import (
 var draws = flag.Int("draws", 12, "how many functions of each family the property test draws")
 
 func TestEachPassKeepsTheResults(t *testing.T) {
+	first := testenv.Seed(t)
 	for _, family := range tetest.Families() {
-		for seed := range *draws {
+		for seed := first; seed < first+testenv.Draws(*draws); seed++ {
 			t.Run(fmt.Sprint(family, "_", seed), func(t *testing.T) {
 				t.Parallel()
 				drawn := tetest.Draw(family, seed)

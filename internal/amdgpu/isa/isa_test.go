@@ -64,9 +64,9 @@ func randomWord(random *rand.Rand, shift, fieldWidth int) uint64 {
 }
 
 // randomInstructions returns some of each opcode that the decoder accepts.
-func randomInstructions(p isa.Processor) (found []*isa.Inst, codes [][]byte) {
+func randomInstructions(t *testing.T, p isa.Processor) (found []*isa.Inst, codes [][]byte) {
 	const literal = 0x1234 << 32 // which no inline constant equals
-	random := rand.New(rand.NewPCG(1, uint64(p)))
+	random := testenv.Random(t, 1, uint64(p))
 	for _, layout := range layouts {
 		for opcode := range uint64(1) << layout.bits {
 			for tries, kept := 0, 0; tries < 200 && kept < 32; tries++ {
@@ -94,9 +94,10 @@ func randomInstructions(p isa.Processor) (found []*isa.Inst, codes [][]byte) {
 func TestEveryOpcodeDecodesAsLLVMDoes(t *testing.T) {
 	for _, name := range isatest.Processors {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			processor, err := isa.ParseProcessor(name)
 			require.NoError(t, err)
-			instructions, codes := randomInstructions(processor)
+			instructions, codes := randomInstructions(t, processor)
 			var source strings.Builder
 			for _, code := range codes {
 				for ; len(code) > 0; code = code[4:] {

@@ -15,12 +15,10 @@ import (
 
 	"github.com/trivet/trivet/internal/dl"
 	"github.com/trivet/trivet/internal/testing/isatest"
+	"github.com/trivet/trivet/internal/testing/testenv"
 )
 
-var (
-	randomKernels = flag.Int("kernels", 60, "how many random kernels to compare with the host")
-	seed          = flag.Uint64("seed", 1, "the seed of the random kernels")
-)
+var randomKernels = flag.Int("kernels", 60, "how many random kernels to compare with the host")
 
 //go:embed testdata/arithmetic.h
 var arithmeticHeader string
@@ -156,8 +154,12 @@ func randomKernel(random *rand.Rand) kernel {
 
 // The same source is compiled for the GPU and for the host, and must give the same bits.
 func TestArithmeticMatchesTheHost(t *testing.T) {
-	random := rand.New(rand.NewPCG(*seed, 0))
+	random := testenv.Random(t, 1, 0)
 	kernels := append(systematicKernels(), tabulate(*randomKernels, func(int) kernel { return randomKernel(random) })...)
+	if testing.Short() {
+		random.Shuffle(len(kernels), func(i, j int) { kernels[i], kernels[j] = kernels[j], kernels[i] })
+		kernels = kernels[:len(kernels)/8]
+	}
 	source := arithmeticHeader
 	for i, k := range kernels {
 		source += k.source(fmt.Sprint("k", i))

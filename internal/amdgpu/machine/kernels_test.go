@@ -3,7 +3,6 @@ package machine_test
 import (
 	"fmt"
 	"math"
-	"math/rand/v2"
 	"os"
 	"slices"
 	"strings"
@@ -233,7 +232,7 @@ template <class T, int n> struct share { T e[n];
 		source += line
 	}
 	onBoth(t, source, func(t *testing.T, d *device) {
-		random := rand.New(rand.NewPCG(1, 1))
+		random := testenv.Random(t, 1, 1)
 		for _, s := range shapes {
 			if !strings.HasPrefix(d.processor, s.only) {
 				continue
