@@ -55,6 +55,17 @@ func unwrappedBounds(e *Expr) (lo, hi int64) {
 	case OpCast:
 		if hasBounds(a.Type) && e.Type != ndarray.Bool {
 			return a.Min, a.Max
+		} else if a.Type.IsFloat() && CastIsInRange(e) {
+			lo, hi, _ := FloatRange(a)
+			return int64(lo), int64(hi)
+		}
+	case OpSub:
+		if e.Type.Size() <= 4 {
+			return a.Min - b.Max, a.Max - b.Min
+		}
+	case OpShr:
+		if a.Min >= 0 && e.Type.Size() <= 4 && b.Min >= 0 && b.Max < int64(8*e.Type.Size()) {
+			return a.Min >> b.Max, a.Max >> b.Min
 		}
 	case OpReduce:
 		if e.Reducer().CarriesIndex() {

@@ -106,6 +106,10 @@ func Select(cond, a, b *Expr) *Expr {
 		return Select(And(cond, a.Args[0]), a.Args[1], b)
 	case a.Type == ndarray.Bool && a.Is(1) && b.Is(0):
 		return cond
+	case a.Type.IsFloat() && cond.Op == OpLt && cond.Args[0] == b && cond.Args[1] == a:
+		if _, _, isNumber := FloatRange(b); isNumber {
+			return Binary(OpAtLeast, a, b)
+		}
 	}
 	return node(OpSelect, a.Type, cond, a, b)
 }
@@ -180,6 +184,8 @@ func Binary(op Op, a, b *Expr) *Expr {
 		simpler = simplifyBool(op, a, b)
 	case a.Type == ndarray.Int64:
 		simpler = simplifyIndex(op, a, b)
+	case a.Type == ndarray.Int32:
+		simpler = simplifyOffset(op, a, b)
 	}
 	if simpler != nil {
 		return simpler
@@ -200,6 +206,22 @@ func simplifyFloat(op Op, a, b *Expr) *Expr {
 		return a
 	case op == OpPow && (b.Is(2) || b.Is(3) || b.Is(4)):
 		return Mul(Binary(OpPow, a, Float(a.Type, exponent-1)), a)
+	}
+	return nil
+}
+
+// simplifyOffset cancels and gathers what is added to an integer, as zero points are.
+func simplifyOffset(op Op, a, b *Expr) *Expr {
+	switch {
+	case op != OpAdd && op != OpSub:
+	case b.Is(0):
+		return a
+	case op == OpSub && b.Op == OpConst:
+		return Add(a, Unary(OpNeg, b))
+	case op == OpSub && a.Op == OpAdd && a.Args[1] == b:
+		return a.Args[0]
+	case a.Op == OpAdd && b.Op == OpConst && a.Args[1].Op == OpConst:
+		return Add(a.Args[0], Add(a.Args[1], b))
 	}
 	return nil
 }

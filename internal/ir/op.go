@@ -35,7 +35,9 @@ const (
 	OpShr  // arithmetic for signed types
 	OpPow  // floats only
 	OpFmod // floats only; what OpRem is to integers, exactly, and NaN for x%0
-	OpEq   // these three yield a bool
+	// OpAtLeast is Args[0] if that is greater than Args[1], and else Args[1], which is not NaN. Floats only.
+	OpAtLeast
+	OpEq // these three yield a bool
 	OpLt
 	OpLe
 
@@ -63,7 +65,7 @@ var opNames = [...]string{
 	OpFromFloat8: "fromfloat8", OpToFloat8: "tofloat8",
 	OpAdd: "add", OpSub: "sub", OpMul: "mul", OpDiv: "div", OpRem: "rem", OpFloorDiv: "floordiv", OpMod: "mod",
 	OpMin: "min", OpMax: "max", OpAnd: "and", OpOr: "or", OpXor: "xor", OpShl: "shl", OpShr: "shr", OpPow: "pow", OpFmod: "fmod",
-	OpEq: "eq", OpLt: "lt", OpLe: "le", OpNeg: "neg", OpAbs: "abs", OpNot: "not",
+	OpAtLeast: "atleast", OpEq: "eq", OpLt: "lt", OpLe: "le", OpNeg: "neg", OpAbs: "abs", OpNot: "not",
 	OpFloor: "floor", OpCeil: "ceil", OpRound: "round", OpSqrt: "sqrt", OpExp: "exp", OpExpm1: "expm1",
 	OpLog: "log", OpLog1p: "log1p", OpTanh: "tanh", OpErf: "erf", OpSin: "sin", OpCos: "cos", OpAtan: "atan",
 }

@@ -157,6 +157,11 @@ func applyFloat(op Op, x, y float64) float64 {
 		return min(x, y)
 	case OpMax:
 		return max(x, y)
+	case OpAtLeast:
+		if x > y {
+			return x
+		}
+		return y
 	case OpPow:
 		return math.Pow(x, y)
 	case OpFmod:

@@ -68,6 +68,8 @@ func (p *printer) scalar(s *loop.Stmt, args []string) string {
 	switch {
 	case op == ir.OpSelect:
 		return fmt.Sprintf("%s ? %s : %s", a, args[1], b)
+	case op == ir.OpCast && s.Plain:
+		return fmt.Sprintf("(%s)%s", scalarNames[s.Dst.Type], a)
 	case op == ir.OpCast:
 		return p.cast(t, s.Dst.Type, a)
 	case op == ir.OpBitcast:
@@ -76,6 +78,8 @@ func (p *printer) scalar(s *loop.Stmt, args []string) string {
 		return "!" + a
 	case op == ir.OpNot:
 		return "~" + a
+	case op == ir.OpAtLeast:
+		return fmt.Sprintf("%s > %s ? %[1]s : %[2]s", a, b)
 	case t.IsFloat() && op == ir.OpNeg:
 		return "-" + a
 	case t.IsFloat() && operators[op] == "":
@@ -106,7 +110,7 @@ func (p *printer) integer(s *loop.Stmt, a, b string) string {
 	}
 	quotient := s.Code == ir.OpDiv || s.Code == ir.OpFloorDiv
 	operator := map[bool]string{true: "/", false: "%"}[quotient]
-	if s.Natural || t.IsUnsigned() {
+	if s.Plain || t.IsUnsigned() {
 		text := fmt.Sprintf("(%s)((%s)%s %s (%[2]s)%[5]s)", name, wide, a, operator, b)
 		if s.Args[1].Const != nil && !s.Args[1].Const.Is(0) {
 			return text

@@ -23,7 +23,7 @@ type Attention struct {
 // other, and is not an output.
 func AsAttention(t *ir.Tensor, onlyReader func(*ir.Tensor) bool) *Attention {
 	output := AsContraction(t)
-	if output == nil || len(output.K) != 1 || len(output.M) != 1 || !output.A.Guard.Is(1) || output.B.IsConstant() {
+	if output == nil || !output.IsPlain() || len(output.K) != 1 || len(output.M) != 1 || !output.A.Guard.Is(1) || output.B.IsConstant() {
 		return nil
 	}
 	weights := AsRows(output.A.Load.Tensor)
@@ -44,7 +44,7 @@ func AsAttention(t *ir.Tensor, onlyReader func(*ir.Tensor) bool) *Attention {
 	values := append(ir.Map(weights.Passes, func(p Pass) *ir.Expr { return p.Value }), weights.Body)
 	for _, source := range weights.Tensor.Reads() {
 		scores := AsContraction(source)
-		if scores == nil || scores.B.IsConstant() || !onlyReader(source) || source.Materialize || !slices.Equal(source.Shape, shape) ||
+		if scores == nil || !scores.IsPlain() || scores.B.IsConstant() || !onlyReader(source) || source.Materialize || !slices.Equal(source.Shape, shape) ||
 			len(scores.M) != 1 || len(scores.N) != 1 || scores.Address() != rowMajor(scores.Batch, scores.M, scores.N) ||
 			scores.M[0].Extent != output.M[0].Extent || scores.N[0].Extent != weights.Along.Extent {
 			continue

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/trivet/trivet/internal/ir"
+	"github.com/trivet/trivet/ndarray"
 )
 
 // Contraction is a tensor that sums products of two loads and then applies an epilogue: a matrix product or a dense
@@ -23,25 +24,13 @@ type Contraction struct {
 	Body, Sum *ir.Expr
 }
 
-// Operand is Load where Guard holds, and zero elsewhere. The load's type may be narrower than the sum's.
-type Operand struct{ Load, Guard *ir.Expr }
-
-// Address returns the offset that the operand reads.
-func (o Operand) Address() *ir.Expr { return ir.Flatten(o.Load.Args, o.Load.Tensor.Shape) }
-
-// Value returns the operand as an expression.
-func (o Operand) Value() *ir.Expr { return ir.Select(o.Guard, o.Load, ir.Number(o.Load.Type, 0)) }
-
-// Uses reports whether the operand depends on any of the axes.
-func (o Operand) Uses(axes ...*ir.Expr) bool { return o.Load.Uses(axes...) || o.Guard.Uses(axes...) }
-
-// IsConstant reports whether the operand's values are known at compile time.
-func (o Operand) IsConstant() bool {
-	return o.Load.Tensor.IsConstant() && !o.Value().HasSize()
-}
-
 // Address returns the offset at which Body is stored.
 func (c *Contraction) Address() *ir.Expr { return ir.Flatten(c.Index, c.Tensor.Shape) }
+
+// IsPlain reports whether c multiplies floats as they are stored, with no integers and no decoding.
+func (c *Contraction) IsPlain() bool {
+	return c.Sum.Type.IsFloat() && c.A.Decoded == nil && c.B.Decoded == nil
+}
 
 // Size returns the number of points along the axes.
 func Size(axes []*ir.Expr) *ir.Expr { return ir.Product(ir.Extents(axes)) }
@@ -51,29 +40,9 @@ func Merged(axes []*ir.Expr, position *ir.Expr) ir.Bindings {
 	return ir.Bind(axes, ir.Unflatten(position, ir.Extents(axes)))
 }
 
-// AsOperand matches a load, perhaps padded with zeros or widened.
-func AsOperand(e *ir.Expr) (Operand, bool) {
-	guard := ir.Bool(true)
-	for {
-		switch {
-		case e.Op == ir.OpCast && e.Args[0].Type.IsFloat() && ir.Arithmetic(e.Args[0].Type) == e.Type:
-			e = e.Args[0]
-		case e.Op == ir.OpSelect && e.Args[2].Is(0):
-			guard, e = ir.And(guard, e.Args[0]), e.Args[1]
-		case e.Op == ir.OpSelect && e.Args[1].Is(0):
-			guard, e = ir.And(guard, ir.Not(e.Args[0])), e.Args[2]
-		default:
-			indirect := slices.ContainsFunc(append([]*ir.Expr{guard}, e.Args...), func(i *ir.Expr) bool {
-				return i.HasLoad() || i.HasCheck() || i.HasReduce()
-			})
-			return Operand{e, guard}, e.Op == ir.OpLoad && !indirect
-		}
-	}
-}
-
-// Factors returns the two factors of a sum of floating-point products.
+// Factors returns the two factors of a sum of products.
 func Factors(reduce *ir.Expr) (a, b *ir.Expr, ok bool) {
-	if reduce.Op != ir.OpReduce || reduce.Reducer() != ir.Sum || !reduce.Type.IsFloat() || reduce.Args[0].Op != ir.OpMul {
+	if reduce.Op != ir.OpReduce || reduce.Reducer() != ir.Sum || reduce.Args[0].Op != ir.OpMul {
 		return nil, nil, false
 	}
 	return reduce.Args[0].Args[0], reduce.Args[0].Args[1], true
@@ -136,11 +105,11 @@ func AsContraction(t *ir.Tensor) *Contraction {
 		return nil
 	}
 	left, right, ok := Factors(reduce)
-	if !ok {
+	if !ok || !reduce.Type.IsFloat() && reduce.Type != ndarray.Int32 {
 		return nil
 	}
-	a, okA := AsOperand(left)
-	b, okB := AsOperand(right)
+	a, okA := asFactor(left)
+	b, okB := asFactor(right)
 	if !okA || !okB {
 		return nil
 	}
@@ -197,7 +166,12 @@ func (c *Contraction) isImage(o, filters Operand, axes []*ir.Expr) bool {
 // splitAxis replaces one axis v that the operands divide by a constant with its two parts, v/d and v%d. That makes
 // groups and attention heads axes of their own.
 func (c *Contraction) splitAxis(axes *[]*ir.Expr) bool {
-	addresses := []*ir.Expr{c.A.Address(), c.B.Address()}
+	var addresses []*ir.Expr
+	for _, o := range []Operand{c.A, c.B} {
+		if o.Decoded == nil { // the divisions of one that has a decoding only unpack it
+			addresses = append(addresses, o.Address())
+		}
+	}
 	for _, division := range append(ir.Find(ir.OpFloorDiv, addresses...), ir.Find(ir.OpMod, addresses...)...) {
 		v, d := division.Args[0], division.Args[1]
 		at := slices.Index(*axes, v)
@@ -206,8 +180,9 @@ func (c *Contraction) splitAxis(axes *[]*ir.Expr) bool {
 		}
 		parts := ir.NewAxes(v.Name, []*ir.Expr{ir.FloorDiv(v.Extent, d), d})
 		split := ir.Bindings{v: ir.Flatten(parts, ir.Extents(parts))}.Rewriter()
-		a, b := Operand{split(c.A.Load), split(c.A.Guard)}, Operand{split(c.B.Load), split(c.B.Guard)}
-		if a.Load.Op != ir.OpLoad || b.Load.Op != ir.OpLoad {
+		a, okA := c.A.With(split)
+		b, okB := c.B.With(split)
+		if !okA || !okB {
 			continue
 		}
 		*axes = slices.Replace(slices.Clone(*axes), at, at+1, parts...)

@@ -78,7 +78,7 @@ func (c *Contraction) Gathered(channelsLast bool) *Contraction {
 		return ir.Cast(ir.Arithmetic(c.Sum.Type), ir.Substitute(c.A.Value(), origin.And(sources, i)))
 	})
 	gathered := *c
-	gathered.A = Operand{ir.Load(copied, index...), ir.Bool(true)}
+	gathered.A = Operand{Load: ir.Load(copied, index...), Guard: ir.Bool(true)}
 	gathered.K = ByStride(c.K, gathered.A.Address())
 	return &gathered
 }

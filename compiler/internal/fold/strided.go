@@ -61,6 +61,10 @@ func strided(ctx context.Context, t *ir.Tensor) []byte {
 			gather(words[uint32](out)[start+from:start+to], words[uint32](source.Data), at[0]+from*step[0], step[0])
 			return
 		}
+		if source.Type == t.Type && t.Type.Size() == 1 {
+			gather(out[start+from:start+to], source.Data, at[0]+from*step[0], step[0])
+			return
+		}
 		for j := from; j < to; j++ {
 			ir.WriteScalar(t.Type, out, start+j, ir.Convert(source.Type, t.Type, ir.ReadScalar(source.Type, source.Data, at[0]+j*step[0])))
 		}
@@ -68,7 +72,7 @@ func strided(ctx context.Context, t *ir.Tensor) []byte {
 	return out
 }
 
-func gather(to, from []uint32, at, step int) {
+func gather[T uint32 | byte](to, from []T, at, step int) {
 	for j := range to {
 		to[j] = from[at]
 		at += step

@@ -80,6 +80,9 @@ func (b *Builder) compute(e *ir.Expr) *Value {
 		if e.Type == ndarray.Int64 && v.Type == ndarray.Int32 && b.indexType(e, v.Lanes > 1) == v.Type {
 			return v
 		}
+		if v.Type.IsFloat() && e.Type.IsInt() && v.Const == nil && ir.CastIsInRange(e) {
+			v = b.Emit(&Stmt{Op: Apply, Code: ir.OpCast, Plain: true, Dst: &Value{Type: ndarray.Int32, Lanes: v.Lanes}, Args: []*Value{v}})
+		}
 		return b.fit(b.fit(v, e.Type, v.Lanes), ir.Arithmetic(e.Type), v.Lanes)
 	case ir.OpBitcast:
 		v := b.Eval(e.Args[0])
@@ -146,7 +149,10 @@ func (b *Builder) arithmetic(e *ir.Expr) *Value {
 		s.Dst.Type = ndarray.Bool
 	}
 	if (e.Op == ir.OpFloorDiv || e.Op == ir.OpMod) && e.Args[0].Min >= 0 && e.Args[1].Min >= 0 && t.IsInt() {
-		s.Natural = true
+		s.Plain = true
+	}
+	if (e.Op == ir.OpMin || e.Op == ir.OpMax) && t.IsFloat() {
+		_, _, s.Plain = ir.FloatRange(e.Args[1])
 	}
 	s.Args = ir.Map(args, func(v *Value) *Value { return b.fit(v, t, lanes) })
 	return b.Emit(s)

@@ -125,8 +125,9 @@ type Stmt struct {
 	Sources   []*Memory
 	N         int // for a load or a store, the elements to which its offset is known to be aligned
 	Pattern   []int
-	// Natural marks a division whose operands are not negative.
-	Natural bool
+	// Plain says that an operation meets none of its special cases: that a division's operands are not negative, that
+	// a float cast to an integer is in range, or that the second operand of a minimum or maximum is not NaN.
+	Plain bool
 
 	Body, Else []*Stmt
 }

@@ -35,7 +35,7 @@ func AsDeep(t *ir.Tensor) *Deep {
 		position := ir.MulAdd(index[0], chunk, k)
 		at := family.Merged(c.K, position).And(slices.Concat(c.Batch, c.M, c.N), index[1:]).Rewriter()
 		factor := func(o family.Operand) *ir.Expr {
-			return ir.Cast(ndarray.Float32, ir.Select(ir.Lt(position, depth), at(o.Value()), ir.Number(o.Load.Type, 0)))
+			return ir.Cast(ndarray.Float32, ir.Select(ir.Lt(position, depth), at(o.Value()), ir.Number(o.Value().Type, 0)))
 		}
 		return ir.Reduce(ir.Sum, ir.Mul(factor(c.A), factor(c.B)), k)
 	})

@@ -75,7 +75,7 @@ func (l *lowering) tensor(t *ir.Tensor) *ir.Tensor {
 func asProduct(t *ir.Tensor, sum *ir.Expr) (product, bool) {
 	left, right, ok := family.Factors(sum)
 	nested := slices.ContainsFunc(sum.Free(), func(v *ir.Expr) bool { return !slices.Contains(t.Axes, v) })
-	if !ok || nested {
+	if !ok || nested || !sum.Type.IsFloat() {
 		return product{}, false
 	}
 	a, okA := family.AsOperand(left)

@@ -75,7 +75,7 @@ func orderBy(ranks []int) []int {
 func axisOrder(original, t *ir.Tensor, readers []*ir.Tensor) []int {
 	var wanted []int
 	for _, reader := range readers {
-		if c := family.AsContraction(reader); wanted == nil && c != nil && c.A.Load.Tensor == original {
+		if c := family.AsContraction(reader); wanted == nil && c != nil && c.A.Load.Tensor == original && !isCopiedAnyway(c) {
 			wanted = operandRanks(c)
 		}
 	}
@@ -94,6 +94,13 @@ func axisOrder(original, t *ir.Tensor, readers []*ir.Tensor) []int {
 		return orderBy(wanted)
 	}
 	return orderBy(sourceRanks(t))
+}
+
+// isCopiedAnyway reports whether c is a convolution of bytes with too few channels to fill a word, such as an image's.
+// Its A is better written in whole vectors along its rows.
+func isCopiedAnyway(c *family.Contraction) bool {
+	const wordBytes = 4
+	return family.IsByte(c.A.Load.Type) && family.Size(c.Channels()).Max < wordBytes
 }
 
 // operandRanks ranks the axes of A in the order of the result's, with those that only K moves along last.

@@ -43,7 +43,7 @@ type projection struct {
 
 func asProjection(t *ir.Tensor) (p projection, ok bool) {
 	c := family.AsContraction(t)
-	if c == nil || t.Materialize || t.IsStatic() || len(c.Batch) > 0 || !c.B.IsConstant() || c.Body.Type != c.Sum.Type {
+	if c == nil || !c.IsPlain() || t.Materialize || t.IsStatic() || len(c.Batch) > 0 || !c.B.IsConstant() || c.Body.Type != c.Sum.Type {
 		return p, false
 	}
 	axes := slices.Concat(c.M, c.N)

@@ -43,7 +43,7 @@ func rolesOf(order []*ir.Tensor) map[*ir.Tensor]role {
 		case anchors > 0 && statistics == 0:
 			behind[t] = epilogue
 		}
-		if roles[t] = behind[t]; isView(t) {
+		if roles[t] = behind[t]; isView(t) || isDequantisation(t) {
 			roles[t] = view
 		}
 	}
@@ -55,6 +55,23 @@ func isView(t *ir.Tensor) bool {
 	// A cast is not free for a constant: it would keep both the wide and the narrow copy.
 	return !t.Body.HasReduce() && len(loads) <= 1 && countOperations(t.Body) == 0 &&
 		(!t.IsConstant() || len(loads) == 0 || loads[0].Type == t.Type)
+}
+
+// isDequantisation reports whether t only scales and shifts bytes. Each reader does that again sooner than read a copy.
+func isDequantisation(t *ir.Tensor) bool {
+	const shiftAndScale = 2
+	if t.IsConstant() || t.Body.HasReduce() {
+		return false
+	}
+	var codes, others int
+	for _, load := range ir.Find(ir.OpLoad, t.Body) {
+		if family.IsByte(load.Type) && sameLen(load.Tensor, t) {
+			codes++
+		} else if !load.Tensor.IsConstant() && len(load.Free()) > 0 {
+			others++
+		}
+	}
+	return codes == 1 && others == 0 && countOperations(t.Body) <= shiftAndScale
 }
 
 // countOperations returns the cost of computing e once, not counting indices, casts and selects.

@@ -44,7 +44,10 @@ func For(c Config) (list []Pass) {
 		{len(c.Externs) > 0, Pass{fmt.Sprint("extern-", c.Target.Kind), func(fn *ir.Func) (*ir.Func, error) {
 			return Externs(fn, c.Externs, c.Target.Kind, c.Half)
 		}}},
+		{cpu, infallible(fmt.Sprint("integers-", c.Target.Rows), func(fn *ir.Func) *ir.Func { return Integers(fn, c.Target.Rows) })},
+		{cpu, infallible("decodings", Decodings)},
 		{always, infallible("fuse", Fuse)},
+		{always, infallible("requantise", Requantise)},
 		{always, infallible("split", SplitRows)},
 		{always, infallible("layout", Layout)},
 		{cpu, infallible("unpin", func(fn *ir.Func) *ir.Func { return Unpin(fn, winograd) })},

@@ -31,7 +31,8 @@ func suitsWinograd(fn *ir.Func, c *family.Contraction) bool {
 func isPlain3x3(c *family.Contraction) bool {
 	slides := c.Slides()
 	return len(slides) == 2 && len(c.K) == 3 && len(c.Batch) == 0 && len(c.N) == 1 && slices.Equal(c.Index, c.Tensor.Axes) &&
-		c.B.IsConstant() && c.Sum.Type == ndarray.Float32 &&
+		c.B.IsConstant() && c.IsPlain() && c.B.Load.Type == ndarray.Float32 && // narrow weights stay narrow
+
 		!slices.ContainsFunc(slides, func(s family.Slide) bool { return s.Stride != 1 || s.Dilation != 1 || !s.Tap.Extent.Is(3) })
 }
 

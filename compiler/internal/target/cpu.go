@@ -8,6 +8,7 @@ import (
 
 	"github.com/trivet/trivet/internal/cpuvariant"
 	"github.com/trivet/trivet/internal/ir"
+	"github.com/trivet/trivet/ndarray"
 )
 
 // Processor describes one vector variant of a CPU architecture.
@@ -63,7 +64,8 @@ func describeCPU(name string) (Target, error) {
 		p = processors["neon"]
 	}
 	p.Arch, p.Costs = arch, serverCore
-	return Target{Name: "cpu:" + name, Kind: CPU, CPU: &p}, nil
+	rows := map[string]ndarray.DType{"amd64": ndarray.Uint8, "arm64": ndarray.Int8}[arch]
+	return Target{Name: "cpu:" + name, Kind: CPU, CPU: &p, Rows: rows}, nil
 }
 
 func variantName(v cpuvariant.Variant) string { return v.Name }

@@ -30,6 +30,8 @@ type Target struct {
 	Kind Kind
 	CPU  *Processor
 	GPU  *GPU
+	// Rows is the type, int8 or uint8, that the machine best multiplies by int8 columns.
+	Rows ndarray.DType
 }
 
 // Installed lists the GPUs of a kind in this machine, by the names that follow "rocm:" or "cuda:".

@@ -69,7 +69,10 @@ func (l *Lowerer) Contraction(p simt.Problem) *Contraction {
 // packing would copy that once for each tap.
 func asContraction(t *ir.Tensor) *family.Contraction {
 	c := family.AsContraction(t)
-	if c == nil || c.B.IsConstant() {
+	if c == nil || !c.IsPlain() {
+		return nil
+	}
+	if c.B.IsConstant() {
 		return c
 	}
 	swapped := *c

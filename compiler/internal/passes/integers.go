@@ -1,0 +1,166 @@
+package passes
+
+import (
+	"math"
+	"slices"
+
+	"github.com/trivet/trivet/compiler/internal/family"
+	"github.com/trivet/trivet/internal/ir"
+	"github.com/trivet/trivet/ndarray"
+)
+
+// Integers turns each sum of products of dequantised 8-bit values into an exact sum of products of their codes:
+//
+//	Σ sa(a − za)·sb(b − zb) = sa·sb·(Σ a·b − za·Σ(b − zb) − zb·Σ a)
+//
+// The contraction's A gets the type rows, int8 or uint8, and its B int8, which is what dot instructions take.
+func Integers(fn *ir.Func, rows ndarray.DType) *ir.Func {
+	if !slices.ContainsFunc(ir.Sorted(fn.Outputs...), func(t *ir.Tensor) bool { return family.IsByte(t.Type) }) {
+		return fn
+	}
+	copies := flips{}
+	return storeAsMultiplied(fn, rows).Transformed(func(_, t *ir.Tensor) *ir.Tensor {
+		p := asIntegerProduct(t)
+		if p == nil {
+			return t
+		}
+		sum := p.windowSum()
+		if p.contracts {
+			p.a, p.b = copies.as(rows, p.a), copies.as(ndarray.Int8, p.b)
+			sum = p.dotSum(t.Name)
+		}
+		if scale := ir.Mul(p.a.scale, p.b.scale); !scale.Is(1) {
+			sum = ir.Mul(ir.Cast(ndarray.Float32, sum), folded(t.Name, scale))
+		}
+		rewritten := *t
+		rewritten.Body = ir.Substitute(t.Body, ir.Bindings{p.reduce: ir.Cast(p.reduce.Type, sum)})
+		return ir.Seal(rewritten)
+	})
+}
+
+// integerProduct is a sum of products of quantised factors.
+type integerProduct struct {
+	reduce    *ir.Expr
+	a, b      quantised
+	contracts bool // and a and b are then the contraction's A and B
+}
+
+func asIntegerProduct(t *ir.Tensor) *integerProduct {
+	reduce := family.OnlyReduction(t)
+	if reduce == nil || t.IsConstant() {
+		return nil
+	}
+	left, right, ok := family.Factors(reduce)
+	if !ok {
+		return nil
+	}
+	a, okA := asQuantised(left, reduce.Args[1:], 0)
+	b, okB := asQuantised(right, reduce.Args[1:], 0)
+	if !okA || !okB {
+		return nil
+	}
+	p := &integerProduct{reduce: reduce, a: a, b: b}
+	if wrapsAlike := reduce.Type.IsInt() && reduce.Type.Size() <= 4; !wrapsAlike && p.magnitude() > math.MaxInt32 {
+		return nil
+	}
+	var c *family.Contraction
+	if a.canPad() && b.canPad() {
+		c = family.AsContraction(ir.Seal(ir.Tensor{Kind: ir.Compute, Type: ndarray.Int32, Shape: t.Shape, Axes: t.Axes, Body: p.sum(a.padded(), b.padded())}))
+	}
+	p.contracts = c != nil && !c.IsThinWindow()
+	if p.contracts && c.A.Load.Tensor != a.code.Tensor || !p.contracts && a.code.Tensor.IsConstant() {
+		p.a, p.b = b, a
+	}
+	return p
+}
+
+func (p *integerProduct) over(term *ir.Expr) *ir.Expr {
+	return ir.Reduce(ir.Sum, term, p.reduce.Args[1:]...)
+}
+
+func (p *integerProduct) sum(a, b *ir.Expr) *ir.Expr { return p.over(ir.Mul(a, b)) }
+
+// magnitude bounds the sum.
+func (p *integerProduct) magnitude() float64 {
+	return float64(family.Size(p.reduce.Args[1:]).Max) * p.a.magnitude() * p.b.magnitude()
+}
+
+// dotSum keeps the zero points out of the contraction. The sums over a constant B are made at compile time.
+func (p *integerProduct) dotSum(name string) *ir.Expr {
+	sum := p.sum(p.a.padded(), p.b.padded())
+	if !p.a.zero.Is(0) {
+		columnSums := hoisted(name, p.over(p.b.centred(ndarray.Int32)))
+		sum = ir.Sub(sum, folded(name, ir.Mul(columnSums, p.a.zero)))
+	}
+	if !p.b.zero.Is(0) {
+		rowSums := hoisted(name, p.over(p.a.padded()))
+		sum = ir.Sub(sum, ir.Mul(rowSums, p.b.zero))
+	}
+	return sum
+}
+
+// windowSum is for a sum that no dot instruction fits, such as a depthwise convolution's. Float32 is as exact for
+// a short one, and multiplies faster than int32.
+func (p *integerProduct) windowSum() *ir.Expr {
+	const exactInFloat32 = 1 << 24
+	t := ndarray.Int32
+	if p.magnitude() <= exactInFloat32 {
+		t = ndarray.Float32
+	}
+	b := p.b.centred(t)
+	if code := p.b.code; code.Tensor.IsConstant() && p.b.guard.Is(1) && !slices.ContainsFunc(code.Free(), hasSymbolicExtent) {
+		b = folded(code.Tensor.Name, b)
+	}
+	return p.sum(p.a.centred(t), b)
+}
+
+func hasSymbolicExtent(axis *ir.Expr) bool { return axis.Extent.HasSize() }
+
+// flipped is the other byte type. A value's code in it differs by flipOffset.
+func flipped(t ndarray.DType) ndarray.DType {
+	return map[ndarray.DType]ndarray.DType{ndarray.Int8: ndarray.Uint8, ndarray.Uint8: ndarray.Int8}[t]
+}
+
+func flipOffset(from ndarray.DType) *ir.Expr {
+	return ir.Number(ndarray.Int32, map[ndarray.DType]int64{ndarray.Int8: 128, ndarray.Uint8: -128}[from])
+}
+
+func flip(code *ir.Expr) *ir.Expr {
+	return ir.Cast(flipped(code.Type), ir.Add(ir.Cast(ndarray.Int32, code), flipOffset(code.Type)))
+}
+
+// flips holds the copy of each tensor in the other byte type.
+type flips map[*ir.Tensor]*ir.Tensor
+
+// as returns q with codes of the given type.
+func (f flips) as(codes ndarray.DType, q quantised) quantised {
+	t := q.code.Tensor
+	if t.Type == codes {
+		return q
+	}
+	if f[t] == nil {
+		f[t] = ir.NewCompute(t.Name, t.Shape, func(index []*ir.Expr) *ir.Expr { return flip(ir.Load(t, index...)) })
+	}
+	q.code, q.zero = ir.Load(f[t], q.code.Args...), ir.Add(q.zero, flipOffset(t.Type))
+	return q
+}
+
+// storeAsMultiplied gives intermediates the type in which products want them, which spares a copy. Their other readers
+// flip them back, and that cancels against their zero points.
+func storeAsMultiplied(fn *ir.Func, rows ndarray.DType) *ir.Func {
+	wanted := map[*ir.Tensor]ndarray.DType{}
+	for _, t := range ir.Sorted(fn.Outputs...) {
+		if p := asIntegerProduct(t); p != nil {
+			wanted[p.b.code.Tensor], wanted[p.a.code.Tensor] = ndarray.Int8, rows
+		}
+	}
+	return restore(fn, func(original, t *ir.Tensor, _ []*ir.Tensor) (*ir.Tensor, func([]*ir.Expr) *ir.Expr) {
+		if !family.IsByte(t.Type) || wanted[original] != flipped(t.Type) {
+			return t, nil
+		}
+		other := *t
+		other.Type, other.Body = flipped(t.Type), flip(t.Body)
+		stored := ir.Seal(other)
+		return stored, func(index []*ir.Expr) *ir.Expr { return flip(ir.Load(stored, index...)) }
+	})
+}
