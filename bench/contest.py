@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -33,8 +34,16 @@ class Result:
     peak_mib: float = 0
 
 
-def trivet_worker(module: Path) -> Command:
-    return [os.environ["TRIVET_WORKER"], module]
+@dataclass
+class Entry:
+    command: Command
+    inputs: dict[str, np.ndarray]
+    # Returns the error of the outputs, or raises ValueError if they are wrong.
+    judge: Callable[[dict[str, np.ndarray]], float]
+
+
+def trivet_worker(*modules: Path) -> Command:
+    return [os.environ["TRIVET_WORKER"], os.pathsep.join(map(str, modules))]
 
 
 def peer_worker(engine: str, model: Path) -> Command:
@@ -75,14 +84,37 @@ def run(
             want = want or got
             results[name] = Result(report.check(name, want, got), opened["open_ms"])
             time.sleep(SETTLE_SECONDS)
-
-        for turn in range(rounds):
-            for name, worker in workers.items():
-                if turn >= 2 and results[name].min_ms > FAR_BEHIND * min(r.min_ms for r in results.values()):
-                    continue
-                print(seconds, file=worker.stdin, flush=True)
-                timing = reply(name, worker)
-                results[name].min_ms = min(results[name].min_ms, timing["min_ms"])
-                results[name].peak_mib = timing["peak_mib"]
-                time.sleep(SETTLE_SECONDS if threads > 1 else 0)
+        take_turns(workers, results, threads, rounds, seconds)
     return {name: results[name] for name in commands}
+
+
+def run_judged(entries: dict[str, Entry], threads: int, rounds: int, seconds: float) -> tuple[dict[str, Result], list[str]]:
+    """Starts all the engines at once, and times those whose outputs pass. Returns their results, and why the others failed."""
+    with tempfile.TemporaryDirectory() as folder, ExitStack() as running:
+        workers, outputs, results, failures = {}, {}, {}, []
+        for i, (name, entry) in enumerate(entries.items()):
+            inputs_path, outputs[name] = Path(folder, f"inputs{i}.npz"), Path(folder, f"outputs{i}.npz")
+            np.savez(inputs_path, **entry.inputs)
+            command = [*entry.command, inputs_path, outputs[name], str(threads)]
+            workers[name] = running.enter_context(subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True))
+        for name, worker in workers.items():
+            try:
+                opened = reply("it", worker)
+                results[name] = Result(entries[name].judge(dict(np.load(outputs[name]))), opened["open_ms"])
+            except (RuntimeError, ValueError) as error:
+                failures.append(f"{name}: {error}")
+        time.sleep(SETTLE_SECONDS)
+        take_turns({name: workers[name] for name in results}, results, threads, rounds, seconds)
+    return results, failures
+
+
+def take_turns(workers: dict[str, subprocess.Popen], results: dict[str, Result], threads: int, rounds: int, seconds: float) -> None:
+    for turn in range(rounds):
+        for name, worker in workers.items():
+            if turn >= 2 and results[name].min_ms > FAR_BEHIND * min(r.min_ms for r in results.values()):
+                continue
+            print(seconds, file=worker.stdin, flush=True)
+            timing = reply(name, worker)
+            results[name].min_ms = min(results[name].min_ms, timing["min_ms"])
+            results[name].peak_mib = timing["peak_mib"]
+            time.sleep(SETTLE_SECONDS if threads > 1 else 0)

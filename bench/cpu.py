@@ -1,4 +1,4 @@
-"""Trivet beside its peers on the CPU, in float32 at batch 1. Outputs are checked before anything is timed."""
+"""Trivet beside its peers on the CPU, at batch 1. Outputs are checked before anything is timed."""
 
 import argparse
 import fnmatch
@@ -16,10 +16,13 @@ from pathlib import Path
 import numpy as np
 
 import contest
+import matvec
+import quantised
+import quantiser
 import report
 import workloads
 from contest import PEERS, Result
-from report import SUBJECT, Row, Table
+from report import SUBJECT, Row, Table, on_threads
 
 HEADLINE = ["resnet50", "mobilenetv2", "minilm"]
 LARGE = ["vit", "detector", "whisper-encoder"]
@@ -39,10 +42,6 @@ Builds = dict[str, list[str]]
 
 def fixed(inputs: Arrays) -> list[str]:
     return [f"--shape={name}={'x'.join(map(str, array.shape))}" for name, array in inputs.items()]
-
-
-def on_threads(threads: int) -> str:
-    return "one thread" if threads == 1 else f"{threads} threads"
 
 
 def times(results: dict[str, Result]) -> dict[str, float]:
@@ -148,6 +147,19 @@ class Suites:
 
         yield Table("Accuracy", "", self._rows(PRETRAINED, measure))
 
+    def quantised(self) -> Iterator[Table]:
+        """three models in int8 and bfloat16, with each of --variants; OpenVINO joins with --peers openvino"""
+        return quantised.Suite(self.options, self.scratch, self.failures).tables(list(filter(self._wanted, HEADLINE)))
+
+    def matvec(self) -> Iterator[Table]:
+        """a matrix from main memory times a vector, in each type of weight; --only takes shapes, such as 4096x4096"""
+        return matvec.tables(self.options, self.failures)
+
+    def quantiser(self) -> Iterator[Table]:
+        """the error and the size of --quantize beside ONNX Runtime's quantisers, with published weights; nothing is timed"""
+        measure = partial(quantiser.measure, models=self.options.models, scratch=self.scratch)
+        yield Table("Quantisers", "% from float32", self._rows(quantiser.CASES, measure))
+
     def export(self) -> Iterator[Table]:
         """only write the ONNX files, ImageNet's labels and a photograph"""
 
@@ -165,11 +177,14 @@ class Suites:
         shutil.copyfile(cbook.get_sample_data("grace_hopper.jpg", asfileobj=False), self.options.models / "photograph.jpg")
         yield Table("Exported", "", rows)
 
+    def _wanted(self, name: str) -> bool:
+        return any(fnmatch.fnmatch(name, pattern) for pattern in self.options.only)
+
     def _rows(self, names: Iterable[str], measure: Callable[[str], Row]) -> list[Row]:
         """Measures the chosen workloads. One that fails keeps its row, and fails the command at the end."""
         rows = []
         for name in names:
-            if any(fnmatch.fnmatch(name, pattern) for pattern in self.options.only):
+            if self._wanted(name):
                 print(f"{name}...", file=sys.stderr)
                 try:
                     rows.append(measure(name))
@@ -232,6 +247,11 @@ def parse_options() -> argparse.Namespace:
     add("--peers", nargs="+", default=[], choices=PEERS, help="more engines beside ONNX Runtime")
     add("--threads", nargs="+", type=int, default=sorted({1, CORES}), metavar="N", help="default: 1 and all")
     add("--target", default="cpu:native", help="default: %(default)s")
+    add(
+        "--variants", nargs="+", default=quantised.DEFAULT_VARIANTS, choices=quantised.VARIANTS,
+        help=f"the tables of quantised; default: {' '.join(quantised.DEFAULT_VARIANTS)}",
+    )  # fmt: skip
+    add("--profile", action="store_true", help="in quantised, also write each module's profile to --out")
     add("--tune", type=float, metavar="SECONDS", help="also time each kernel after tuning it for this long")
     add("--rounds", type=int, default=7, help="turns that each engine takes; default: %(default)s")
     add("--seconds", type=float, default=0.25, help="length of a turn; default: %(default)s")

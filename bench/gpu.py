@@ -1,4 +1,4 @@
-"""Trivet beside PyTorch, cuBLAS and cuDNN on an NVIDIA GPU, in float16. Outputs are checked before anything is timed.
+"""Trivet beside PyTorch, cuBLAS and cuDNN on an NVIDIA GPU. Outputs are checked before anything is timed.
 
 Inputs and outputs stay on the device. Times are between device events, around replayed CUDA graphs.
 """
@@ -11,7 +11,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack
 from dataclasses import astuple, dataclass, field
@@ -22,6 +22,8 @@ import onnx
 import torch
 
 import contest
+import gpu_quantised
+import int8_files
 import networks
 import report
 import torch_peer
@@ -189,6 +191,67 @@ class Suites:
         """the same, for operators that none of the models has"""
         return self._operators(SHAPES)
 
+    def quantised(self) -> Iterator[Table]:
+        """int8 and fp8: a matmul beside the vendor's, and two models beside Trivet's own float16"""
+        folder, side = Path(os.environ["TRIVET_MODELS"]), gpu_quantised.SIDE
+        with int8_files.processes() as preparers:
+            jobs = {
+                name: preparers.submit(prepare, folder, False, gpu_quantised.BATCH)
+                for name, (prepare, _) in gpu_quantised.MODELS.items()
+                if self._wanted(name)
+            }
+            names = {kind: f"mm_{side}-{kind}" for kind in gpu_quantised.STEPS if self._wanted(f"mm_{side}-{kind}")}
+            matmuls = {kind: gpu_quantised.Matmul(kind) for kind in gpu_quantised.STEPS if names}
+            products = {kind: self._build_narrow_matmul(name, matmuls[kind]) for kind, name in names.items()}
+            models = {name: self._build_narrow_network(name, job.result()) for name, job in jobs.items()}
+        progress("prepared the models")
+        wait([module for case in [*products.values(), *sum(models.values(), ())] for module in case.modules.values()])
+        progress("compiled them")
+        rows = [self._time_narrow_network(name, jobs[name].result(), *cases) for name, cases in models.items()]
+        yield Table(f"GPU quantised models at batch {gpu_quantised.BATCH}", "us", rows)
+        vendor = {kind: matmul.vendor_microseconds() for kind, matmul in matmuls.items()}
+        yield Table("GPU quantised matmul", "us", [self._time_narrow_matmul(names[kind], kind, products[kind], vendor) for kind in names])
+
+    def _build_narrow_matmul(self, name: str, matmul: gpu_quantised.Matmul) -> Case:
+        case = self._case(name, matmul.export(self.scratch / f"{name}.onnx"), matmul.inputs())
+        self._start(case, SUBJECT)
+        np.savez(case.want, **matmul.want())
+        return case
+
+    def _time_narrow_matmul(self, name: str, kind: str, case: Case, vendor: dict[str, float]) -> Row:
+        row = Row(name)
+        if ours := self._measure(case, SUBJECT, gpu_quantised.TOLERANCES[kind], kernels=True):
+            row.costs[SUBJECT] = ours["longest_us" if kind == "fp8" else "us"]
+            row.notes = {"all kernels, us": report.figure(ours["us"]), "error": f"{ours['error']:.1e}"}
+        row.costs |= {f"the vendor's {theirs}": cost for theirs, cost in vendor.items()}
+        self._save_profile(case)
+        return row
+
+    def _build_narrow_network(self, name: str, network: int8_files.Prepared) -> tuple[Case, Case]:
+        narrow, half = self._case(name, network.quantised, network.inputs), self._case(f"{name}-f16", network.model, network.inputs)
+        self._start(narrow, SUBJECT, *gpu_quantised.MODELS[name][1], *network.fixed_shapes())
+        self._start(half, SUBJECT, "--precision=f16", *network.fixed_shapes())
+        for case in (narrow, half):
+            np.savez(case.want, **network.want)
+        return narrow, half
+
+    def _time_narrow_network(self, name: str, network: int8_files.Prepared, narrow: Case, half: Case) -> Row:
+        row = Row(name, notes={"the reference from float32": f"{network.reference_distance:.2%}"})
+        for who, case, limit in [(SUBJECT, narrow, network.limit()), ("Trivet in float16", half, gpu_quantised.HALF_DISTANCE)]:
+            if result := self._measure(case, SUBJECT, limit, metric=int8_files.distance):
+                row.costs[who], row.notes[f"{who} from float32"] = result["us"], f"{result['error']:.2%}"
+            self._save_profile(case)
+        return row
+
+    def _save_profile(self, case: Case) -> None:
+        if self.options.profile and not case.modules[SUBJECT].exception():
+            self.options.out.mkdir(parents=True, exist_ok=True)
+            with (self.options.out / "gpu-quantised-profiles.txt").open("a") as file:
+                print(f"\n### {case.inputs.stem}\n", file=file, flush=True)
+                flags = ["--profile", "--quiet", "--device=cuda:0", "--time=100ms", f"--input={case.inputs}"]
+                if subprocess.run([os.environ["TRIVET"], "bench", case.modules[SUBJECT].result(), *flags], stdout=file).returncode:
+                    self.failures.append(f"{case.inputs.stem}: the profile failed")
+
     def _operators(self, groups: list[Group], tune: str | None = None) -> Iterator[Table]:
         jobs = {
             (name, batch): self.pool.submit(self._build_kernel, f"{name}-{batch}", workload, batch)
@@ -204,7 +267,9 @@ class Suites:
     def _wanted(self, name: str) -> bool:
         return any(fnmatch.fnmatch(name, pattern) for pattern in self.options.only)
 
-    def _measure(self, case: Case, who: str, tolerance: float, kernels: bool = False) -> dict[str, float] | None:
+    def _measure(
+        self, case: Case, who: str, tolerance: float, kernels: bool = False, metric: Callable[..., float] = report.error
+    ) -> dict[str, float] | None:
         """Returns a module's time and its error. A failure is recorded, and leaves a gap in the table."""
         outputs = self.scratch / "outputs.npz"
         try:
@@ -213,7 +278,7 @@ class Suites:
             result = contest.reply(SUBJECT, self.worker)
             if "error" in result:
                 raise RuntimeError(result["error"])
-            return result | {"error": report.check(who, dict(np.load(case.want)), dict(np.load(outputs)), tolerance)}
+            return result | {"error": report.check(who, dict(np.load(case.want)), dict(np.load(outputs)), tolerance, metric)}
         except (RuntimeError, ValueError) as error:
             self.failures.append(f"{case.inputs.stem}, {who}: {error}")
             return None
@@ -284,6 +349,7 @@ def main() -> int:
     parser.add_argument("--only", nargs="+", default=["*"], metavar="PATTERN", help="the workloads to run")
     parser.add_argument("--tune", metavar="DURATION", help="in kernels, also time each product after tuning it for this long")
     parser.add_argument("--cudnn", action="store_true", help="also time ResNet-50 with --extern cudnn")
+    parser.add_argument("--profile", action="store_true", help="in quantised, also add each module's profile to a file in --out")
     parser.add_argument("--out", type=Path, default=Path(__file__).with_name("results"), help="where results go")
     options = parser.parse_args()
     if not torch.cuda.is_available():

@@ -109,6 +109,7 @@ minilm = transformer(
     "BertModel", "sentence-transformers/all-MiniLM-L6-v2", BERT_INPUTS,
     hidden_size=384, num_hidden_layers=6, num_attention_heads=12, intermediate_size=1536,
 )  # fmt: skip
+bert = transformer("BertModel", "google-bert/bert-base-uncased", BERT_INPUTS)
 vit = transformer("ViTForImageClassification", "google/vit-base-patch16-224", ("pixel_values",), num_labels=1000)
 whisper = transformer("WhisperModel", "openai/whisper-tiny", ("input_features",), part="encoder")
 distilgpt2 = transformer("GPT2LMHeadModel", "distilbert/distilgpt2", GPT_INPUTS, n_layer=6)
@@ -121,6 +122,7 @@ NETWORKS = {
         minilm, tokens(*BERT_INPUTS), ("last_hidden_state",), TEXT_AXES,
         published=("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"),
     ),
+    "bert-base": Network(bert, tokens(*BERT_INPUTS), ("last_hidden_state",), TEXT_AXES),
     "vit": Network(vit, noise("pixel_values", 3, 224, 224), ("logits",)),
     "detector": Network(lambda _: calibrated(Detector(), 256), noise("image", 3, 640, 640), ("boxes", "scores")),
     "whisper-encoder": Network(whisper, noise("input_features", 80, 3000), ("last_hidden_state",)),

@@ -11,6 +11,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -25,11 +26,17 @@ Arrays = dict[str, np.ndarray]
 Prepare = Callable[[], tuple[Arrays, Callable[[], object]]]
 
 
-def onnxruntime(ort, model: str, inputs: Arrays, threads: int) -> Prepare:
+def session_options(ort, threads: int):
     options = ort.SessionOptions()
     options.intra_op_num_threads = threads
     options.log_severity_level = 3
-    session = ort.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+    # Without VNNI, its sums of uint8 by int8 would saturate. With VNNI, and for floats, this changes nothing.
+    options.add_session_config_entry("session.x64quantprecision", "1")
+    return options
+
+
+def onnxruntime(ort, model: str, inputs: Arrays, threads: int) -> Prepare:
+    session = ort.InferenceSession(model, session_options(ort, threads), providers=["CPUExecutionProvider"])
 
     def prepare():
         outputs = dict(zip((output.name for output in session.get_outputs()), session.run(None, inputs)))
@@ -43,12 +50,13 @@ def onnxruntime(ort, model: str, inputs: Arrays, threads: int) -> Prepare:
     return prepare
 
 
-def openvino(ov, model: str, inputs: Arrays, threads: int) -> Prepare:
+def openvino(ov, model: str, inputs: Arrays, threads: int, float32: bool = True) -> Prepare:
     core = ov.Core()
     graph = core.read_model(model)
     graph.reshape({name: array.shape for name, array in inputs.items()})
-    # Left alone, OpenVINO computes in bfloat16 wherever the processor can.
-    settings = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": threads, "PERFORMANCE_HINT": "LATENCY"}
+    settings = {"INFERENCE_NUM_THREADS": threads, "PERFORMANCE_HINT": "LATENCY"}
+    if float32:  # left alone, OpenVINO computes in bfloat16 wherever the processor can
+        settings["INFERENCE_PRECISION_HINT"] = "f32"
     request = core.compile_model(graph, "CPU", settings).create_infer_request()
 
     def prepare():
@@ -94,7 +102,7 @@ def tvm(tvm, model: str, inputs: Arrays, threads: int) -> Prepare:
     return prepare
 
 
-ENGINES = {"onnxruntime": onnxruntime, "openvino": openvino, "tvm": tvm}
+ENGINES = {"onnxruntime": onnxruntime, "openvino": openvino, "openvino:default": partial(openvino, float32=False), "tvm": tvm}
 
 
 def peak_mib() -> float:
@@ -109,7 +117,7 @@ def main(engine: str, model: str, inputs_path: str, outputs_path: str, threads: 
     sys.stdout = sys.stderr  # what an engine prints is not a reply
     interpreter_mib = peak_mib()  # Python and NumPy are not the engine's cost
     inputs = dict(np.load(inputs_path))
-    library = importlib.import_module(engine)
+    library = importlib.import_module(engine.partition(":")[0])
     start = time.perf_counter()
     prepare = ENGINES[engine](library, model, inputs, int(threads))
     open_ms = (time.perf_counter() - start) * 1e3

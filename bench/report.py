@@ -3,6 +3,7 @@
 import json
 import re
 import statistics
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
@@ -22,11 +23,13 @@ def error(want: dict[str, np.ndarray], got: dict[str, np.ndarray]) -> float:
     return worst
 
 
-def check(who: str, want: dict[str, np.ndarray], got: dict[str, np.ndarray], tolerance: float = 1e-4) -> float:
+def check(
+    who: str, want: dict[str, np.ndarray], got: dict[str, np.ndarray], tolerance: float = 1e-4, metric: Callable[..., float] = error
+) -> float:
     """Returns the error of got, or raises if it is past the tolerance."""
-    gap = error(want, got)
+    gap = metric(want, got)
     if gap > tolerance:
-        raise ValueError(f"{who} is off by {gap:.2g} of the largest output; the limit is {tolerance:g}")
+        raise ValueError(f"{who} is off by {gap:.2g} of the output; the limit is {tolerance:g}")
     return gap
 
 
@@ -85,6 +88,10 @@ def figure(value: float | None) -> str:
 
 def times(ratio: float | None) -> str:
     return "" if ratio is None else f"{ratio:.2f}x"
+
+
+def on_threads(threads: int) -> str:
+    return "one thread" if threads == 1 else f"{threads} threads"
 
 
 def draw(title: str, caption: str, series: dict[str, dict[str, float | None]], path: Path) -> None:

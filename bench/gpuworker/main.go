@@ -28,6 +28,7 @@ type request struct {
 
 type reply struct {
 	Microseconds float64 `json:"us"`
+	Longest      float64 `json:"longest_us"` // of one kernel, if each was timed
 	Error        string  `json:"error,omitempty"`
 }
 
@@ -82,23 +83,24 @@ func measure(ctx context.Context, r request) (answer reply, err error) {
 		return answer, err
 	}
 
-	answer.Microseconds, err = microseconds(ctx, f, inputs, outputs, r.Kernels)
-	return answer, err
-}
-
-// microseconds returns the median of whole runs, or the sum of each kernel's best when it is replayed many times in
-// one graph: a run of one small kernel would take as long as the host needs to launch it.
-func microseconds(ctx context.Context, f *plan.Function, inputs, outputs []*ndarray.NDArray, kernels bool) (total float64, err error) {
-	if kernels {
-		steps, err := f.Profile(ctx, inputs, samples)
-		for _, step := range steps {
-			total += step.Time.Seconds() * 1e6
-		}
-		return total, err
+	if r.Kernels {
+		return timeKernels(ctx, f, inputs)
 	}
 	timing, err := f.Time(ctx, inputs, outputs, runtime.TimeOptions{Repeat: samples, MinSample: time.Millisecond})
 	if err != nil {
-		return 0, err
+		return answer, err
 	}
-	return timing.Median().Seconds() * 1e6, nil
+	return reply{Microseconds: timing.Median().Seconds() * 1e6}, nil
+}
+
+// timeKernels sums each kernel's best time when it is replayed many times in one graph: a run of one small kernel
+// would take as long as the host needs to launch it.
+func timeKernels(ctx context.Context, f *plan.Function, inputs []*ndarray.NDArray) (answer reply, err error) {
+	steps, err := f.Profile(ctx, inputs, samples)
+	for _, step := range steps {
+		microseconds := step.Time.Seconds() * 1e6
+		answer.Microseconds += microseconds
+		answer.Longest = max(answer.Longest, microseconds)
+	}
+	return answer, err
 }

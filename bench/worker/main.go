@@ -5,6 +5,8 @@
 //
 // It opens the module, saves the outputs of one run, and prints a line of JSON with open_ms. Then, for each
 // number that it reads, it runs for that many seconds and prints a line with min_ms and peak_mib.
+//
+// MODULE may list several, as PATH does, that have the same inputs and outputs. A run is then one of each in turn.
 package main
 
 import (
@@ -16,6 +18,7 @@ import (
 	"log"
 	"math"
 	"os"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"time"
@@ -34,7 +37,7 @@ func main() {
 	}
 }
 
-func work(ctx context.Context, modulePath, inputsPath, outputsPath, threadCount string) error {
+func work(ctx context.Context, modulePaths, inputsPath, outputsPath, threadCount string) error {
 	threads, err := strconv.Atoi(threadCount)
 	if err != nil {
 		return err
@@ -44,13 +47,20 @@ func work(ctx context.Context, modulePath, inputsPath, outputsPath, threadCount 
 		return err
 	}
 	start := time.Now()
-	model, err := trivet.Open(modulePath, trivet.WithDevice("cpu"), trivet.WithThreads(threads))
-	if err != nil {
-		return err
+	var models []*trivet.Model
+	for _, path := range filepath.SplitList(modulePaths) {
+		model, err := trivet.Open(path, trivet.WithDevice("cpu"), trivet.WithThreads(threads))
+		if err != nil {
+			return err
+		}
+		defer model.Close()
+		models = append(models, model)
 	}
-	defer model.Close()
+	if len(models) == 0 {
+		return errors.New("MODULE is empty")
+	}
 	opened := millisecondsSince(start)
-	outputs, err := model.Run(ctx, inputs)
+	outputs, err := models[0].Run(ctx, inputs)
 	if err != nil {
 		return err
 	}
@@ -68,7 +78,14 @@ func work(ctx context.Context, modulePath, inputsPath, outputsPath, threadCount 
 		} else if err != nil {
 			return err
 		}
-		reply, err := takeTurn(seconds, func() error { return model.RunInto(ctx, inputs, outputs) })
+		reply, err := takeTurn(seconds, func() error {
+			for _, model := range models {
+				if err := model.RunInto(ctx, inputs, outputs); err != nil {
+					return err
+				}
+			}
+			return nil
+		})
 		if err == nil {
 			err = replies.Encode(reply)
 		}
