@@ -217,7 +217,7 @@ func (b *build) lower(ctx context.Context, j *job, fn *ir.Func) error {
 		candidates := lowerer.Schedules(t)
 		chosen := candidates[0]
 		if b.choose != nil {
-			chosen = b.choose(lowering{j.target, b.Precision, fn, own, lowerer, t, candidates})
+			chosen = b.choose(lowering{j.target, b.precisionOn(j.target), fn, own, lowerer, t, candidates})
 		}
 		return withDeepVariant(lowerer, t, lowerer.Lower(t, chosen)), nil
 	})

@@ -2,6 +2,7 @@ package compiler
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/trivet/trivet/compiler/internal/gpu"
 	"github.com/trivet/trivet/compiler/internal/passes"
@@ -16,8 +17,11 @@ type Options struct {
 	// A bare "rocm" or "cuda" means this machine's GPUs.
 	Targets []string
 	// Precision lets GPU code multiply float32 values as "f16", "bf16" or "tf32". Sums stay in float32, and no
-	// signature changes. "" and "f32" mean float32 throughout, as CPU code always is.
+	// signature changes. "" and "f32" mean float32 throughout. CPU code ignores it.
 	Precision string
+	// CPUPrecision "bf16" lets the CPU variants that have bfloat16 instructions, today cpu:amx, multiply float32 values
+	// in that type. Sums stay in float32, and no signature changes. "" and "f32" mean float32 throughout.
+	CPUPrecision string
 	// Strict forbids algebra that spreads a NaN, an infinity or an outlier to outputs that do not read it, such as
 	// Winograd's convolution, at some cost in speed.
 	Strict bool
@@ -35,11 +39,21 @@ type Options struct {
 }
 
 func (o Options) check() error {
-	switch o.Precision {
-	case "", "f32", "f16", "bf16", "tf32":
-		return nil
+	if !slices.Contains([]string{"", "f32", "f16", "bf16", "tf32"}, o.Precision) {
+		return fmt.Errorf("unknown precision %q: want f32, f16, bf16 or tf32", o.Precision)
 	}
-	return fmt.Errorf("unknown precision %q: want f32, f16, bf16 or tf32", o.Precision)
+	if !slices.Contains([]string{"", "f32", "bf16"}, o.CPUPrecision) {
+		return fmt.Errorf("unknown CPU precision %q: want f32 or bf16", o.CPUPrecision)
+	}
+	return nil
+}
+
+// precisionOn returns the option that applies to a target.
+func (o Options) precisionOn(t target.Target) string {
+	if t.Kind == target.CPU {
+		return o.CPUPrecision
+	}
+	return o.Precision
 }
 
 // warnf reports something that the user should know, and that does not stop the build.

@@ -118,11 +118,13 @@ func (u *tuner) gather(ctx context.Context, b *build, t target.Target, device nd
 			return s.candidates[0]
 		}
 		kernel := s.isolate()
-		key := taskKey{t.Name, kernelKey(kernel, b.Precision, t)}
+		key := taskKey{t.Name, kernelKey(kernel, b.precisionOn(t))}
 		if u.tasks[key] == nil {
 			u.tasks[key] = &tune.Task{
 				Kernel: key.kernel, Note: s.note(), Machine: u.machines[t.Name], Candidates: s.candidates,
-				Open: func(ctx context.Context) (tune.Bench, error) { return openBench(ctx, kernel, t, b.Precision, device) },
+				Open: func(ctx context.Context) (tune.Bench, error) {
+					return openBench(ctx, kernel, t, b.precisionOn(t), device)
+				},
 			}
 			tasks = append(tasks, u.tasks[key])
 		}
@@ -138,7 +140,7 @@ func (u *tuner) choose(s lowering) schedule.Schedule {
 	if !s.own[s.tensor] {
 		return s.candidates[0]
 	}
-	key := taskKey{s.target.Name, kernelKey(s.isolate(), s.precision, s.target)}
+	key := taskKey{s.target.Name, kernelKey(s.isolate(), s.precision)}
 	record, position := u.records.Choose(key.kernel, u.machines[key.target], s.candidates)
 	if u.reported[key] {
 		return s.candidates[position]
@@ -175,8 +177,8 @@ func (b *build) warnOfUnusedRecords() {
 }
 
 // kernelKey adds the precision, since tf32 changes a GPU's kernels and none of their types.
-func kernelKey(kernel *ir.Func, precision string, t target.Target) string {
-	if t.Kind == target.CPU || precision == "" || precision == "f32" {
+func kernelKey(kernel *ir.Func, precision string) string {
+	if precision == "" || precision == "f32" {
 		return tune.Key(kernel)
 	}
 	return tune.Key(kernel) + "-" + precision

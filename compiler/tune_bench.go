@@ -29,9 +29,6 @@ func openBench(ctx context.Context, kernel *ir.Func, t target.Target, precision 
 	if err != nil {
 		return nil, err
 	}
-	if t.Kind == target.CPU {
-		precision = ""
-	}
 	rig, err := tune.NewRig(ctx, kernel, device, verify.Tolerance(precision, kernel.Outputs[0].Type))
 	if err != nil {
 		return nil, err
@@ -41,7 +38,11 @@ func openBench(ctx context.Context, kernel *ir.Func, t target.Target, precision 
 
 func (b bench) Compile(ctx context.Context, candidate schedule.Schedule) (_ tune.Trial, err error) {
 	defer reportPanic(&err)
-	own := &build{Options: Options{Precision: b.precision}, choose: func(s lowering) schedule.Schedule {
+	options := Options{Precision: b.precision}
+	if b.target.Kind == target.CPU {
+		options = Options{CPUPrecision: b.precision}
+	}
+	own := &build{Options: options, choose: func(s lowering) schedule.Schedule {
 		if s.tensor == b.kernel.Outputs[0] {
 			return candidate
 		}

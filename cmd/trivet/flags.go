@@ -86,6 +86,7 @@ var libraries = map[string]func() te.Library{"blas": blas.Library, "cudnn": cudn
 type buildFlags struct {
 	targets, externs []string
 	precision, dump  string
+	cpuPrecision     string
 	strict, quiet    bool
 	tuning           tuneFlags
 }
@@ -94,6 +95,7 @@ func (f *buildFlags) addTo(cmd *cobra.Command, defaultTarget string) {
 	flags := cmd.Flags()
 	flags.StringSliceVarP(&f.targets, "target", "t", nil, "compile for `TARGET`, such as cpu, cpu:native, rocm:gfx942 or cuda:sm_90; may be repeated (default: "+defaultTarget+")")
 	flags.StringVar(&f.precision, "precision", "", "compute float32 on GPUs in `TYPE`: f16, bf16 or tf32 (default: f32)")
+	flags.StringVar(&f.cpuPrecision, "cpu-precision", "", "multiply float32 in `TYPE` on CPUs that have its instructions: bf16 (default: f32)")
 	flags.BoolVar(&f.strict, "strict", false, "use no algebra that spreads a NaN, an infinity or an outlier to outputs that do not read it, at some cost in speed")
 	flags.StringSliceVar(&f.externs, "extern", nil, "call `LIBRARY` for the operators it covers: blas, cudnn or miopen")
 	flags.StringVar(&f.dump, "dump", "", "write the IR after each pass, and the generated source, to `FOLDER`")
@@ -102,6 +104,7 @@ func (f *buildFlags) addTo(cmd *cobra.Command, defaultTarget string) {
 	complete(cmd, "target", "cpu", "cpu:native", "cpu:avx512", "cpu:avx2", "cpu:neon", "rocm", "rocm:gfx90a", "rocm:gfx942", "rocm:gfx1100",
 		"cuda", "cuda:sm_80", "cuda:sm_89", "cuda:sm_90")
 	complete(cmd, "precision", "f32", "f16", "bf16", "tf32")
+	complete(cmd, "cpu-precision", "f32", "bf16")
 	complete(cmd, "extern", slices.Sorted(maps.Keys(libraries))...)
 }
 
@@ -110,7 +113,7 @@ func complete(cmd *cobra.Command, flag string, values ...string) {
 }
 
 func (f *buildFlags) options() (compiler.Options, error) {
-	options := compiler.Options{Targets: f.targets, Precision: f.precision, Strict: f.strict, Dump: f.dump}
+	options := compiler.Options{Targets: f.targets, Precision: f.precision, CPUPrecision: f.cpuPrecision, Strict: f.strict, Dump: f.dump}
 	for _, name := range f.externs {
 		library, ok := libraries[strings.ToLower(strings.TrimSpace(name))]
 		if !ok {

@@ -11,17 +11,18 @@ import (
 
 // flagsByOption has the flag for each option that a message of the library may name. Messages name only the option.
 var flagsByOption = map[string]string{
-	"WithShape":         "shape",
-	"WithConstant":      "constant",
-	"WithTVMRelease":    "tvm",
-	"Options.Targets":   "target",
-	"Options.Precision": "precision",
-	"Options.Strict":    "strict",
-	"Options.Externs":   "extern",
-	"Options.Dump":      "dump",
-	"Tuning.Budget":     "tune-budget",
-	"Tuning.Records":    "tune-records",
-	"SetThreads":        "threads",
+	"WithShape":            "shape",
+	"WithConstant":         "constant",
+	"WithTVMRelease":       "tvm",
+	"Options.Targets":      "target",
+	"Options.Precision":    "precision",
+	"Options.CPUPrecision": "cpu-precision",
+	"Options.Strict":       "strict",
+	"Options.Externs":      "extern",
+	"Options.Dump":         "dump",
+	"Tuning.Budget":        "tune-budget",
+	"Tuning.Records":       "tune-records",
+	"SetThreads":           "threads",
 }
 
 // quotationOrWord finds the words of a message. It takes a quotation or a path whole, since those are the user's text.

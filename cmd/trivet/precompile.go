@@ -75,7 +75,7 @@ func (f *precompileFlags) act(cmd *cobra.Command, action *opspec.Action, target 
 		return err
 	}
 	defer module.Close()
-	compiled := command.Compiled{Action: action, Module: module, Precision: flags.precision, Choices: flags.tuning.choices}
+	compiled := command.Compiled{Action: action, Module: module, Precision: flags.precision, CPUPrecision: flags.cpuPrecision, Choices: flags.tuning.choices}
 	measurement, err := compiled.Measure(cmd.Context(), f.device)
 	if err != nil {
 		return err

@@ -28,7 +28,7 @@ func setThreads(threads int) error {
 }
 
 // sourceOnly lists the flags that mean nothing for a module.
-var sourceOnly = []string{"target", "precision", "strict", "extern", "dump", "constant", "tune", "tune-budget", "tune-records", "check"}
+var sourceOnly = []string{"target", "precision", "cpu-precision", "strict", "extern", "dump", "constant", "tune", "tune-budget", "tune-records", "check"}
 
 // programFlags say what run and bench are to run, where, and on what.
 type programFlags struct {

@@ -54,7 +54,11 @@ func (c Checker) Check(ctx context.Context, fn *te.Func, inputs, outputs []*ndar
 }
 
 func (c Checker) allows(t *ir.Tensor, d verify.Difference) bool {
-	switch precision := c.Options.Precision; {
+	precision := c.Options.Precision
+	if c.Device.Kind == ndarray.CPU {
+		precision = c.Options.CPUPrecision
+	}
+	switch {
 	case c.Tolerance > 0:
 		return d.Error <= c.Tolerance
 	case precision == "bf16" || t.Type == ndarray.BFloat16:

@@ -53,9 +53,9 @@ func bestDevice() string {
 // Compiled is an action of a spec, compiled for one target.
 type Compiled struct {
 	*opspec.Action
-	Module    *runtime.Module
-	Precision string
-	Choices   []compiler.Choice
+	Module                  *runtime.Module
+	Precision, CPUPrecision string
+	Choices                 []compiler.Choice
 }
 
 // Measure describes the code and, if there is a device for it, checks and times it. The device "" means any that fits.
@@ -137,7 +137,7 @@ func (c Compiled) check(ctx context.Context, inputs map[string]*ndarray.NDArray,
 		return nil, err
 	}
 	if device.Kind == ndarray.CPU {
-		c.Precision = ""
+		c.Precision = c.CPUPrecision
 	}
 	if difference.Error > verify.Tolerance(c.Precision, got.DType()) {
 		return nil, fmt.Errorf("the result differs from the interpreter's: %v", difference)
