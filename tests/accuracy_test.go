@@ -27,10 +27,10 @@ func TestLongSumsKeepTheirAccuracy(t *testing.T) {
 	const term = float64(float32(0.9))
 	forEachBackend(t, func(t *testing.T, b backend) {
 		side := 1000
-		if b.isEmulatedGPU() || b.device == qemu {
-			if testing.Short() {
-				t.Skip("these take long to emulate")
-			}
+		switch isEmulated := b.isEmulatedGPU() || b.device == qemu; {
+		case isEmulated && testing.Short():
+			t.Skip("these take long to emulate")
+		case isEmulated || testing.Short():
 			side = 300
 		}
 		length := side * side

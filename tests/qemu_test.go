@@ -26,9 +26,11 @@ func TestMain(m *testing.M) {
 	if err != nil {
 		log.Fatal(err)
 	}
-	defer os.RemoveAll(folder)
 	runnerPath = filepath.Join(folder, "runner")
 	m.Run()
+	if err := os.RemoveAll(folder); err != nil {
+		log.Fatal(err)
+	}
 }
 
 var buildRunner = sync.OnceValue(func() error {

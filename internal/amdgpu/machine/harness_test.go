@@ -36,9 +36,14 @@ func load(t testing.TB, processor string, code []byte) *device {
 	return &device{m, module, processor}
 }
 
-// onBoth compiles source for each processor, checks the decoder on it, and runs test.
+// onBoth compiles source for each processor, checks the decoder on it, and runs test. With -short it takes only
+// the first, since the suite in tests runs both.
 func onBoth(t *testing.T, source string, test func(*testing.T, *device), flags ...string) {
-	for _, processor := range isatest.Processors {
+	processors := isatest.Processors
+	if testing.Short() {
+		processors = processors[:1]
+	}
+	for _, processor := range processors {
 		t.Run(processor, func(t *testing.T) {
 			code := isatest.Compile(t, processor, source, flags...)
 			isatest.Check(t, code)
