@@ -21,6 +21,7 @@ const (
 var productOperators = []string{
 	"Attention", "Conv", "ConvTranspose", "DeformConv", "Einsum", "Gemm", "MatMul",
 	"ConvInteger", "MatMulInteger", "QLinearConv", "QLinearMatMul",
+	"DynamicQuantizeMatMul", "MatMulBnb4", "MatMulIntegerToFloat", "MatMulNBits", "QAttention", "QGemm",
 }
 
 // census counts the nodes of a graph, with its functions inlined.
@@ -78,7 +79,7 @@ func censusOf(name string) census {
 	if slices.Contains(productOperators, name) {
 		return census{nodes: 1, products: 1}
 	}
-	for _, family := range []map[string]operator{reductionOperators, windowOperators, normOperators, imageOperators, signalOperators} {
+	for _, family := range []map[string]operator{reductionOperators, windowOperators, normOperators, imageOperators, signalOperators, quantizedLayerOperators} {
 		if _, ok := family[name]; ok {
 			return census{nodes: 1, kernels: 1}
 		}

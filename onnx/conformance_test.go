@@ -47,6 +47,24 @@ func inParallel(t *testing.T, name string, test func(*testing.T)) {
 	})
 }
 
+func TestQuantisedOperators(t *testing.T) {
+	cases := generatedCases(t, "quantised.py", "ml_dtypes")
+	requireImported(t, cases)
+	t.Run("interpreted", func(t *testing.T) { interpret(t, cases) })
+	t.Run("compiled", func(t *testing.T) { compileAndCheck(t, cases, 4) })
+	t.Run("emulated", func(t *testing.T) { emulateAndCheck(t, cases, 16) })
+	t.Run("damaged", func(t *testing.T) { checkDamagedCases(t, cases) })
+	t.Run("complete", func(t *testing.T) {
+		if *caseFilter != "" || *caseFolder != "" {
+			t.Skip("it needs every case")
+		}
+		for name := range microsoftOperators {
+			isCase := func(c *testCase) bool { return c.operator == microsoftDomain+"."+name }
+			require.True(t, slices.ContainsFunc(cases, isCase), name)
+		}
+	})
+}
+
 func requireImported(t *testing.T, cases []*testCase) {
 	t.Helper()
 	for _, c := range cases {

@@ -14,7 +14,8 @@ type importer struct {
 	folder      *proto.Folder
 	functions   map[proto.OperatorID]*proto.Function
 	problems    problems
-	choicesLeft int // see maxShapeChoices
+	choicesLeft int         // see maxShapeChoices
+	reader      *proto.Node // whose input is being looked up, or nil
 }
 
 func newImporter(model *proto.Model, folder *proto.Folder) (*importer, error) {
@@ -120,10 +121,14 @@ func (s *scope) lookup(name string) *value {
 
 func (s *scope) initializer(t *proto.Tensor) *value {
 	v, err := constantValue(t.Name, t, s.folder)
-	if err != nil {
-		return s.report(fmt.Sprintf("initializer %q", t.Name), err)
+	if err == nil {
+		return v
 	}
-	return v
+	where := fmt.Sprintf("initializer %q", t.Name)
+	if s.reader != nil {
+		where = s.describe(s.reader) + ": " + where
+	}
+	return s.report(where, err)
 }
 
 // convert returns a value for each of a node's outputs.
@@ -131,7 +136,8 @@ func (s *scope) convert(source *proto.Node) []*value {
 	inputs := make([]*value, len(source.Inputs))
 	for i, name := range source.Inputs {
 		if name != "" {
-			inputs[i] = s.lookup(name)
+			s.reader = source
+			inputs[i], s.reader = s.lookup(name), nil
 		}
 	}
 	n := &node{Node: source, scope: s, inputs: inputs}

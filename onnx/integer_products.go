@@ -16,6 +16,13 @@ var integerProductOperators = map[string]operator{
 	"QLinearMatMul": {10, 8, convertQLinearMatMul},
 }
 
+// fusedProductOperators are ONNX Runtime's integer products, which include their scales and a bias.
+var fusedProductOperators = map[string]operator{
+	"DynamicQuantizeMatMul": {1, 5, convertDynamicQuantizeMatMul},
+	"MatMulIntegerToFloat":  {1, 7, convertMatMulIntegerToFloat},
+	"QGemm":                 {1, 9, convertQGemm},
+}
+
 // absent is the position of an input that an operator does not have.
 const absent = variadic
 
@@ -37,7 +44,7 @@ func (n *node) along(input int, x *te.Tensor, axis int) *te.Tensor {
 	case is(product(shape), 1):
 		return te.Compute(parameter.Name(), nil, func() te.Expr { return parameter.At(zeros(len(shape))...) })
 	case axis == wholeTensor:
-		n.failf("%q has shape %v, want one element", n.Inputs[input], shape)
+		n.requireSingle(input)
 	case len(shape) == 1 && x.Rank() >= max(-axis, 2):
 		parameter = parameter.Require(shape[0].Eq(x.Dim(axis)), n.Operator.Name+": "+misfit)
 		if axis == -1 {
@@ -105,12 +112,10 @@ func rescaled(sums, scale *te.Tensor) *te.Tensor {
 // requantized turns sums of the given scale into codes, by the scale at an input and the zero point after it.
 // It multiplies by the ratio of the scales, which rounds as ONNX Runtime does.
 func (n *node) requantized(sums, scale *te.Tensor, resultScale int) *te.Tensor {
-	unit, err := ndarray.FromSlice([]float32{1})
-	n.fail(err)
-	q := ops.Quantization{Scale: te.Constant("one", unit)}
+	q := ops.Quantization{Scale: scalarConstant[float32](1)}
 	if n.has(resultScale + 1) {
 		q.Zero = n.input(resultScale + 1)
-		n.along(resultScale+1, sums, wholeTensor)
+		n.requireSingle(resultScale + 1)
 	}
 	ratio := ops.Map(te.Expr.Div, scale, n.scaleAlong(resultScale, sums, wholeTensor))
 	return ops.Quantize(rescaled(sums, ratio), q)
@@ -125,17 +130,74 @@ func convertQLinearConv(n *node) {
 
 // matMulScale returns the scale of the sums of a product, given each matrix with the position of its scale.
 func (n *node) matMulScale(a *te.Tensor, aScale int, b *te.Tensor, bScale int) *te.Tensor {
-	rows, columns := n.scaleAlong(aScale, a, eachRow), n.scaleAlong(bScale, b, eachColumn)
+	rows := n.scaleAlong(aScale, a, eachRow)
 	if b.Rank() == 1 && rows.Rank() > 0 { // the product has no axis for a vector
 		rows = ops.Squeeze(rows, eachColumn)
-	} else if a.Rank() == 1 && columns.Rank() > 1 {
-		columns = ops.Squeeze(columns, eachRow)
 	}
-	return ops.Map(te.Expr.Mul, rows, columns)
+	return ops.Map(te.Expr.Mul, rows, n.columnScale(a, b, bScale))
+}
+
+// columnScale is the part of matMulScale that comes from b.
+func (n *node) columnScale(a, b *te.Tensor, bScale int) *te.Tensor {
+	columns := n.scaleAlong(bScale, b, eachColumn)
+	if a.Rank() == 1 && columns.Rank() > 1 {
+		return ops.Squeeze(columns, eachRow)
+	}
+	return columns
 }
 
 func convertQLinearMatMul(n *node) {
 	const a, aScale, aZero, b, bScale, bZero, yScale = 0, 1, 2, 3, 4, 5, 6
 	sums := n.integerMatMul(operand{a, aZero}, operand{b, bZero})
 	n.yield(n.requantized(sums, n.matMulScale(n.input(a), aScale, n.input(b), bScale), yScale))
+}
+
+// realProduct returns scaled sums in a floating-point type, plus the optional input bias.
+func (n *node) realProduct(sums, scale *te.Tensor, dtype ndarray.DType, bias int) *te.Tensor {
+	y := n.valid(ops.Cast(rescaled(sums, scale), dtype))
+	if !n.has(bias) {
+		return y
+	}
+	return n.valid(ops.Map(te.Expr.Add, y, n.along(bias, y, eachColumn)))
+}
+
+func convertMatMulIntegerToFloat(n *node) {
+	const a, b, aScale, bScale, aZero, bZero, bias = 0, 1, 2, 3, 4, 5, 6
+	sums := n.integerMatMul(operand{a, aZero}, operand{b, bZero})
+	n.yield(n.realProduct(sums, n.matMulScale(n.input(a), aScale, n.input(b), bScale), n.input(aScale).DType(), bias))
+}
+
+func convertDynamicQuantizeMatMul(n *node) {
+	const a, b, bScale, bZero, bias = 0, 1, 2, 3, 4
+	codes, q := ops.QuantizeDynamic(n.input(a))
+	sums := ops.MatMul(lessZero(codes, q.Zero), n.centered(operand{b, bZero}, eachColumn))
+	scale := ops.Map(te.Expr.Mul, q.Scale, n.columnScale(codes, n.input(b), bScale))
+	n.yield(n.realProduct(sums, scale, n.input(a).DType(), bias))
+}
+
+func convertQGemm(n *node) {
+	const a, aScale, aZero, b, bScale, bZero, bias, yScale = 0, 1, 2, 3, 4, 5, 6, 7
+	if n.input(a).Rank() != 2 || n.input(b).Rank() != 2 {
+		n.failf("it multiplies shapes %v and %v, want matrices", n.input(a).Shape(), n.input(b).Shape())
+	}
+	left := n.centered(operand{a, aZero}, wholeTensor)
+	if n.flag("transA") {
+		left = ops.Transpose(left)
+	}
+	var right *te.Tensor
+	if n.flag("transB") {
+		right = ops.Transpose(n.centered(operand{b, bZero}, eachRow))
+	} else {
+		right = n.centered(operand{b, bZero}, eachColumn)
+	}
+	sums := n.valid(ops.MatMul(left, right))
+	if n.has(bias) {
+		sums = n.valid(ops.Map(te.Expr.Add, sums, n.input(bias)))
+	}
+	scale := ops.Map(te.Expr.Mul, scaled(n.scaleAlong(aScale, left, wholeTensor), n.float("alpha", 1)), n.scaleAlong(bScale, right, eachColumn))
+	if n.has(yScale) {
+		n.yield(n.requantized(sums, scale, yScale))
+	} else {
+		n.yield(rescaled(sums, scale))
+	}
 }

@@ -22,17 +22,30 @@ type operator struct {
 }
 
 // operators holds the standard domain. It is filled by init because If, which it lists, converts nodes in turn.
-var operators = map[string]operator{}
+var operators map[string]operator
+
+// microsoftDomain holds ONNX Runtime's own operators, which have one version.
+const microsoftDomain = "com.microsoft"
+
+var microsoftOperators = merged(
+	earlyQuantizeOperators, fusedProductOperators, quantizedLayerOperators, quantizedBertOperators, blockWeightOperators,
+)
+
+func merged(families ...map[string]operator) map[string]operator {
+	all := map[string]operator{}
+	for _, family := range families {
+		maps.Copy(all, family)
+	}
+	return all
+}
 
 func init() {
-	for _, family := range []map[string]operator{
+	operators = merged(
 		elementwiseOperators, valueOperators, shapeOperators, indexOperators, reductionOperators, windowOperators,
 		normOperators, attentionOperators, imageOperators, signalOperators, sequenceOperators,
 		quantizeOperators, integerProductOperators,
-		{"If": {1, 1, convertIf}},
-	} {
-		maps.Copy(operators, family)
-	}
+		map[string]operator{"If": {1, 1, convertIf}},
+	)
 }
 
 const (
@@ -50,7 +63,11 @@ var whyNot = map[string]string{
 func findOperator(id proto.OperatorID, opset int) (operator, error) {
 	op, ok := operators[id.Name]
 	switch {
-	case id.Domain == "com.microsoft":
+	case id.Domain == microsoftDomain && microsoftOperators[id.Name].convert != nil:
+		return microsoftOperators[id.Name], nil
+	case id.Domain == microsoftDomain && id.Name == "DynamicQuantizeLSTM":
+		return op, fmt.Errorf("%w %q: %s", errOperator, id, loops)
+	case id.Domain == microsoftDomain:
 		return op, fmt.Errorf("%w %q: export the model without ONNX Runtime's optimiser", errOperator, id)
 	case id.Domain == "" && whyNot[id.Name] != "":
 		return op, fmt.Errorf("%w %q: %s", errOperator, id, whyNot[id.Name])

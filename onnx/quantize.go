@@ -1,6 +1,8 @@
 package onnx
 
 import (
+	"fmt"
+
 	"github.com/trivet/trivet/ndarray"
 	"github.com/trivet/trivet/ops"
 	"github.com/trivet/trivet/te"
@@ -9,16 +11,15 @@ import (
 // quantizeOperators convert between real numbers and their codes.
 var quantizeOperators = map[string]operator{
 	"DequantizeLinear":      {10, 3, convertDequantize},
+	"DequantizePacked":      {29, 1, convertDequantizePacked},
 	"DynamicQuantizeLinear": {11, 1, convertDynamicQuantize},
 	"QuantizeLinear":        {10, 3, convertQuantize},
 }
 
-// quantization reads the scale at an input and the optional zero point after it, for codes of the given type.
-func (n *node) quantization(scale int, codes elementType) ops.Quantization {
-	return ops.Quantization{
-		Scale: n.input(scale), Zero: n.zeroPoint(scale+1, codes),
-		Type: codes.dtype, Bits: codes.narrow.NarrowBits(), Float8: codes.float8(),
-	}
+// earlyQuantizeOperators are ONNX Runtime's own, which took 16-bit and 4-bit codes before the standard ones did.
+var earlyQuantizeOperators = map[string]operator{
+	"DequantizeLinear": {1, 3, convertDequantize},
+	"QuantizeLinear":   {1, 3, convertQuantize},
 }
 
 // zeroPoint returns nil if the input is left out.
@@ -32,10 +33,16 @@ func (n *node) zeroPoint(i int, codes elementType) *te.Tensor {
 	return n.codes(i)
 }
 
-// linearQuantization is quantization with the attributes that QuantizeLinear and DequantizeLinear share.
+// linearQuantization reads the inputs and attributes that QuantizeLinear and DequantizeLinear share.
 func (n *node) linearQuantization(codes elementType) ops.Quantization {
-	q := n.quantization(1, codes)
-	q.Axis, q.Block = n.integer("axis", 1), n.integer("block_size", 0)
+	q := ops.Quantization{
+		Scale: n.input(1), Zero: n.zeroPoint(2, codes), Axis: n.integer("axis", 1), Block: n.integer("block_size", 0),
+		Type: codes.dtype, Bits: codes.narrow.NarrowBits(), Float8: codes.float8(),
+	}
+	if q.Zero != nil && is(product(q.Zero.Shape()), 1) { // ops would let it serve many scales
+		q.Scale = q.Scale.Require(product(q.Scale.Shape()).Eq(one),
+			fmt.Sprintf("%v: the scale has shape %v, but the zero point %v", n.Operator, q.Scale.Shape(), q.Zero.Shape()))
+	}
 	return q
 }
 

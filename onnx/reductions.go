@@ -70,10 +70,11 @@ func sumOfSquares(x *te.Tensor, axes ...int) *te.Tensor {
 	return ops.Sum(ops.Map(te.Expr.Mul, x, x), axes...)
 }
 
-func (n *node) globalPool(reduce reduceFunc) {
-	x := n.ranked(0, 2)
+func (n *node) globalPool(reduce reduceFunc) { n.yield(globalPool(n.ranked(0, 2), reduce)) }
+
+func globalPool(x *te.Tensor, reduce reduceFunc) *te.Tensor {
 	spatial := axesBetween(2, x.Rank())
-	n.yield(ops.Unsqueeze(reduce(x, spatial...), spatial...))
+	return ops.Unsqueeze(reduce(x, spatial...), spatial...)
 }
 
 func (n *node) argExtreme(find func(x *te.Tensor, axis int) *te.Tensor) {

@@ -89,8 +89,13 @@ The table counts the tests that are a single node. An operator with none is test
 | Operator | From opset | Tests passed | The others are refused for |
 |---|---|---|---|
 %s
+## ONNX Runtime's operators
+
+These of the domain com.microsoft are checked against ONNX Runtime: %s.
+
 ## Not supported
 
 %s.
-`, len(operators), newestOpset, len(cases), passed, len(cases)-passed, &supported, strings.Join(others, ", "))
+`, len(operators), newestOpset, len(cases), passed, len(cases)-passed, &supported,
+		strings.Join(slices.Sorted(maps.Keys(microsoftOperators)), ", "), strings.Join(others, ", "))
 }

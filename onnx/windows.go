@@ -10,7 +10,7 @@ import (
 
 // windowOperators slide a kernel over spatial axes.
 var windowOperators = map[string]operator{
-	"AveragePool":   {1, 1, convertAveragePool},
+	"AveragePool":   {1, 1, func(n *node) { n.yield(n.averagePool(n.input(0))) }},
 	"Col2Im":        {18, 3, convertCol2Im},
 	"Conv":          {1, 3, func(n *node) { n.yield(ops.Conv(n.input(0), n.input(1), n.convOptions(2))) }},
 	"ConvTranspose": {1, 3, convertConvTranspose},
@@ -39,12 +39,12 @@ func (n *node) convOptions(bias int) ops.ConvOptions {
 	return ops.ConvOptions{Window: n.window(), Groups: n.integer("group", 1), Bias: n.optional(bias)}
 }
 
-func convertAveragePool(n *node) {
+func (n *node) averagePool(x *te.Tensor) *te.Tensor {
 	o := ops.AveragePoolOptions{Window: n.window(), CountPadding: n.flag("count_include_pad")}
 	// With no pads, the overhang of ceil_mode is the only padding that count_include_pad can mean, and ONNX's tests
-	// count it. PyTorch, which does not, always lists its pads.
-	o.CountOverhang = o.CountPadding && o.Ceil && !n.given("pads")
-	n.yield(ops.AveragePool(n.input(0), n.kernel(), o))
+	// count it. PyTorch, which does not, always lists its pads. QLinearAveragePool counts it in any case.
+	o.CountOverhang = o.CountPadding && o.Ceil && (!n.given("pads") || n.Operator.Domain == microsoftDomain)
+	return ops.AveragePool(x, n.kernel(), o)
 }
 
 func convertCol2Im(n *node) {

@@ -13,7 +13,7 @@ import (
 // it has the tensor's shape, except that along Axis each element serves that many positions, or what is left of them.
 type Quantization struct {
 	Scale *te.Tensor // floats; 0 is allowed, for values that are all 0
-	Zero  *te.Tensor // optional: codes, in the shape of Scale
+	Zero  *te.Tensor // optional: one code, or codes in the shape of Scale; [Dequantize] also takes floats
 	Axis  int
 	Block int
 
@@ -33,6 +33,7 @@ func Quantize(x *te.Tensor, q Quantization) *te.Tensor {
 	b := begin("Quantize", x, q.Scale)
 	dtype := b.codeType(q)
 	parameters := b.quantization(x, q, dtype)
+	b.check(q.Zero == nil || !q.Zero.DType().IsFloat(), "the zero point must be a code, not a float")
 	return b.compute(x.Shape(), func(index []te.Expr) te.Expr {
 		value := x.At(index...).Cast(ndarray.Float32)
 		scale, zeroPoint := parameters(index)
@@ -62,7 +63,9 @@ func Dequantize(codes *te.Tensor, q Quantization) *te.Tensor {
 	return b.compute(codes.Shape(), func(index []te.Expr) te.Expr {
 		steps := decode(codes.At(index...))
 		scale, zeroPoint := parameters(index)
-		if zeroPoint != nil {
+		if zeroPoint != nil && zeroPoint.DType().IsFloat() {
+			steps = steps.Cast(ndarray.Float32).Sub(zeroPoint.Cast(ndarray.Float32))
+		} else if zeroPoint != nil {
 			steps = steps.Sub(decode(*zeroPoint))
 		}
 		return steps.Cast(ndarray.Float32).Mul(scale).Cast(q.Scale.DType())
@@ -76,16 +79,29 @@ func QuantizeDynamic(x *te.Tensor) (*te.Tensor, Quantization) {
 	if !b.float(x) {
 		return b.failed(), Quantization{Scale: b.failed(), Zero: b.failed()}
 	}
-	element := func(index []te.Expr) te.Expr { return x.At(index...).Cast(ndarray.Float32) }
-	least := te.Compute("least", nil, func() te.Expr { return te.Min(x.Shape(), element).Min(zero) })
-	greatest := te.Compute("greatest", nil, func() te.Expr { return te.Max(x.Shape(), element).Max(zero) })
+	reach := reachFromZero(x)
+	above, below := reach.At(zero), reach.At(one)
 	_, steps := codeRange(ndarray.Uint8, 0)
-	scale := te.Compute("scale", nil, func() te.Expr {
-		span := greatest.At().Sub(least.At())
-		return te.Select(span.Eq(zero), one, span.Div(te.Const(steps)))
-	})
-	q := Quantization{Scale: scale, Zero: Quantize(Map(te.Expr.Neg, least), Quantization{Scale: scale})}
+	step := te.Select(above.Add(below).Eq(zero), one, above.Add(below).Div(te.Const(steps)))
+	q := Quantization{
+		Scale: te.Compute("scale", nil, func() te.Expr { return step }),
+		Zero:  te.Compute("zero", nil, func() te.Expr { return nearestCode(below.Div(step), nil, ndarray.Uint8, 0) }),
+	}
 	return Quantize(x, q), q
+}
+
+// reachFromZero lists how far x goes above zero, and how far below. One kernel finds both for each row, so that x
+// comes from memory once.
+func reachFromZero(x *te.Tensor) *te.Tensor {
+	last := max(x.Rank()-1, 0)
+	rows, row := x.Shape()[:last], x.Shape()[last:]
+	ofRows := te.Compute("range", inserted(rows, last, two), func(index []te.Expr) te.Expr {
+		sign := one.Sub(index[last].Mul(two)).Cast(ndarray.Float32)
+		return te.Max(row, func(k []te.Expr) te.Expr { return x.At(slices.Concat(index[:last], k)...).Cast(ndarray.Float32).Mul(sign) })
+	})
+	return te.Compute("range", te.Shape{two}, func(side te.Expr) te.Expr {
+		return te.Max(rows, func(k []te.Expr) te.Expr { return ofRows.At(inserted(k, last, side)...) }).Max(zero)
+	})
 }
 
 // nearestCode clamps before it rounds, so that the conversion to an integer is always in range.
@@ -137,8 +153,9 @@ func (b *builder) quantization(x *te.Tensor, q Quantization, codes ndarray.DType
 	b.check(q.Float8 == 0 || codes == ndarray.Uint8, "8-bit floats are held as uint8, not %v", codes)
 	b.check(q.Block >= 0, "the block size is %d", q.Block)
 	locate := b.scaleIndex(x, q)
-	if q.Zero != nil && b.check(q.Zero.DType() == codes, "the zero point is %v, but the codes are %v", q.Zero.DType(), codes) {
-		if !isSingle(q.Scale) || !isSingle(q.Zero) {
+	if q.Zero != nil {
+		b.check(q.Zero.DType() == codes || q.Zero.DType().IsFloat(), "the zero point is %v, but the codes are %v", q.Zero.DType(), codes)
+		if !isSingle(q.Zero) {
 			b.equalShapes(q.Scale.Shape(), q.Zero.Shape(), "the extents of the scale and the zero point")
 		}
 		if q.Float8 != 0 && isAllZeros(q.Zero) { // adding it would lose the sign of a zero

@@ -19,7 +19,7 @@ import (
 // quantisedModels lists the cases of testdata/onnx/quantised. The first few hold every kind of code between them.
 var quantisedModels = []string{
 	"exact_integers", "fp8_qdq", "int4_blocked", "dynamic_conv",
-	"qdq_cnn_u8", "qdq_cnn_s8", "dynamic_bert",
+	"nbits_symmetric", "nbits_zero_points", "qoperator_cnn", "qdq_cnn_u8", "qdq_cnn_s8", "dynamic_bert",
 }
 
 const essentialQuantisedModels = 4

@@ -1,0 +1,102 @@
+package onnx
+
+import (
+	"github.com/trivet/trivet/ndarray"
+	"github.com/trivet/trivet/ops"
+	"github.com/trivet/trivet/te"
+)
+
+// quantizedBertOperators are what ONNX Runtime's quantiser makes of the layers that its optimiser has fused.
+var quantizedBertOperators = map[string]operator{
+	"QAttention":               {1, 9, convertQAttention},
+	"QEmbedLayerNormalization": {1, 18, convertQEmbedLayerNorm},
+}
+
+func convertQAttention(n *node) {
+	const x, w, bias, xScale, wScale, mask, xZero, wZero, past = 0, 1, 2, 3, 4, 5, 6, 7, 8
+	for _, name := range []string{"do_rotary", "past_present_share_buffer"} {
+		if n.flag(name) {
+			n.failForm("attribute %q is not supported", name)
+		}
+	}
+	sums := n.integerMatMul(operand{x, xZero}, operand{w, wZero})
+	projected := n.realProduct(sums, n.matMulScale(n.input(x), xScale, n.input(w), wScale), n.input(bias).DType(), bias)
+	n.selfAttention(projected, mask, past)
+}
+
+// selfAttention takes queries, keys and values side by side, as [batch, sequence, 3·hidden], and the positions of two
+// optional inputs. It yields the result and the keys and values so far, which like the past are stacked.
+func (n *node) selfAttention(projected *te.Tensor, mask, past int) {
+	heads := n.requiredInteger("num_heads")
+	if projected.Rank() != 3 || heads <= 0 {
+		n.failf("there are %d heads in projections of shape %v, want some, in [batch, sequence, 3·hidden]", heads, projected.Shape())
+	}
+	batch, length, hidden := projected.Dim(0), projected.Dim(1), projected.Dim(2).FloorDiv(te.Const(3))
+	split := ops.Reshape(projected, te.Shape{batch, length, te.Const(3), te.Const(heads), hidden.FloorDiv(te.Const(heads))})
+	stacked := n.valid(ops.Transpose(split, 2, 0, 3, 1, 4))
+	q, k, v := n.unstacked(stacked, 0), n.unstacked(stacked, 1), n.unstacked(stacked, 2)
+	if n.has(past) {
+		earlier := n.input(past).Require(n.input(past).Dim(0).Eq(two), n.Operator.Name+": the past must stack keys and values")
+		k, v = n.valid(ops.Concat(2, n.unstacked(earlier, 0), k)), n.valid(ops.Concat(2, n.unstacked(earlier, 1), v))
+	}
+	o := ops.AttentionOptions{Scale: n.float("scale", 0), Mask: n.paddingPenalty(mask, q, k.Dim(2))}
+	if n.flag("unidirectional") {
+		o.Visible = func(_, query, key te.Expr) te.Expr { return key.Le(query.Add(k.Dim(2)).Sub(length)) }
+	}
+	y := ops.Reshape(ops.Transpose(ops.Attention(q, k, v, o), 0, 2, 1, 3), te.Shape{batch, length, hidden})
+	n.yield(y, ops.Concat(0, ops.Unsqueeze(k, 0), ops.Unsqueeze(v, 0)))
+}
+
+func (n *node) unstacked(stack *te.Tensor, i int) *te.Tensor {
+	return n.valid(ops.Squeeze(ops.Slice(stack, 0, te.Const(i), te.Const(i+1), 1), 0))
+}
+
+// paddingPenalty returns what a mask adds to the scores, or nil. A mask is a length for each sequence, or those and
+// then a start for each, or is positive at the keys that count, for each sequence or for each query.
+func (n *node) paddingPenalty(input int, q *te.Tensor, keys te.Expr) *te.Tensor {
+	penalty, mask, batch := n.coefficient("mask_filter_value", -10000).Cast(q.DType()), n.optional(input), q.Dim(0)
+	if mask == nil {
+		return nil
+	}
+	penalize := func(counts te.Expr) te.Expr { return te.Select(counts, zero, penalty) }
+	if rank := mask.Rank(); rank == 2 || rank == 3 {
+		return ops.Unsqueeze(ops.Map(func(e te.Expr) te.Expr { return penalize(e.Gt(zero)) }, mask), axesBetween(1, 5-rank)...)
+	} else if rank != 1 {
+		n.failf("the mask has shape %v, want 1 to 3 axes", mask.Shape())
+	}
+	hasStarts := mask.Dim(0).Eq(batch.Mul(two))
+	bounds := ops.Cast(mask.Require(mask.Dim(0).Eq(batch).Or(hasStarts), n.Operator.Name+": the mask must have one or two numbers for each sequence"), ndarray.Int64)
+	return te.Compute("mask", te.Shape{batch, one, one, keys}, func(sequence, _, _, key te.Expr) te.Expr {
+		counts := key.Lt(bounds.At(sequence))
+		if !mask.Dim(0).Same(batch) {
+			counts = counts.And(key.Ge(te.Select(hasStarts, bounds.At(batch.Add(sequence)), zero)))
+		}
+		return penalize(counts)
+	})
+}
+
+func convertQEmbedLayerNorm(n *node) {
+	const ids, segmentIDs, words, positions, segments, gamma, beta, mask = 0, 1, 2, 3, 4, 5, 6, 7
+	const toScale, toZero = 6, 11 // from the position of each of the five tables
+	dequantized := func(codes *te.Tensor, table int) *te.Tensor {
+		return n.valid(ops.Dequantize(codes, n.perTensor(table+toScale, table+toZero, n.typeOf(table))))
+	}
+	embedded := func(table int, rows *te.Tensor) *te.Tensor {
+		return dequantized(ops.Gather(n.ranked(table, 2), rows, 0), table)
+	}
+
+	batch, length := n.ranked(ids, 2).Dim(0), n.input(ids).Dim(1)
+	table := n.ranked(positions, 2)
+	table = table.Require(length.Le(table.Dim(0)), n.Operator.Name+": the sequence is longer than the table of positions")
+	sum := ops.Map(te.Expr.Add, embedded(words, n.input(ids)), dequantized(ops.Slice(table, 0, zero, length, 1), positions))
+	if n.has(segmentIDs) {
+		sum = ops.Map(te.Expr.Add, sum, embedded(segments, n.input(segmentIDs)))
+	}
+	o := ops.NormOptions{Scale: dequantized(n.input(gamma), gamma), Bias: dequantized(n.input(beta), beta), Epsilon: n.float("epsilon", 1e-12)}
+
+	lengths := filled(te.Shape{batch}, zero.Cast(ndarray.Int32))
+	if n.has(mask) {
+		lengths = ops.Sum(ops.Map(func(e te.Expr) te.Expr { return e.Eq(one).Cast(ndarray.Int32) }, n.input(mask)), 1)
+	}
+	n.yield(ops.LayerNorm(sum, -1, o), lengths)
+}
