@@ -13,6 +13,11 @@ func FuzzRead(f *testing.F) {
 	for _, data := range badModels() {
 		f.Add(data)
 	}
+	for _, models := range []map[string][]byte{blankWeights(), badQuantisedModels()} {
+		for _, data := range models {
+			f.Add(data)
+		}
+	}
 	f.Add(doubling(3))
 	f.Add(model(18, input("x", typeFloat, "n 2 h 8"), output("y"), intList("shape", 0, -1), intList("pads", 0, 1, 0, 2),
 		initializer("w", typeFloat, []int{1, 2, 1, 1}, texts(9, "12345678")),

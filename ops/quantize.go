@@ -97,7 +97,9 @@ func reachFromZero(x *te.Tensor) *te.Tensor {
 	rows, row := x.Shape()[:last], x.Shape()[last:]
 	ofRows := te.Compute("range", inserted(rows, last, two), func(index []te.Expr) te.Expr {
 		sign := one.Sub(index[last].Mul(two)).Cast(ndarray.Float32)
-		return te.Max(row, func(k []te.Expr) te.Expr { return x.At(slices.Concat(index[:last], k)...).Cast(ndarray.Float32).Mul(sign) })
+		return te.Max(row, func(k []te.Expr) te.Expr {
+			return x.At(slices.Concat(index[:last], k)...).Cast(ndarray.Float32).Mul(sign)
+		})
 	})
 	return te.Compute("range", te.Shape{two}, func(side te.Expr) te.Expr {
 		return te.Max(rows, func(k []te.Expr) te.Expr { return ofRows.At(inserted(k, last, side)...) }).Max(zero)

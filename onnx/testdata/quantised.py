@@ -143,7 +143,8 @@ def float8() -> Iterator[Graph]:
     for dtype, saturate in itertools.product(FLOAT8, [0, 1]):
         every = np.arange(256, dtype=np.uint8).view(dtype)
         values = np.sort(every.astype(np.float32)[np.isfinite(every)])
-        x = np.concatenate([values, (values[1:] + values[:-1]) / 2, np.array([np.inf, -np.inf, np.nan, 1e30], np.float32)])
+        ties = (values[1:] + values[:-1]) / 2
+        x = np.concatenate([values, ties, np.nextafter(ties, -np.inf), np.nextafter(ties, np.inf), np.array([np.inf, -np.inf, np.nan, 1e30], np.float32)])
         graph = Graph("float8_cast", 24, by_reference=True, tolerance=0).then("Cast", Fed(x), to=type_of(dtype), saturate=saturate)
         yield graph.then("Cast", "last", to=TensorProto.FLOAT)
         scale, zero = scales(7), np.zeros(7, dtype)
