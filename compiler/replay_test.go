@@ -155,6 +155,13 @@ func replayShapes() (cases []replayCase) {
 			})
 		}
 	}
+	for _, half := range []ndarray.DType{ndarray.Float16, ndarray.BFloat16} {
+		a, b := te.Placeholder("a", half, te.Dims(1024, 512)...), te.Placeholder("b", half, te.Dims(512, 512)...)
+		for name, right := range map[string]*te.Tensor{"plain": b, "transposed": ops.Transpose(b, 1, 0)} {
+			cases = append(cases, replayCase{name: fmt.Sprint("mm_", half, "_", name), fn: te.NewFunc("f", []*te.Tensor{a, b}, ops.MatMul(a, right))})
+		}
+	}
+	add("long_sum", te.Dims(4, 30001), func(x *te.Tensor) *te.Tensor { return ops.Sum(x, 1) })
 	add("softmax", te.Dims(65536, 1024), func(x *te.Tensor) *te.Tensor { return ops.Softmax(x, 1) })
 	add("layer_norm", te.Dims(128, 384), func(x *te.Tensor) *te.Tensor { return ops.LayerNorm(x, 1, ops.NormOptions{Scale: weights(384)}) })
 	add("max_pool", te.Dims(1, 64, 112, 112), func(x *te.Tensor) *te.Tensor { return ops.MaxPool(x, []int{3, 3}, ops.Window{Strides: []int{2, 2}}) })

@@ -32,7 +32,7 @@ func ordered(parameters, ptx, inputs string) string {
 
 const (
 	tmaCopy    = ".shared::cluster.global.mbarrier::complete_tx::bytes"
-	tileInputs = `"r"(place(to)), "l"(map), "r"(place(signal))`
+	tileInputs = `"r"(place(to)), "l"(map), "r"(place(mbarrier))`
 )
 
 var cudaHelpers = helpers{
@@ -76,19 +76,19 @@ var cudaHelpers = helpers{
   u32 x; asm volatile("{ .reg .pred p; elect.sync _|p, 0xffffffff; selp.u32 %0, 1, 0, p; }" : "=r"(x)); return x;
 }`,
 
-	loop.MbarrierInit:     ordered("i32 signal", "mbarrier.init.shared::cta.b64 [%0], %1;", `"r"(place(signal)), "n"(N)`),
-	loop.MbarrierArrive:   ordered("i32 signal", "mbarrier.arrive.shared::cta.b64 _, [%0];", `"r"(place(signal))`),
-	loop.MbarrierExpectTx: ordered("i32 signal", "mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;", `"r"(place(signal)), "n"(N)`),
-	loop.MbarrierWait: ordered("i32 signal, i32 parity",
-		"{ .reg .pred p; again: mbarrier.try_wait.parity.shared::cta.b64 p, [%0], %1; @!p bra again; }", `"r"(place(signal)), "r"(parity)`),
+	loop.MbarrierInit:     ordered("i32 mbarrier", "mbarrier.init.shared::cta.b64 [%0], %1;", `"r"(place(mbarrier)), "n"(N)`),
+	loop.MbarrierArrive:   ordered("i32 mbarrier", "mbarrier.arrive.shared::cta.b64 _, [%0];", `"r"(place(mbarrier))`),
+	loop.MbarrierExpectTx: ordered("i32 mbarrier", "mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;", `"r"(place(mbarrier)), "n"(N)`),
+	loop.MbarrierWait: ordered("i32 mbarrier, i32 parity",
+		"{ .reg .pred p; again: mbarrier.try_wait.parity.shared::cta.b64 p, [%0], %1; @!p bra again; }", `"r"(place(mbarrier)), "r"(parity)`),
 	loop.FenceProxyAsync: ordered("", "fence.proxy.async.shared::cta;", ""),
 
 	loop.PrefetchTensorMap: ordered("const tensor_map *map", "prefetch.tensormap [%0];", `"l"(map)`),
-	loop.TMABulk: ordered("const void *from, i32 to, i32 signal", "cp.async.bulk"+tmaCopy+" [%0], [%1], %3, [%2];",
-		`"r"(place(to)), "l"(from), "r"(place(signal)), "n"(N)`),
-	loop.TMATile: ordered("const tensor_map *map, i32 to, i32 signal, i32 k, i32 row, i32 inner, i32 outer",
+	loop.TMABulk: ordered("const void *from, i32 to, i32 mbarrier", "cp.async.bulk"+tmaCopy+" [%0], [%1], %3, [%2];",
+		`"r"(place(to)), "l"(from), "r"(place(mbarrier)), "n"(N)`),
+	loop.TMATile: ordered("const tensor_map *map, i32 to, i32 mbarrier, i32 k, i32 row, i32 inner, i32 outer",
 		"cp.async.bulk.tensor.4d"+tmaCopy+" [%0], [%1, {%3, %4, %5, %6}], [%2];", tileInputs+`, "r"(k), "r"(row), "r"(inner), "r"(outer)`),
-	loop.TMAIm2col: ordered("const tensor_map *map, i32 to, i32 signal, i32 c, i32 w, i32 h, i32 n, i32 right, i32 down",
+	loop.TMAIm2col: ordered("const tensor_map *map, i32 to, i32 mbarrier, i32 c, i32 w, i32 h, i32 n, i32 right, i32 down",
 		"cp.async.bulk.tensor.4d.shared::cluster.global.im2col.mbarrier::complete_tx::bytes [%0], [%1, {%3, %4, %5, %6}], [%2], {%7, %8};",
 		tileInputs+`, "r"(c), "r"(w), "r"(h), "r"(n), "h"((u16)right), "h"((u16)down)`),
 

@@ -34,8 +34,8 @@ func TestAMapMovesSixteenBytesAtOnce(t *testing.T) {
 	x := input("x", ndarray.Uint32, 512)
 	y := ir.NewCompute("y", x.Shape, func(i []*ir.Expr) *ir.Expr { return ir.Mul(ir.Load(x, i...), ir.Load(x, i...)) })
 	assert.Equal(t, `map(m0 = "x", m1 = "y") grid 1 block 128
-  v0 int32 = thread_number
-  v1 int32 = block_number
+  v0 int32 = thread_idx
+  v1 int32 = block_idx
   v2 int32 = mul v0, 4
   v3 uint32x4 = load m0, v2
   v4 uint32 = extract v3
@@ -102,43 +102,43 @@ func TestEachMultiplierAndFeederOrdersItsMainLoop(t *testing.T) {
     mma
     barrier`},
 		{"mma.sync, by cp.async", "cuda:sm_80", false, `
-  copy_async
-  commit_copies
+  cp_async
+  cp_async_commit_group
   for
-    await_copies
+    cp_async_wait_group
     barrier
-      copy_async
-    commit_copies
+      cp_async
+    cp_async_commit_group
     mma`},
 		{"wgmma, by cp.async", "cuda:sm_90", false, `
-  copy_async
-  commit_copies
+  cp_async
+  cp_async_commit_group
   for
-    await_copies
-    publish_shared
+    cp_async_wait_group
+    fence_proxy_async
     barrier
-    begin_multiplies
+    wgmma_fence
     wgmma
-    commit_multiplies
-      copy_async
-    commit_copies
-    await_multiplies`},
+    wgmma_commit_group
+      cp_async
+    cp_async_commit_group
+    wgmma_wait_group`},
 		{"wgmma, by TMA", "cuda:sm_90", true, `
-      new_signal
-      publish_shared
+      mbarrier_init
+      fence_proxy_async
   barrier
     for
-      await_signal
-      begin_multiplies
+      mbarrier_wait
+      wgmma_fence
       wgmma
-      commit_multiplies
-      await_multiplies
-        arrive
-    await_multiplies
+      wgmma_commit_group
+      wgmma_wait_group
+        mbarrier_arrive
+    wgmma_wait_group
       for
-        await_signal
-        expect_bytes
-        copy_tile`},
+        mbarrier_wait
+        mbarrier_expect_tx
+        cp_async_bulk_tensor`},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			s := schedule.Schedule{TileM: m, TileN: n, Threads: 128, Stages: 2, Split: 1, TMA: c.tma}

@@ -73,7 +73,7 @@ const (
 
 // signature is what an intrinsic takes and gives. Each operand is a scalar.
 type signature struct {
-	// name is the intrinsic's in printed IR and in generated source.
+	// name is the intrinsic's in printed IR and in generated source: PTX's, where it has one.
 	name   string
 	result ndarray.DType
 	args   []class
@@ -110,46 +110,46 @@ const (
 var signatures = [...]signature{
 	TaskIndex: {name: "task", result: ndarray.Int64},
 
-	ThreadIndex:  {name: "thread_number", result: ndarray.Int32},
-	BlockIndex:   {name: "block_number", result: ndarray.Int32},
+	ThreadIndex:  {name: "thread_idx", result: ndarray.Int32},
+	BlockIndex:   {name: "block_idx", result: ndarray.Int32},
 	Barrier:      {name: "barrier"},
-	ShuffleXor:   {name: "exchange", result: ndarray.Uint32, args: []class{word}},
-	UnpackHalf:   {name: "widen", result: ndarray.Float32, args: []class{word}},
-	PackFloat16:  {name: "narrow_float16", result: ndarray.Uint32, args: []class{float, float}},
-	PackBFloat16: {name: "narrow_bfloat16", result: ndarray.Uint32, args: []class{float, float}},
-	FastExp2:     {name: "fast_exp2", result: ndarray.Float32, args: []class{float}},
-	FastInverse:  {name: "fast_inverse", result: ndarray.Float32, args: []class{float}},
+	ShuffleXor:   {name: "shfl_xor", result: ndarray.Uint32, args: []class{word}},
+	UnpackHalf:   {name: "unpack_f16", result: ndarray.Float32, args: []class{word}},
+	PackFloat16:  {name: "pack_f16x2", result: ndarray.Uint32, args: []class{float, float}},
+	PackBFloat16: {name: "pack_bf16x2", result: ndarray.Uint32, args: []class{float, float}},
+	FastExp2:     {name: "ex2_approx", result: ndarray.Float32, args: []class{float}},
+	FastInverse:  {name: "rcp_approx", result: ndarray.Float32, args: []class{float}},
 	MMA:          {name: "mma", open: true},
 
-	CopyAsync:       {name: "copy_async", args: []class{index, index, truth}, memory: address},
-	CopyAsyncCommit: {name: "commit_copies"},
-	CopyAsyncWait:   {name: "await_copies"},
+	CopyAsync:       {name: "cp_async", args: []class{index, index, truth}, memory: address},
+	CopyAsyncCommit: {name: "cp_async_commit_group"},
+	CopyAsyncWait:   {name: "cp_async_wait_group"},
 
-	GridDependencyWait: {name: "await_previous"},
-	LaunchDependents:   {name: "admit_next"},
-	WarpIndex:          {name: "warp_number", result: ndarray.Int32},
-	Elect:              {name: "elect", result: ndarray.Bool},
+	GridDependencyWait: {name: "griddepcontrol_wait"},
+	LaunchDependents:   {name: "griddepcontrol_launch_dependents"},
+	WarpIndex:          {name: "warp_idx", result: ndarray.Int32},
+	Elect:              {name: "elect_sync", result: ndarray.Bool},
 
-	MbarrierInit:     {name: "new_signal", args: []class{index}},
-	MbarrierArrive:   {name: "arrive", args: []class{index}},
-	MbarrierExpectTx: {name: "expect_bytes", args: []class{index}},
-	MbarrierWait:     {name: "await_signal", args: []class{index, index}},
-	FenceProxyAsync:  {name: "publish_shared"},
+	MbarrierInit:     {name: "mbarrier_init", args: []class{index}},
+	MbarrierArrive:   {name: "mbarrier_arrive", args: []class{index}},
+	MbarrierExpectTx: {name: "mbarrier_expect_tx", args: []class{index}},
+	MbarrierWait:     {name: "mbarrier_wait", args: []class{index, index}},
+	FenceProxyAsync:  {name: "fence_proxy_async"},
 
-	PrefetchTensorMap: {name: "prefetch_map", memory: tensorMap},
-	TMABulk:           {name: "copy_bulk", args: []class{index, index, index}, memory: address},
-	TMATile:           {name: "copy_tile", args: []class{index, index, index, index, index, index}, memory: tensorMap},
-	TMAIm2col:         {name: "copy_pixels", args: []class{index, index, index, index, index, index, index, index}, memory: tensorMap},
+	PrefetchTensorMap: {name: "prefetch_tensormap", memory: tensorMap},
+	TMABulk:           {name: "cp_async_bulk", args: []class{index, index, index}, memory: address},
+	TMATile:           {name: "cp_async_bulk_tensor", args: []class{index, index, index, index, index, index}, memory: tensorMap},
+	TMAIm2col:         {name: "cp_async_bulk_tensor_im2col", args: []class{index, index, index, index, index, index, index, index}, memory: tensorMap},
 
-	WGMMAFence:   {name: "begin_multiplies"},
-	WGMMACommit:  {name: "commit_multiplies"},
-	WGMMAWait:    {name: "await_multiplies"},
+	WGMMAFence:   {name: "wgmma_fence"},
+	WGMMACommit:  {name: "wgmma_commit_group"},
+	WGMMAWait:    {name: "wgmma_wait_group"},
 	WGMMA:        {name: "wgmma", open: true},
-	FenceOperand: {name: "settle", args: []class{float}},
+	FenceOperand: {name: "fence_operand", args: []class{float}},
 
 	ClusterArrive: {name: "cluster_arrive"},
-	ClusterWait:   {name: "cluster_await"},
-	StoreRemote:   {name: "store_remote", args: []class{index, float, float, float, float}},
+	ClusterWait:   {name: "cluster_wait"},
+	StoreRemote:   {name: "st_shared_cluster", args: []class{index, float, float, float, float}},
 }
 
 func (i Intrinsic) String() string { return signatures[i].name }
