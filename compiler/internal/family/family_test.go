@@ -107,7 +107,7 @@ func TestContractionsFindTheirAxes(t *testing.T) {
 		"a dot product for each row": {input(5, 7), func(x *te.Tensor) *te.Tensor { return ops.Einsum("ik,ik->i", x, x) }, "none"},
 		"integers": {input(5, 5), func(x *te.Tensor) *te.Tensor {
 			return ops.MatMul(ops.Cast(x, ndarray.Int32), ops.Cast(x, ndarray.Int32))
-		}, "none"},
+		}, "[] [5] [5] [5]"},
 		"a sum that only its select keeps in range": {input(5, 7), func(x *te.Tensor) *te.Tensor {
 			return te.Compute("y", te.Dims(9, 5), func(i, j te.Expr) te.Expr {
 				dot := te.Sum(te.Dims(7), func(k te.Expr) te.Expr { return x.At(i, k).Mul(x.At(j, k)) })
