@@ -107,6 +107,9 @@ func nodesOf(funcs []*te.Func) (nodes []*ir.Func, err error) {
 		if err != nil {
 			return nil, err
 		}
+		if fn.HasControl() {
+			return nil, fmt.Errorf("function %q has a branch, a loop or a size from data, which only Func.Eval runs", fn.Name)
+		}
 		if named[fn.Name] {
 			return nil, fmt.Errorf("two functions are called %q: rename one", fn.Name)
 		}

@@ -16,6 +16,8 @@
 //
 // An index that cannot be proved in range is checked at run time, and makes the run fail if it is not.
 //
+// [If] and [Loop] branch and loop on run-time values, and [SizeOf] makes a size of one.
+//
 // Builders never panic. A mistake travels through whatever is built from it, with the file and line that made it,
 // until Err, [Func.Eval] or compiler.Build reports it. Expressions, tensors and functions are immutable, and safe
 // to share between goroutines.

@@ -195,7 +195,7 @@ func (s Shape) nodes() ([]*ir.Expr, error) {
 	elements := 1.0
 	for i, size := range sizes {
 		if !size.IsSize() {
-			return nil, mistakef("axis %d has the size %v, but a size may depend only on constants and te.Size", i, size)
+			return nil, mistakef("axis %d has the size %v, but a size may depend only on constants and te.Size: for one from data, use te.SizeOf", i, size)
 		}
 		if s[i].overflows {
 			return nil, mistakef("the size of axis %d overflows 64 bits", i)

@@ -25,7 +25,7 @@ func (f *Func) described() *ir.Func {
 }
 
 // NewFunc returns the function from the inputs, which are placeholders, to the outputs. Each symbolic size that it
-// uses must be a whole dimension of an input.
+// uses must be a whole dimension of an input, or come from [SizeOf], [If] or [Loop].
 func NewFunc(name string, inputs []*Tensor, outputs ...*Tensor) *Func {
 	fn, err := newFunc(name, inputs, outputs)
 	if err != nil {
@@ -50,6 +50,14 @@ func newFunc(name string, inputs, outputs []*Tensor) (fn *ir.Func, err error) {
 		if listed[t] = true; t.Kind != ir.Input {
 			return nil, mistakef("the input %q is not a Placeholder", t.Name)
 		}
+		if slices.ContainsFunc(t.Shape, (*ir.Expr).HasDataSize) {
+			return nil, mistakef("the input %q has a size from data: use te.Size", t.Name)
+		}
+	}
+	for _, t := range fn.Outputs {
+		if len(t.Trips()) > 0 {
+			return nil, mistakef("the output %q uses a value of one trip outside the loop: use what Loop returns", t.Name)
+		}
 	}
 	var uses []*ir.Expr
 	for _, t := range ir.Sorted(slices.Concat(fn.Inputs, fn.Outputs)...) {
@@ -60,7 +68,7 @@ func newFunc(name string, inputs, outputs []*Tensor) (fn *ir.Func, err error) {
 	}
 	decided := fn.Symbols()
 	for _, size := range ir.Find(ir.OpSize, uses...) {
-		if !slices.Contains(decided, size) {
+		if !size.HasDataSize() && !slices.Contains(decided, size) {
 			return nil, mistakef("no input decides the size %q: make it a whole dimension of one", size.Name)
 		}
 	}

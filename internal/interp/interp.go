@@ -88,42 +88,53 @@ func Fold(ctx context.Context, t *ir.Tensor) ([]byte, error) {
 	return r.arrays[t].data, nil
 }
 
+// computeAll computes the wanted tensors from those that r already has.
 func (r *run) computeAll(ctx context.Context, wanted []*ir.Tensor) error {
-	order := ir.Sorted(wanted...)
-	readers := map[*ir.Tensor]int{}
-	overflows := r.sizes.OverflowTest()
-	var guards []ir.Guard
-	for _, t := range order {
-		if overflows(t) {
-			return fmt.Errorf("a size of %q overflows 64 bits%s", t.Name, r.given())
+	order := ir.SortedBy(wanted, func(t *ir.Tensor) []*ir.Tensor {
+		if r.arrays[t] != nil {
+			return nil
 		}
-		guards = append(guards, t.Guards...)
-		for _, read := range t.Reads() {
-			readers[read]++
-		}
-	}
-	if err := r.check(guards); err != nil {
+		return t.Prerequisites()
+	})
+	order = slices.DeleteFunc(order, func(t *ir.Tensor) bool { return r.arrays[t] != nil })
+	if err := r.checkSizes(order...); err != nil {
 		return err
 	}
-	for _, t := range wanted {
+	readers := map[*ir.Tensor]int{}
+	for _, t := range slices.Concat(wanted, slices.Concat(ir.Map(order, (*ir.Tensor).Prerequisites)...)) {
 		readers[t]++
 	}
 	for _, t := range order {
-		if t.Kind == ir.Input {
-			continue
+		if len(t.DataSizes()) > 0 { // these were not known before
+			if err := r.checkSizes(t); err != nil {
+				return err
+			}
 		}
 		a, err := r.compute(ctx, t)
 		if err != nil {
 			return fmt.Errorf("compute %q: %w", t.Name, err)
 		}
 		r.arrays[t] = a
-		for _, read := range t.Reads() {
-			if readers[read]--; readers[read] == 0 {
+		for _, read := range t.Prerequisites() {
+			if readers[read]--; readers[read] == 0 && read.Kind != ir.Input {
 				delete(r.arrays, read)
 			}
 		}
 	}
 	return nil
+}
+
+// checkSizes refuses sizes that overflow or fail a guard, as far as they are known.
+func (r *run) checkSizes(tensors ...*ir.Tensor) error {
+	overflows := r.sizes.OverflowTest()
+	var guards []ir.Guard
+	for _, t := range tensors {
+		if overflows(t) {
+			return fmt.Errorf("a size of %q overflows 64 bits%s", t.Name, r.given())
+		}
+		guards = append(guards, t.Guards...)
+	}
+	return r.check(guards)
 }
 
 func (r *run) check(guards []ir.Guard) error {
@@ -141,7 +152,7 @@ func Limits(fn *ir.Func, sizes map[string]int) string {
 		r.symbols, r.sizes[ir.Size(name)] = append(r.symbols, ir.Size(name)), ir.Int(sizes[name])
 	}
 	var guards []ir.Guard
-	for _, t := range ir.Sorted(fn.Outputs...) {
+	for _, t := range ir.SortedBy(fn.Outputs, (*ir.Tensor).Prerequisites) {
 		guards = append(guards, t.Guards...)
 	}
 	return r.given().Limits(r.passes(r.failing(guards)))

@@ -23,7 +23,8 @@ type array struct {
 	dtype      ndarray.DType
 	shape      []int
 	data       []byte
-	outOfRange []error // for each axis
+	outOfRange []error  // for each axis
+	results    []*array // of a branch, a loop or a trip, which has no elements
 }
 
 func newArray(t *ir.Tensor, shape []int, data []byte) *array {
@@ -51,7 +52,12 @@ const maxBytes = 16 << 30
 
 func (r *run) compute(ctx context.Context, t *ir.Tensor) (*array, error) {
 	shape := r.shape(t.Shape)
-	if t.Kind == ir.Constant {
+	switch {
+	case t.IsControl():
+		return r.control(ctx, t)
+	case t.Kind == ir.Result:
+		return newArray(t, shape, r.arrays[t.Operands[0]].results[t.Position].data), nil
+	case t.Kind == ir.Constant:
 		return newArray(t, shape, t.Data), nil
 	}
 	if source := t.Aliased(); source != nil {

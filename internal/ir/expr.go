@@ -25,7 +25,7 @@ type Expr struct {
 	// Bits is a constant's Scalar, a reduction's Reducer, a conversion's Float8, or a variable's place in creation order.
 	Bits   uint64
 	Name   string  // of a variable or a size; a check's message
-	Tensor *Tensor // what a load reads
+	Tensor *Tensor // what a load reads, or what decides a size from data
 	Extent *Expr   // a loop variable is in [0, Extent); nil for any other variable
 	// Min and Max bound an integer or a bool.
 	Min, Max int64
@@ -44,6 +44,7 @@ const (
 	hasReduce
 	hasCheck
 	hasSize
+	hasDataSize
 	// mayWrap marks integers that come from data or huge constants. Sizes and indices are taken never to
 	// overflow, as the run time refuses sizes that would.
 	mayWrap
@@ -106,7 +107,7 @@ var created atomic.Uint64
 // NewAxis returns a new int64 variable that runs over [0, extent).
 func NewAxis(name string, extent *Expr) *Expr {
 	v := newVar(name, ndarray.Int64)
-	v.Extent, v.Min, v.Max, v.has = extent, 0, max(extent.Max, 1)-1, extent.has&hasSize
+	v.Extent, v.Min, v.Max, v.has = extent, 0, max(extent.Max, 1)-1, extent.has&(hasSize|hasDataSize)
 	return v
 }
 
@@ -190,7 +191,9 @@ func (e *Expr) derive() {
 			e.has |= mayWrap
 		}
 	case OpSize:
-		e.has |= hasSize
+		if e.has |= hasSize; e.Tensor != nil {
+			e.has |= hasDataSize
+		}
 	case OpLoad, OpEarlier:
 		e.has |= hasLoad | mayWrap
 	case OpReduce:

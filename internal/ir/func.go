@@ -18,13 +18,16 @@ type Func struct {
 	// Guards holds the conditions that passes have gathered from tensors, which may then disappear.
 	Guards  []Guard
 	Typical map[string]int64 // by size name
+	// Given are the sizes that a part of a function with control flow is told, whatever its inputs' shapes.
+	Given []*Expr
 }
 
 // DefaultTypical guides the schedules of a size with no typical value of its own.
 const DefaultTypical = 128
 
-// Symbols returns the sizes that the inputs decide, in order of appearance.
-func (f *Func) Symbols() (symbols []*Expr) {
+// Symbols returns the sizes that are given or that the inputs decide, in order of appearance.
+func (f *Func) Symbols() []*Expr {
+	symbols := slices.Clone(f.Given)
 	for _, in := range f.Inputs {
 		for _, dim := range in.Shape {
 			if dim.Op == OpSize && !slices.Contains(symbols, dim) {
@@ -70,23 +73,35 @@ func (f *Func) Readers() map[*Tensor][]*Tensor {
 func Transform(roots []*Tensor, sizes Bindings, step func(original, current *Tensor) *Tensor) []*Tensor {
 	rebuilt := map[*Tensor]*Tensor{}
 	lookup := func(t *Tensor) *Tensor { return rebuilt[t] }
-	redirect := Rewriter(func(e *Expr, rewrite func(*Expr) *Expr) *Expr {
+	redirect := Redirector(lookup, sizes)
+	for _, t := range Sorted(roots...) {
+		current := t.Rewritten(redirect, lookup)
+		if t.Kind == Trip { // or two copies of a loop would share their carried values
+			current = NewTrip(t.Name)
+		}
+		rebuilt[t] = step(t, current)
+	}
+	return Map(roots, lookup)
+}
+
+// Redirector returns a rewriter that substitutes the bindings, and makes loads and other sizes refer to other tensors.
+func Redirector(to func(*Tensor) *Tensor, sizes Bindings) func(*Expr) *Expr {
+	return Rewriter(func(e *Expr, rewrite func(*Expr) *Expr) *Expr {
 		switch {
-		case !e.HasLoad() && (len(sizes) == 0 || !e.HasSize()):
+		case !e.HasLoad() && !e.HasDataSize() && (len(sizes) == 0 || !e.HasSize()):
 			return e
+		case e.Op == OpSize && e.Tensor != nil && sizes[e] == nil:
+			position, axis := e.Place()
+			return DataSize(to(e.Tensor), position, axis)
 		case e.Op == OpSize:
 			return sizes[e]
 		case e.Op == OpVar && rewrite(e.Extent) != e.Extent:
 			return NewAxis(e.Name, rewrite(e.Extent))
 		case e.Op == OpLoad:
-			return Load(rebuilt[e.Tensor], Map(e.Args, rewrite)...)
+			return Load(to(e.Tensor), Map(e.Args, rewrite)...)
 		}
 		return nil
 	})
-	for _, t := range Sorted(roots...) {
-		rebuilt[t] = step(t, t.Rewritten(redirect, lookup))
-	}
-	return Map(roots, lookup)
 }
 
 // Transformed returns f with Transform applied to its outputs.

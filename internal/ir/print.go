@@ -95,6 +95,9 @@ func (e *Expr) String() string { return new(Printer).Expr(e) }
 func ShapeString(shape []*Expr) string { return new(Printer).List(shape) }
 
 func (t *Tensor) String() string {
+	if t.IsControl() || t.Kind == Result {
+		return t.controlString()
+	}
 	var p Printer
 	head := fmt.Sprintf("%s: %v%s", t.Name, t.Type, p.List(t.Shape))
 	switch t.Kind {

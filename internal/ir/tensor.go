@@ -20,6 +20,11 @@ const (
 	Sort          // the positions that stably sort Operands[0] along Axis, NaN being greatest
 	Scatter       // Operands[0], then Body stored at Destination for each point of Axes in order
 	Extern        // what the packed function Function writes, called with Args
+	Measure       // the size that the int64 scalar Operands[0] holds; see control.go for this and the rest
+	Branch        // see BranchParts
+	Loop          // see LoopParts
+	Trip          // any one trip of a loop
+	Result        // the value at Position among those of the Branch, Loop or Trip Operands[0]
 )
 
 // Tensor is a named array of values. It does not change once sealed.
@@ -38,6 +43,8 @@ type Tensor struct {
 	Descending  bool
 	Function    string
 	Args        []ExternArg
+	Position    int // of a Result; of a Loop's first Result that is not carried
+	Results     int // how many a Branch or a Loop has
 
 	Guards      []Guard
 	Materialize bool     // keeps the tensor in a kernel of its own
@@ -48,6 +55,10 @@ type Tensor struct {
 	variable bool // depends on an input or an extern
 	symbolic bool // depends on a symbolic size
 	known    *knownElements
+
+	needs      []*Tensor
+	trips      []*Tensor
+	controlled bool
 }
 
 type knownElements struct {
@@ -91,11 +102,12 @@ func Seal(t Tensor) *Tensor {
 			seen[r], t.reads = true, append(t.reads, r)
 		}
 	}
-	t.variable = t.Kind == Input || t.Kind == Extern
+	t.variable = t.Kind == Input || t.Kind == Extern || t.IsControl()
 	t.symbolic = slices.ContainsFunc(slices.Concat(t.Shape, t.Axes, t.Exprs()), (*Expr).HasSize)
 	for _, r := range t.reads {
 		t.variable, t.symbolic = t.variable || r.variable, t.symbolic || r.symbolic
 	}
+	t.deriveControl()
 	return &t
 }
 
@@ -184,14 +196,17 @@ func WriteScalar(t ndarray.DType, data []byte, i int, x Scalar) {
 	}
 }
 
-// Sorted returns the tensors that the roots need, each after those it reads.
-func Sorted(roots ...*Tensor) (sorted []*Tensor) {
+// Sorted returns the tensors that the roots need, each after those that it needs.
+func Sorted(roots ...*Tensor) []*Tensor { return SortedBy(roots, (*Tensor).Needs) }
+
+// SortedBy is Sorted with another idea of what a tensor needs.
+func SortedBy(roots []*Tensor, needs func(*Tensor) []*Tensor) (sorted []*Tensor) {
 	seen := map[*Tensor]bool{}
 	var visit func(*Tensor)
 	visit = func(t *Tensor) {
 		if !seen[t] {
 			seen[t] = true
-			for _, r := range t.reads {
+			for _, r := range needs(t) {
 				visit(r)
 			}
 			sorted = append(sorted, t)

@@ -1,13 +1,22 @@
 package ir
 
-import "github.com/trivet/trivet/ndarray"
+import (
+	"slices"
+
+	"github.com/trivet/trivet/ndarray"
+)
 
 // Widened returns tensors with the types of the roots, whose float16 and bfloat16 intermediates are float32. Results
 // then do not depend on which intermediates are stored, and only the roots are rounded.
 //
 // A cast to a half type still rounds a value that owes nothing to an input or a constant of that type: there it is
 // a request, and not an operator's return to its operands' type.
+//
+// Roots with control flow are left as they are: the compiler widens each of their parts.
 func Widened(roots []*Tensor) []*Tensor {
+	if slices.ContainsFunc(roots, (*Tensor).HasControl) {
+		return roots
+	}
 	w := widener{wide: map[*Tensor]*Tensor{}, narrow: map[*Tensor]*Tensor{}, origins: map[*Tensor]halves{}}
 	for _, t := range Sorted(roots...) {
 		w.wide[t] = w.widen(t)

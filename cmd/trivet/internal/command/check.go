@@ -106,7 +106,8 @@ func (s search) bisect(ctx context.Context, wrong *ir.Tensor, difference verify.
 // nodesBefore returns the tensors that t depends on and that a user would know by name. A front end renames
 // the result of each of its nodes; where nothing is renamed, every tensor counts.
 func nodesBefore(t *ir.Tensor) []*ir.Tensor {
-	all := slices.DeleteFunc(ir.Sorted(t), func(u *ir.Tensor) bool { return u == t || u.Kind == ir.Input || u.IsStatic() })
+	unconditional := ir.SortedBy([]*ir.Tensor{t}, (*ir.Tensor).Prerequisites)
+	all := slices.DeleteFunc(unconditional, func(u *ir.Tensor) bool { return u == t || u.Kind == ir.Input || u.IsStatic() || u.IsControl() })
 	renamed := slices.DeleteFunc(slices.Clone(all), func(u *ir.Tensor) bool { return u.Aliased() == nil || u.Aliased().Name == u.Name })
 	if len(renamed) > 0 {
 		return renamed
