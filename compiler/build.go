@@ -71,6 +71,9 @@ func BuildParts(ctx context.Context, options Options, funcs ...*te.Func) (parts 
 	if err != nil {
 		return nil, err
 	}
+	if targets, err = b.settleVariants(ctx, targets); err != nil {
+		return nil, err
+	}
 	if err := b.tune(ctx, targets); err != nil {
 		return nil, err
 	}
@@ -175,7 +178,7 @@ func (b *build) newJob(t target.Target) *job {
 
 func (b *build) addAll(ctx context.Context, j *job) error {
 	for _, fn := range b.funcs {
-		transformed, err := b.transform(ctx, j.target, fn)
+		transformed, err := b.transform(ctx, j.target, fn, true)
 		if err == nil {
 			err = b.lower(ctx, j, transformed)
 		}
@@ -189,8 +192,11 @@ func (b *build) addAll(ctx context.Context, j *job) error {
 func fileName(t target.Target) string { return strings.ReplaceAll(t.Name, ":", "-") }
 
 // transform takes a function through a target's passes.
-func (b *build) transform(ctx context.Context, t target.Target, fn *ir.Func) (_ *ir.Func, err error) {
+func (b *build) transform(ctx context.Context, t target.Target, fn *ir.Func, dumps bool) (_ *ir.Func, err error) {
 	dump := func(number int, step string) error {
+		if !dumps {
+			return nil
+		}
 		return b.dump(fmt.Sprintf("%s.%s.%02d-%s.ir", fileName(t), fn.Name, number, step), fn.String)
 	}
 	if err := dump(0, "input"); err != nil {

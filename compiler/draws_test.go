@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
-	"slices"
 
 	"github.com/trivet/trivet/internal/ir"
 	"github.com/trivet/trivet/ndarray"
@@ -23,11 +22,15 @@ type draw struct {
 	arrays    []*ndarray.NDArray
 	sizes     map[string]int
 	misjudged bool // sizes are said to be typically far from what they are
+
+	cpuPrecision string
+	edit         func(source string) string // if set, it changes each unit before it is compiled
 }
 
 var families = map[string]func(*draw) *te.Tensor{
 	"map": drawMap, "window": drawWindow, "rows": drawRows, "matmul": drawMatmul, "conv": drawConv,
 	"attention": drawAttention, "serial": drawSerial,
+	"integer_matmul": drawIntegerMatmul, "integer_conv": drawIntegerConv, "decoded_matmul": drawDecodedMatmul,
 }
 
 func pick[T any](d *draw, choices ...T) T { return choices[d.IntN(len(choices))] }
@@ -86,7 +89,7 @@ func (d *draw) input(shape ...te.Expr) *te.Tensor { return d.typedInput(d.dtype,
 
 // weights returns a constant, or sometimes an input.
 func (d *draw) weights(shape ...te.Expr) *te.Tensor {
-	if d.IntN(4) == 0 || slices.ContainsFunc(shape, func(e te.Expr) bool { _, known := e.Int(); return !known }) {
+	if d.IntN(4) == 0 || hasSymbolicSize(shape) {
 		return d.input(shape...)
 	}
 	return te.Constant("w", d.array(d.dtype, shape))

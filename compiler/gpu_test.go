@@ -148,7 +148,7 @@ func (d *draw) build(t *testing.T, to target.Target, y *te.Tensor) (*te.Func, *r
 		d.precision = ""
 	}
 	b := &build{Options: Options{Precision: d.precision}, outcomes: map[outcomeKey]*ir.Func{}}
-	fn, err = b.transform(t.Context(), to, fn)
+	fn, err = b.transform(t.Context(), to, fn, false)
 	require.NoError(t, err)
 	t.Logf("precision %q, sizes %v\n%v", d.precision, d.sizes, fn)
 
@@ -160,6 +160,9 @@ func (d *draw) build(t *testing.T, to target.Target, y *te.Tensor) (*te.Func, *r
 	j := b.newJob(to)
 	require.NoError(t, b.lower(t.Context(), j, fn))
 	j.units = j.backend.units(j.assembly.Kernels)
+	for i := 0; d.edit != nil && i < len(j.units); i++ {
+		j.units[i].source = d.edit(j.units[i].source)
+	}
 	part, err := b.finish(t.Context(), j)
 	require.NoError(t, err)
 	for _, device := range part.Devices {
@@ -220,7 +223,9 @@ func guardedOn(t *testing.T, device ndarray.Device, like *ndarray.NDArray) *ndar
 
 func (d *draw) tolerance() testenv.Tolerance {
 	switch {
-	case d.precision == "bf16" || d.dtype == ndarray.BFloat16:
+	case d.dtype == ndarray.Int32:
+		return testenv.Exact
+	case d.precision == "bf16" || d.cpuPrecision == "bf16" || d.dtype == ndarray.BFloat16:
 		return testenv.BFloat16
 	case d.precision == "f16" || d.precision == "tf32" || d.dtype == ndarray.Float16:
 		return testenv.Float16

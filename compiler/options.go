@@ -68,6 +68,8 @@ func (o Options) forPasses(t target.Target) passes.Config {
 	c := passes.Config{Target: t, Strict: o.Strict, Externs: o.Externs, CopyLen: gpu.CopyLen}
 	if t.GPU != nil {
 		c.Half = o.half()
+	} else if t.CPU.BFloat16 {
+		c.Half = ndarray.BFloat16
 	}
 	return c
 }

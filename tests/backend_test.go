@@ -32,16 +32,26 @@ type backend struct {
 
 const qemu = "qemu"
 
+var onArm = map[bool]string{true: "cpu", false: qemu}[goruntime.GOARCH == "arm64"]
+
 var backends = []backend{
 	{"avx512", "cpu:avx512", "cpu"},
 	{"avx2", "cpu:avx2", "cpu"},
 	{"portable", "cpu:portable", "cpu"},
-	{"neon", "cpu:neon", map[bool]string{true: "cpu", false: qemu}[goruntime.GOARCH == "arm64"]},
+	{"neon", "cpu:neon", onArm},
 	{"gfx942", "rocm:gfx942", "rocm-emu:0"},
 	{"gfx90a", "rocm:gfx90a", "rocm-emu:1"},
 	{"sm_90_compile_only", "cuda:sm_90", ""},
 	{"rocm", "rocm", "rocm:0"},
 	{"cuda", "cuda", "cuda:0"},
+}
+
+// extensions are the CPU variants that differ from one of backends only in their dot instructions.
+var extensions = []backend{
+	{"amx", "cpu:amx", "cpu"},
+	{"vnni", "cpu:vnni", "cpu"},
+	{"avxvnni", "cpu:avxvnni", "cpu"},
+	{"dotprod", "cpu:dotprod", onArm},
 }
 
 func (b backend) vendor() string {
@@ -59,9 +69,16 @@ func (b backend) isEmulatedGPU() bool { return strings.HasPrefix(b.device, "rocm
 func (b backend) isRealGPU() bool { return b.device == "rocm:0" || b.device == "cuda:0" }
 
 // forEachBackend runs test, in parallel, for each backend that this machine has.
-func forEachBackend(t *testing.T, test func(*testing.T, backend)) {
+func forEachBackend(t *testing.T, test func(*testing.T, backend)) { forEach(t, backends, test) }
+
+// forEachMultiplier is forEachBackend with the extensions too.
+func forEachMultiplier(t *testing.T, test func(*testing.T, backend)) {
+	forEach(t, slices.Concat(backends, extensions), test)
+}
+
+func forEach(t *testing.T, candidates []backend, test func(*testing.T, backend)) {
 	t.Parallel()
-	for _, b := range backends {
+	for _, b := range candidates {
 		t.Run(b.name, func(t *testing.T) {
 			t.Parallel()
 			b.require(t)
@@ -106,7 +123,7 @@ func shareOf[T any](b backend, items []T) (share []T) {
 	if !testing.Short() || b.isRealGPU() || *onlyFunctions != "" {
 		return items
 	}
-	for i := slices.Index(backends, b) % min(hands, len(items)); i < len(items); i += hands {
+	for i := slices.Index(slices.Concat(backends, extensions), b) % min(hands, len(items)); i < len(items); i += hands {
 		share = append(share, items[i])
 	}
 	return share

@@ -57,7 +57,7 @@ func TestQuantisedModelsInTheInterpreter(t *testing.T) {
 }
 
 func TestQuantisedModels(t *testing.T) {
-	forEachBackend(t, func(t *testing.T, b backend) {
+	forEachMultiplier(t, func(t *testing.T, b backend) {
 		names := quantisedModels
 		if testing.Short() {
 			names = names[:essentialQuantisedModels]

@@ -101,8 +101,8 @@ func (f *buildFlags) addTo(cmd *cobra.Command, defaultTarget string) {
 	flags.StringVar(&f.dump, "dump", "", "write the IR after each pass, and the generated source, to `FOLDER`")
 	flags.BoolVarP(&f.quiet, "quiet", "q", false, "show no progress")
 	f.tuning.addTo(cmd)
-	complete(cmd, "target", "cpu", "cpu:native", "cpu:avx512", "cpu:avx2", "cpu:neon", "rocm", "rocm:gfx90a", "rocm:gfx942", "rocm:gfx1100",
-		"cuda", "cuda:sm_80", "cuda:sm_89", "cuda:sm_90")
+	complete(cmd, "target", "cpu", "cpu:native", "cpu:amx", "cpu:vnni", "cpu:avx512", "cpu:avxvnni", "cpu:avx2", "cpu:dotprod", "cpu:neon",
+		"rocm", "rocm:gfx90a", "rocm:gfx942", "rocm:gfx1100", "cuda", "cuda:sm_80", "cuda:sm_89", "cuda:sm_90")
 	complete(cmd, "precision", "f32", "f16", "bf16", "tf32")
 	complete(cmd, "cpu-precision", "f32", "bf16")
 	complete(cmd, "extern", slices.Sorted(maps.Keys(libraries))...)

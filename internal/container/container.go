@@ -14,8 +14,9 @@ import "hash/crc32"
 // Magic starts every file. Its first and last bytes do not survive a transfer as text.
 const Magic = "\x89TRIVET\n"
 
-// Version numbers the envelope, plans and the kernels' calling convention together.
-const Version = 1
+// Version numbers the envelope, plans and the kernels' calling convention together. It is the newest that this
+// release reads.
+const Version = 2
 
 // Alignment divides the offset of every section.
 const Alignment = 256

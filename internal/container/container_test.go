@@ -23,7 +23,7 @@ func noise(size int) []byte {
 func written(t testing.TB, sections *Sections) []byte {
 	t.Helper()
 	var file bytes.Buffer
-	require.NoError(t, Write(&file, "test", "contents", sections))
+	require.NoError(t, Write(&file, Version, "test", "contents", sections))
 	return file.Bytes()
 }
 

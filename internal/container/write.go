@@ -57,8 +57,8 @@ func describe(data []byte) section {
 	return entry
 }
 
-// Write writes a file of the given kind, whose header holds contents.
-func Write[T any](w io.Writer, kind string, contents T, sections *Sections) error {
+// Write writes a file of the given kind, whose header holds contents. version is the lowest whose readers can run it.
+func Write[T any](w io.Writer, version uint32, kind string, contents T, sections *Sections) error {
 	encoded, err := safepack.Marshal(header[T]{Kind: kind, Sections: sections.table, Contents: contents})
 	if err != nil {
 		return err
@@ -73,7 +73,7 @@ func Write[T any](w io.Writer, kind string, contents T, sections *Sections) erro
 		total += Padded(entry.Size)
 	}
 	copy(front, Magic)
-	binary.LittleEndian.PutUint32(front[8:], Version)
+	binary.LittleEndian.PutUint32(front[8:], version)
 	binary.LittleEndian.PutUint64(front[16:], uint64(total))
 	binary.LittleEndian.PutUint64(front[24:], uint64(len(encoded)))
 	binary.LittleEndian.PutUint32(front[12:], checksum(0, front[16:]))

@@ -29,7 +29,7 @@ func SetThreads(n int) { threads.SetLimit(n) }
 func Targets() []string {
 	var targets []string
 	for _, variant := range cpuvariant.Present() {
-		targets = append(targets, "cpu:"+variant.Name)
+		targets = append(targets, variant.Target())
 	}
 	return targets
 }
@@ -59,12 +59,12 @@ func (driver) Pick(_ int, held []string) (int, error) {
 	if err := dl.Supported(); err != nil { // no other target would help
 		return 0, err
 	}
-	runs := Targets()
-	for _, target := range runs {
-		if i := slices.Index(held, target); i >= 0 {
+	for _, variant := range cpuvariant.All {
+		if i := slices.Index(held, variant.Target()); i >= 0 && variant.IsPresent() {
 			return i, nil
 		}
 	}
+	runs := Targets()
 	return 0, fmt.Errorf("the module holds code for %v, and this %s processor runs only %v: compile it with --target %s",
 		held, runtime.GOARCH, runs, runs[0])
 }

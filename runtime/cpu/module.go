@@ -12,6 +12,7 @@ import (
 
 	"github.com/trivet/trivet/internal/atomicfile"
 	"github.com/trivet/trivet/internal/container"
+	"github.com/trivet/trivet/internal/cpuvariant"
 	"github.com/trivet/trivet/internal/dl"
 	"github.com/trivet/trivet/internal/launch"
 	"github.com/trivet/trivet/internal/lifetime"
@@ -37,7 +38,7 @@ func init() {
 
 // Code is a shared library of kernels, as Trivet's compiler makes it.
 type Code struct {
-	Target  string // "cpu:avx512", "cpu:avx2", "cpu:neon" or "cpu:portable"
+	Target  string // one variant, such as "cpu:avx512" or "cpu:portable"
 	Arch    string // "amd64" or "arm64"; if empty, what the library says
 	Library []byte
 	Kernels []string
@@ -68,9 +69,14 @@ func NewModule(code Code) (*modules.Module, error) {
 	if err != nil {
 		return nil, err
 	}
-	targets := map[string][]string{"amd64": {"cpu:avx512", "cpu:avx2", "cpu:portable"}, "arm64": {"cpu:neon", "cpu:portable"}}
-	if !slices.Contains(targets[arch], code.Target) || code.Arch != "" && code.Arch != arch {
-		return nil, fmt.Errorf("a library for %s cannot hold %q code for %q: its targets are %v", arch, code.Target, code.Arch, targets[arch])
+	var targets []string
+	for _, variant := range cpuvariant.All {
+		if variant.Suits(arch) {
+			targets = append(targets, variant.Target())
+		}
+	}
+	if !slices.Contains(targets, code.Target) || code.Arch != "" && code.Arch != arch {
+		return nil, fmt.Errorf("a library for %s cannot hold %q code for %q: its targets are %v", arch, code.Target, code.Arch, targets)
 	}
 	code.Arch = arch
 	n := &node{code: code, kernels: map[string]bool{}}
@@ -121,7 +127,7 @@ func (n *node) SaveToBinary(w io.Writer) error {
 	var sections container.Sections
 	sections.Add(n.code.Library)
 	sections.Add([]byte(n.code.Source))
-	return container.Write(w, kind, stored{Target: n.code.Target, Kernels: n.code.Kernels}, &sections)
+	return container.Write(w, cpuvariant.FormatVersion(n.code.Target), kind, stored{Target: n.code.Target, Kernels: n.code.Kernels}, &sections)
 }
 
 func (n *node) SaveToFile(path, format string) error {

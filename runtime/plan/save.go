@@ -7,6 +7,7 @@ import (
 
 	"github.com/trivet/trivet/internal/atomicfile"
 	"github.com/trivet/trivet/internal/container"
+	"github.com/trivet/trivet/internal/cpuvariant"
 	"github.com/trivet/trivet/internal/safepack"
 	"github.com/trivet/trivet/runtime"
 )
@@ -46,6 +47,7 @@ func saveToFile(node holder, path, format string) error {
 func save(w io.Writer, hosts []*host) error {
 	var sections container.Sections
 	var contents index
+	version := uint32(1)
 	for _, h := range hosts {
 		if !h.guard.Enter() {
 			return runtime.ErrClosed
@@ -56,8 +58,9 @@ func save(w io.Writer, hosts []*host) error {
 			return fmt.Errorf("save the code for %s: %w", h.plan.Target, err)
 		}
 		contents.Targets = append(contents.Targets, target)
+		version = max(version, cpuvariant.FormatVersion(target.Target))
 	}
-	return container.Write(w, bundleKind, contents, &sections)
+	return container.Write(w, version, bundleKind, contents, &sections)
 }
 
 func (h *host) store(sections *container.Sections) (storedTarget, error) {

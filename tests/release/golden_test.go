@@ -5,6 +5,7 @@ package release
 import (
 	"bytes"
 	"context"
+	"encoding/binary"
 	"flag"
 	"fmt"
 	"math"
@@ -127,6 +128,46 @@ func init() {
 	})
 }
 
+// counts multiplies bytes, which the CPU variants of version 2 have instructions for.
+func counts() *te.Func {
+	wide := func(e te.Expr) te.Expr { return e.Cast(ndarray.Int32) }
+	x := te.Placeholder("x", ndarray.Uint8, te.Size("n"), te.Const(features))
+	w := te.Constant("w", must(must(ndgonum.FromDense(codes(features, classes, -128))).Cast(ndarray.Int8)))
+	return te.NewFunc("counts", []*te.Tensor{x}, ops.MatMul(ops.Map(wide, x), ops.Map(wide, w)).Named("y"))
+}
+
+func codes(rows, columns int, lowest float64) *mat.Dense {
+	m := waves(rows, columns)
+	m.Apply(func(_, _ int, wave float64) float64 { return lowest + math.Round(127.5*(wave+1)) }, m)
+	return m
+}
+
+func checkCounts(t *testing.T, model *trivet.Model) {
+	const n = 35
+	var want mat.Dense
+	want.Mul(codes(n, features, 0), codes(features, classes, -128))
+	got, err := model.Run(t.Context(), arrays{"x": must(must(ndgonum.FromDense(codes(n, features, 0))).Cast(ndarray.Uint8))})
+	require.NoError(t, err)
+	testenv.CloseArrays(t, must(must(ndgonum.FromDense(&want)).Cast(ndarray.Int32)), got["y"], testenv.Exact)
+}
+
+// goldenFunctions are those of model.trivet, from the version that first had each.
+var goldenFunctions = []struct {
+	since int
+	build func() *te.Func
+	check func(*testing.T, *trivet.Model)
+}{
+	{1, dense, checkDense},
+	{1, lookup, checkLookup},
+	{1, outside, checkOutside},
+	{2, counts, checkCounts},
+}
+
+// versionOf returns the format version that a file is marked with.
+func versionOf(t *testing.T, path string) int {
+	return int(binary.LittleEndian.Uint32(read(t, path)[len(container.Magic):]))
+}
+
 // forEachVersion gives test the folder of each format version that there has been.
 func forEachVersion(t *testing.T, test func(t *testing.T, folder string)) {
 	if *writeGolden {
@@ -142,8 +183,12 @@ func writeVersion(t *testing.T) {
 	*writeGolden = false
 	folder := testenv.Testdata(t, fmt.Sprint("v", container.Version))
 	require.NoError(t, os.Mkdir(folder, 0o777), "a version's files are written once")
-	options := compiler.Options{Targets: []string{"cpu:avx512", "cpu:avx2", "cpu:portable", "cpu:neon", "rocm:gfx942", "cuda:sm_90"}}
-	built, err := compiler.Build(t.Context(), options, dense(), lookup(), outside())
+	var functions []*te.Func
+	for _, f := range goldenFunctions {
+		functions = append(functions, f.build())
+	}
+	options := compiler.Options{Targets: []string{"cpu", "cpu:dotprod", "cpu:neon", "rocm:gfx942", "cuda:sm_90"}}
+	built, err := compiler.Build(t.Context(), options, functions...)
 	require.NoError(t, err)
 	require.NoError(t, built.SaveToFile(filepath.Join(folder, "model.trivet"), ""))
 
@@ -164,15 +209,31 @@ func TestGoldenModulesRun(t *testing.T) {
 						t.Skip("needs a Hopper GPU")
 					}
 				}
-				for name, check := range map[string]func(*testing.T, *trivet.Model){"dense": checkDense, "lookup": checkLookup, "outside": checkOutside} {
-					model, err := trivet.Open(filepath.Join(folder, "model.trivet"), trivet.WithFunction(name), trivet.WithDevice(device))
+				path := filepath.Join(folder, "model.trivet")
+				for _, f := range goldenFunctions {
+					if f.since > versionOf(t, path) {
+						continue
+					}
+					model, err := trivet.Open(path, trivet.WithFunction(f.build().Name()), trivet.WithDevice(device))
 					require.NoError(t, err)
-					check(t, model)
+					f.check(t, model)
 					require.NoError(t, model.Close())
 				}
 			})
 		}
 	})
+}
+
+func TestOnlyModulesThatNeedVersion2HaveIt(t *testing.T) {
+	testenv.Program(t, "cc")
+	for version, f := range map[int]*te.Func{1: dense(), 2: counts()} {
+		built, err := compiler.Build(t.Context(), compiler.Options{Targets: []string{"cpu"}}, f)
+		require.NoError(t, err)
+		path := filepath.Join(t.TempDir(), "model.trivet")
+		require.NoError(t, built.SaveToFile(path, ""))
+		require.NoError(t, built.Close())
+		assert.Equal(t, version, versionOf(t, path), f.Name())
+	}
 }
 
 func TestGoldenModulesSurviveASave(t *testing.T) {
@@ -183,6 +244,7 @@ func TestGoldenModulesSurviveASave(t *testing.T) {
 		assert.Contains(t, must(loaded.Source("")), "__global__")
 		var saved bytes.Buffer
 		require.NoError(t, loaded.SaveToBinary(&saved))
+		assert.Equal(t, filepath.Base(folder), fmt.Sprint("v", saved.Bytes()[len(container.Magic)]))
 		model, err := trivet.Load(saved.Bytes(), trivet.WithFunction("dense"), trivet.WithDevice("cpu"))
 		require.NoError(t, err)
 		defer model.Close()

@@ -12,7 +12,15 @@ import (
 // schedules lists the best few tiles, each with a few ways to block the loops around it.
 func (p *product) schedules() []schedule.Schedule {
 	const tilesTried = 6
+	if p.decoding != nil && p.m.Max <= 1 {
+		return []schedule.Schedule{p.oneRowSchedule()}
+	}
 	var list, variations []schedule.Schedule
+	if p.tileDot != nil {
+		if list = p.tileSchedules(); *p.dot != p.lowerer.cpu.Dot { // vectors cannot multiply these
+			return list
+		}
+	}
 	tiles := p.tiles()
 	for _, s := range tiles[:min(len(tiles), tilesTried)] {
 		s = p.blocked(s)
@@ -42,12 +50,14 @@ func (p *product) tiles() (tiles []schedule.Schedule) {
 	if p.zeros == nil && !p.m.HasSize() && family.Stride(ir.Substitute(p.A.Address(), family.Merged(p.M, row)), row).Max < 1<<24 {
 		maxRows = 14
 	}
-	spare := 1
-	if !p.lowerer.cpu.FMA {
+	perVector, spare := 1, 1 // registers, beside the sums
+	if p.dot != nil {
+		perVector, spare = p.dot.Registers, p.dot.Temporaries
+	} else if !p.lowerer.cpu.FMA {
 		spare = 2
 	}
 	for vectors := 1; vectors <= 8 && int64((vectors-1)*p.lanes) < max(p.n.Max, 1); vectors++ {
-		for rows := 1; rows <= maxRows && int64(rows) <= max(p.m.Max, 1) && (rows+1)*vectors+spare <= p.lowerer.cpu.Registers; rows++ {
+		for rows := 1; rows <= maxRows && int64(rows) <= max(p.m.Max, 1) && (rows+perVector)*vectors+spare <= p.lowerer.cpu.Registers; rows++ {
 			if int64(rows) >= min(p.m.Max, 4) || !p.m.HasSize() { // a symbolic M may be far above its typical value
 				tiles = append(tiles, schedule.Schedule{TileM: rows, TileN: vectors * p.lanes})
 			}
@@ -100,7 +110,7 @@ func (p *product) blocked(s schedule.Schedule) schedule.Schedule {
 	if p.m.HasSize() {
 		rowTiles = max(rowTiles, ceilDiv(ir.DefaultTypical, s.TileM))
 	}
-	if passes := ceilDiv(depth*s.TileN*size, cache.StripOfB); passes > 1 && rowTiles > 1 {
+	if passes := ceilDiv(depth*s.TileN*size, cache.StripOfB); passes > 1 && (rowTiles > 1 || p.decoding != nil) {
 		outer := p.lowerer.typical(p.K[0].Extent)
 		s.TileK = ceilDiv(outer, passes)
 		depth = depth / outer * s.TileK
@@ -109,13 +119,13 @@ func (p *product) blocked(s schedule.Schedule) schedule.Schedule {
 		s.TaskM = min(ceilDiv(transposedRows, s.TileM), rowTiles)
 		return s
 	}
-	if depth*p.lowerer.typical(p.n)*size <= cache.WholeB && s.TileK == 0 && rowTiles > 32 {
+	if depth*p.lowerer.typical(p.n)*size <= cache.WholeB && s.TileK == 0 && rowTiles > 32 && p.decoding == nil {
 		s.TaskM = 1
 		return s
 	}
 	// Neighbouring windows share most of their elements.
 	distinct := min(depth, p.lowerer.typical(family.Size(p.Channels()))*2)
 	fitting := min(max(cache.BlockOfA/(distinct*s.TileM*size), 4), maxTaskM)
-	s.TaskM = ceilDiv(rowTiles, ceilDiv(rowTiles, fitting))
+	s.TaskM = evenShare(rowTiles, fitting)
 	return s
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/trivet/trivet/compiler/internal/schedule"
 	"github.com/trivet/trivet/compiler/internal/target"
 	"github.com/trivet/trivet/internal/ir"
+	"github.com/trivet/trivet/ndarray"
 )
 
 // Lowerer makes the kernels of one function.
@@ -41,6 +42,9 @@ func (l *Lowerer) Lower(t *ir.Tensor, s schedule.Schedule) []*loop.Kernel {
 		return []*loop.Kernel{l.attention(a)}
 	}
 	if p := l.asProduct(t); p != nil {
+		if p.decoding != nil {
+			return p.lowerDecoded(s)
+		}
 		return []*loop.Kernel{p.lower(s)}
 	}
 	if r := family.AsRows(t); r != nil && !family.IsWindow(t) {
@@ -51,6 +55,19 @@ func (l *Lowerer) Lower(t *ir.Tensor, s schedule.Schedule) []*loop.Kernel {
 		}
 	}
 	return []*loop.Kernel{l.elementwise(t)}
+}
+
+// UsesExtension reports whether some kernel would use the instructions that tell the variant from the one that it
+// extends: tiles if it has those, and otherwise dot products.
+func (l *Lowerer) UsesExtension() bool {
+	return slices.ContainsFunc(ir.Sorted(l.fn.Outputs...), func(t *ir.Tensor) bool {
+		c := family.AsContraction(t)
+		if c == nil || t.IsConstant() || c.IsThinWindow() {
+			return false
+		}
+		dot := l.dotFor(c)
+		return dot != nil && (l.cpu.Tiles == nil || l.fillsTiles(c, dot))
+	})
 }
 
 // typical returns the usual value of a size, at least 1.
@@ -93,11 +110,12 @@ func (l *Lowerer) lanesFor(axis *ir.Expr, roots ...*ir.Expr) int {
 // The zero value is ready for use.
 type Copies struct{ made map[copyKey]*ir.Tensor }
 
-// copyKey names a copy of the load, or of a whole tensor with one axis moved last.
+// copyKey names a copy of the load, or of a whole tensor with the axis part moved last.
 type copyKey struct {
 	load   *ir.Expr
 	tensor *ir.Tensor
-	axis   int
+	part   int
+	dtype  ndarray.DType
 }
 
 func (c *Copies) get(key copyKey, build func() *ir.Tensor) *ir.Tensor {

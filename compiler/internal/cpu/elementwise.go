@@ -172,7 +172,7 @@ func (l *Lowerer) alignConstants(n *nest) {
 			}
 		}
 		order = append(order, axis)
-		return ir.Load(l.copies.get(copyKey{tensor: t, axis: axis}, func() *ir.Tensor {
+		return ir.Load(l.copies.get(copyKey{tensor: t, part: axis}, func() *ir.Tensor {
 			return ir.NewCompute(t.Name, ir.Permute(t.Shape, order), func(index []*ir.Expr) *ir.Expr {
 				last := len(index) - 1
 				return ir.Load(t, slices.Insert(slices.Clone(index[:last]), axis, index[last])...)

@@ -18,7 +18,7 @@ func (l *Lowerer) line(t ndarray.DType) int { return l.cpu.Costs.LineBytes / t.S
 // fetchesWeights reports whether the tiles that share a strip of B ask for the next one. They take turns, so that
 // weights arrive from main memory at an even rate while there is other work to do.
 func (t tile) fetchesWeights() bool {
-	return t.tiling.TaskM > 1 && t.packed != nil && t.packed.IsConstant()
+	return t.tiling.TaskM > 1 && t.packed != nil && t.packed.tensor.IsConstant()
 }
 
 // turns returns how many tiles share a strip of B.
@@ -50,19 +50,20 @@ func (t tile) fetch(streams []stream, stop, count *ir.Expr) {
 	if !t.fetchesWeights() {
 		return
 	}
-	panels, steps := ceilDiv(t.vectors*t.lanes, panel), family.Size(t.K)
-	length := ir.Mul(steps, ir.Int(panel))
-	next := ir.Mul(length, ir.Int(panels))
+	weights, length := t.packed.tensor, t.packed.length()
+	panels, line := ceilDiv(t.vectors*t.lanes, panel), t.lowerer.line(weights.Type)
+	part, next := length, ir.Mul(length, ir.Int(panels))
 	if t.at.pass.partial != nil && t.tiling.TileK > 0 {
-		steps = ir.Mul(family.Size(t.K[1:]), ir.Int(t.tiling.TileK))
+		part = ir.FloorDiv(ir.Mul(length, ir.Int(t.tiling.TileK)), t.K[0].Extent)
 		following := ir.Add(t.at.pass.number, ir.Int(1))
-		next = ir.Select(ir.Lt(following, t.at.pass.count), ir.Mul(ir.Mul(steps, following), ir.Int(panel)), next)
+		next = ir.Select(ir.Lt(following, t.at.pass.count), ir.Mul(part, following), next)
 	}
-	each := ir.CeilDiv(steps, ir.Mul(t.turns(), count))
+	lines := ir.CeilDiv(part, ir.Int(line))
+	each := ir.CeilDiv(lines, ir.Mul(t.turns(), count))
 	first := ir.Mul(ir.Add(ir.Mul(t.at.turn, count), stop), each)
-	t.k.Range(first, ir.Min(ir.Add(first, each), steps), steps, 0, func(step *ir.Expr) {
+	t.k.Range(first, ir.Min(ir.Add(first, each), lines), lines, 0, func(number *ir.Expr) {
 		for i := range panels {
-			t.k.Prefetch(t.packed, ir.MulAdd(step, panel, ir.MulAdd(length, i, ir.Add(t.originOf(t.column), next))), 2)
+			t.k.Prefetch(weights, ir.MulAdd(number, line, ir.MulAdd(length, i, ir.Add(t.packed.origin(t.at.batch, t.column), next))), 2)
 		}
 	})
 }

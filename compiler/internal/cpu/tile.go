@@ -25,8 +25,12 @@ func (t tile) emit() {
 				sums[i] = append(sums[i], t.k.Variable(t.lanes, ir.Number(t.element, 0)))
 			}
 		}
-		if t.at.pass.partial == nil {
+		if t.decoding != nil && !t.staged {
+			t.multiplyOneRow(sums[0], lane)
+		} else {
 			t.multiply(sums)
+		}
+		if t.at.pass.partial == nil {
 			t.finish(sums)
 			return
 		}
@@ -39,7 +43,6 @@ func (t tile) emit() {
 				}
 			}
 		}
-		t.multiply(sums)
 		t.k.If(ir.Lt(ir.Int(0), t.at.pass.number), eachPartial(func(sum, load *ir.Expr) { t.k.Set(sum, ir.Add(sum, load)) }))
 		t.k.IfElse(ir.Or(ir.Bool(t.at.pass.stay), ir.Lt(ir.Add(t.at.pass.number, ir.Int(1)), t.at.pass.count)),
 			eachPartial(func(sum, load *ir.Expr) {
@@ -82,11 +85,12 @@ func (t tile) multiply(sums [][]*ir.Expr) {
 		moving = t.K[last:]
 	}
 	alongK, start := ir.Separate(t.A.Address(), moving...)
+	alongK = ir.FloorDiv(alongK, ir.Int(t.termsPerStep()))
 	var rows []*ir.Tensor
 	point := func(outer []*ir.Expr) {
 		rows = ir.Map(rowsAt, func(row ir.Bindings) *ir.Tensor {
 			at := row.And(t.K[:len(outer)], outer).Rewriter()
-			return k.Point(t.A.Load.Tensor, at(start), at(t.A.Guard), t.zeros)
+			return k.As(t.element, k.Point(t.A.Load.Tensor, at(start), at(t.A.Guard), t.zeros))
 		})
 	}
 	if t.zeros == nil {
@@ -112,7 +116,11 @@ func (t tile) multiply(sums [][]*ir.Expr) {
 		for i, row := range rows {
 			a := k.Name(k.EvalAs(ir.Load(row, offset), t.element, t.lanes))
 			for j, sum := range sums[i] {
-				k.Set(sum, ir.Add(sum, ir.Mul(a, b[j])))
+				if t.dot != nil {
+					k.Set(sum, k.Dot(sum, a, b[j]))
+				} else {
+					k.Set(sum, ir.Add(sum, ir.Mul(a, b[j])))
+				}
 			}
 		}
 	}
@@ -159,12 +167,6 @@ func (t tile) alongK(outer []*ir.Expr, body func(i *ir.Expr)) {
 	})
 }
 
-// originOf returns where a column starts in the packed B.
-func (t tile) originOf(column *ir.Expr) *ir.Expr {
-	top := slices.Repeat([]*ir.Expr{ir.Int(0)}, len(t.K))
-	return ir.Flatten(slices.Concat(t.at.batch, []*ir.Expr{ir.FloorDiv(column, ir.Int(panel))}, top, []*ir.Expr{ir.Mod(column, ir.Int(panel))}), t.packed.Shape)
-}
-
 // pointToB returns the function that loads a step's vectors of B.
 func (t tile) pointToB() func(index []*ir.Expr) []*ir.Expr {
 	k, vectors := t.k, make([]*ir.Expr, t.vectors)
@@ -179,14 +181,23 @@ func (t tile) pointToB() func(index []*ir.Expr) []*ir.Expr {
 		}
 	}
 	columns := make([]*ir.Tensor, t.vectors)
-	for j := range columns {
-		columns[j] = k.Point(t.packed, t.originOf(t.columnOf(j)), ir.Bool(true), nil)
+	load := func(j int, index []*ir.Expr, lane *ir.Expr) *ir.Expr {
+		return t.packed.load(columns[j], ir.Bind(t.K, index), lane)
+	}
+	if t.staged {
+		load = func(j int, index []*ir.Expr, lane *ir.Expr) *ir.Expr {
+			column := ir.Add(ir.Mod(t.columnOf(j), ir.Int(t.tiling.TileN)), lane)
+			return ir.Load(t.at.pass.decoded, ir.MulAdd(ir.Flatten(index, ir.Extents(t.K)), t.tiling.TileN, column))
+		}
+	} else {
+		for j := range columns {
+			columns[j] = t.packed.point(k, t.at.batch, t.columnOf(j))
+		}
 	}
 	return func(index []*ir.Expr) []*ir.Expr {
-		step := ir.Flatten(index, ir.Extents(t.K))
 		k.Vector(t.lanes, nil, func(lane *ir.Expr) {
-			for j, column := range columns {
-				vectors[j] = k.Let(ir.Load(column, ir.MulAdd(step, panel, lane)))
+			for j := range vectors {
+				vectors[j] = k.Let(load(j, index, lane))
 			}
 		})
 		return vectors
@@ -199,28 +210,9 @@ const longEpilogue = 10
 // finish applies the epilogue and stores the tile.
 func (t tile) finish(sums [][]*ir.Expr) {
 	k := t.k
-	storeRow := func(i *ir.Expr, sum func(vector int, lane *ir.Expr) *ir.Expr) {
-		once := ir.Bool(true)
-		if k.Kernel().Overwrites != nil && t.m.HasSize() { // a repeated row would read its own result
-			once = ir.Lt(ir.Add(t.firstRow, i), t.m)
-		}
-		k.If(once, func() {
-			row := t.rowAt(i)
-			for j := range t.vectors {
-				t.inVector(j, func(lane *ir.Expr, at ir.Bindings) {
-					for axis, value := range row {
-						at[axis] = value
-					}
-					at[t.Sum] = ir.Cast(t.Sum.Type, sum(j, lane))
-					place := across(lane, at)
-					k.Store(t.Tensor, place(t.Address()), place(t.Body))
-				})
-			}
-		})
-	}
 	if t.lowerer.cycles(t.Body) <= longEpilogue {
 		for i := range sums {
-			storeRow(ir.Int(i), func(j int, _ *ir.Expr) *ir.Expr { return sums[i][j] })
+			t.storeRow(ir.Int(i), func(j int, _ *ir.Expr) *ir.Expr { return sums[i][j] })
 		}
 		return
 	}
@@ -231,6 +223,28 @@ func (t tile) finish(sums [][]*ir.Expr) {
 		}
 	})
 	k.For(ir.Int(t.rows), func(i *ir.Expr) {
-		storeRow(i, func(j int, lane *ir.Expr) *ir.Expr { return ir.Load(spilled, i, ir.Int(j), lane) })
+		t.storeRow(i, func(j int, lane *ir.Expr) *ir.Expr { return ir.Load(spilled, i, ir.Int(j), lane) })
+	})
+}
+
+// storeRow applies the epilogue to the sums of one of the tile's rows.
+func (t tile) storeRow(i *ir.Expr, sum func(vector int, lane *ir.Expr) *ir.Expr) {
+	k := t.k
+	once := ir.Bool(true)
+	if k.Kernel().Overwrites != nil && t.m.HasSize() { // a repeated row would read its own result
+		once = ir.Lt(ir.Add(t.firstRow, i), t.m)
+	}
+	k.If(once, func() {
+		row := t.rowAt(i)
+		for j := range t.vectors {
+			t.inVector(j, func(lane *ir.Expr, at ir.Bindings) {
+				for axis, value := range row {
+					at[axis] = value
+				}
+				at[t.Sum] = ir.Cast(t.Sum.Type, sum(j, lane))
+				place := across(lane, at)
+				k.Store(t.Tensor, place(t.Address()), place(t.Body))
+			})
+		}
 	})
 }

@@ -95,8 +95,8 @@ func (d cDialect) statement(p *printer, s *loop.Stmt) bool {
 		return strings.Join(lanes, ", ")
 	}
 	switch {
-	case s.Intrinsic == loop.TaskIndex:
-		p.let(s.Dst, "task")
+	case s.Op == loop.Call:
+		d.intrinsic(p, s, args)
 	case s.Op == loop.Prefetch:
 		p.line("__builtin_prefetch(%s + %s, 0, %d);", p.memory(s.Memory), args[0], 4-s.N)
 	case s.Op == loop.Load || s.Op == loop.Store:
@@ -112,7 +112,6 @@ func (d cDialect) statement(p *printer, s *loop.Stmt) bool {
 		p.define("INLINE %[1]s splat_%[1]s(%s x) { return (%[1]s){%[3]s}; }",
 			p.typeOf(s.Dst), scalarNames[laneType(s.Dst.Type)], repeat(func(int) string { return "x" }))
 		p.let(s.Dst, "splat_%s(%s)", p.typeOf(s.Dst), args[0])
-		p.splats[s.Dst] = s.Args[0]
 	case s.Op == loop.Iota:
 		p.let(s.Dst, "{%s}", repeat(strconv.Itoa))
 	case s.Op == loop.Extract && s.Dst.Lanes < s.Args[0].Lanes:
@@ -156,7 +155,11 @@ func (d cDialect) apply(p *printer, s *loop.Stmt, args []string) bool {
 	op, t, result := s.Code, s.Args[len(args)-1].Type, p.typeOf(s.Dst)
 	bits := p.vector(signedOfSize[laneType(t).Size()], s.Dst.Lanes)
 	switch {
+	case op == ir.OpCast:
+		return d.convert(p, s)
 	case d.instruction(p, s, args):
+	case op == ir.OpAtLeast:
+		p.let(s.Dst, "%s", blend(result, bits, fmt.Sprintf("(%s > %s)", args[0], args[1]), args[0], args[1]))
 	case op == ir.OpSelect && s.Args[0].Lanes == 1:
 		p.let(s.Dst, "%s ? %s : %s", args[0], args[1], args[2])
 	case op == ir.OpSelect:
@@ -166,12 +169,6 @@ func (d cDialect) apply(p *printer, s *loop.Stmt, args []string) bool {
 		p.let(s.Dst, "%s", blend(result, bits, first, args[0], args[1]))
 	case op == ir.OpBitcast:
 		p.let(s.Dst, "(%s)%s", result, args[0])
-	case op == ir.OpCast && t == ndarray.Bool:
-		p.let(s.Dst, "__builtin_convertvector(-%s, %s)", args[0], result)
-	case op == ir.OpCast && t == ir.Arithmetic(t) && s.Dst.Type == ir.Arithmetic(s.Dst.Type) && (t.IsInt() || s.Dst.Type.IsFloat()):
-		p.let(s.Dst, "__builtin_convertvector(%s, %s)", args[0], result)
-	case op == ir.OpCast && t == ir.Arithmetic(t) && s.Dst.Type.IsInt():
-		p.let(s.Dst, "%s(%s)", p.saturatingCast(s.Args[0], s.Dst), args[0])
 	case op.IsComparison(): // clang compares bytes into plain chars, which are unsigned on Arm
 		p.let(s.Dst, "__builtin_convertvector((%s)(%s %s %s), %s)", bits, args[0], operators[op], args[1], result)
 	case op == ir.OpShl || op == ir.OpShr:
@@ -188,24 +185,6 @@ func (d cDialect) apply(p *printer, s *loop.Stmt, args []string) bool {
 		return false
 	}
 	return true
-}
-
-// saturatingCast defines the conversion of a vector of floats to integers, and returns its name. Lane by lane it
-// would be slow, and gcc 12 crashes on some.
-func (p *printer) saturatingCast(from, to *loop.Value) string {
-	source, result := p.typeOf(from), p.typeOf(to)
-	bits, resultBits := p.vector(signedOfSize[from.Type.Size()], from.Lanes), p.vector(signedOfSize[to.Type.Size()], to.Lanes)
-	converted := result
-	if to.Type.Size() < 4 { // machines convert to 32 bits or more
-		converted = p.vector(ndarray.Int32, to.Lanes)
-	}
-	p.define(`INLINE %[2]s %[1]s_to_%[2]s(%[1]s x) {
-  %[3]s high = x >= (%[6]s)%[8]s, low = x <= (%[6]s)%[7]s, inside = (x == x) & ~(high | low);
-  %[2]s r = __builtin_convertvector(__builtin_convertvector((%[1]s)((%[3]s)x & inside), %[5]s), %[2]s);
-  return r | ((%[2]s)__builtin_convertvector(high, %[4]s) & %[8]s) | ((%[2]s)__builtin_convertvector(low, %[4]s) & %[7]s);
-}`, source, result, bits, resultBits, converted, scalarNames[from.Type],
-		p.literal(ir.Maximum.Identity(to.Type)), p.literal(ir.Minimum.Identity(to.Type)))
-	return source + "_to_" + result
 }
 
 func blend(result, bits, mask, a, b string) string {

@@ -2,11 +2,9 @@ package emit
 
 import (
 	"fmt"
-	"math"
 
 	"github.com/trivet/trivet/compiler/internal/loop"
 	"github.com/trivet/trivet/internal/ir"
-	"github.com/trivet/trivet/ndarray"
 )
 
 // The instructions here have no spelling in vector C that gcc and clang share, so they are inline assembly.
@@ -22,8 +20,8 @@ func (d cDialect) avx512() bool { return d.Lanes == 16 }
 // instruction prints a floating-point operation that the machine has an instruction for.
 func (d cDialect) instruction(p *printer, s *loop.Stmt, args []string) bool {
 	x := s.Args[0]
-	if s.Code == ir.OpCast {
-		return d.halfConversion(p, s)
+	if s.Code == ir.OpRound {
+		p.rounded[s.Dst] = x
 	}
 	if !x.Type.IsFloat() || !d.inRegister(x) {
 		return false
@@ -40,18 +38,12 @@ func (d cDialect) instruction(p *printer, s *loop.Stmt, args []string) bool {
 		t, s.Code, template, register)
 	a, b := args[0], args[len(args)-1]
 	call := fmt.Sprintf("%v_%s(%s, %s)", s.Code, t, a, b)
-	if len(args) == 2 && d.Arch == "amd64" && !p.isNumber(s.Args[1]) {
+	if len(args) == 2 && d.Arch == "amd64" && s.Code != ir.OpAtLeast && !s.Plain {
 		// x86 yields a if either is NaN, so only a NaN in b needs putting back.
 		call = blend(t, p.vector(signedOfSize[x.Type.Size()], x.Lanes), fmt.Sprintf("(%s != %[1]s)", b), b, call)
 	}
 	p.let(s.Dst, "%s", call)
 	return true
-}
-
-// isNumber reports whether the vector v is a constant other than NaN.
-func (p *printer) isNumber(v *loop.Value) bool {
-	scalar := p.splats[v]
-	return scalar != nil && scalar.Const != nil && !math.IsNaN(math.Float64frombits(scalar.Const.Bits))
 }
 
 func (d cDialect) x86Template(op ir.Op, x *loop.Value) string {
@@ -62,6 +54,8 @@ func (d cDialect) x86Template(op ir.Op, x *loop.Value) string {
 	switch op {
 	case ir.OpMin, ir.OpMax:
 		return fmt.Sprintf("v%v%s %%1, %%2, %%0", op, suffix)
+	case ir.OpAtLeast:
+		return "vmax" + suffix + " %2, %1, %0"
 	case ir.OpSqrt:
 		return "vsqrt" + suffix + " %1, %0"
 	case ir.OpRound, ir.OpFloor, ir.OpCeil:
@@ -82,29 +76,17 @@ func (cDialect) armTemplate(op ir.Op, x *loop.Value) string {
 	return ""
 }
 
-func (d cDialect) halfConversion(p *printer, s *loop.Stmt) bool {
-	from, to := s.Args[0], s.Dst
-	if d.Arch != "amd64" || !d.inRegister(from) || !d.inRegister(to) || from.Type != ndarray.Float16 && to.Type != ndarray.Float16 {
-		return false
-	}
-	template := "vcvtph2ps %1, %0"
-	if to.Type == ndarray.Float16 {
-		template = "vcvtps2ph $8, %1, %0"
-	}
-	p.line(`%s %s; __asm__("%s" : "=v"(%[2]s) : "v"(%[4]s));`, p.typeOf(to), p.value(to), template, p.value(from))
-	return true
-}
-
-// maskedAccess prints a load or a store of the 32-bit lanes that a mask selects; the others cannot fault.
+// maskedAccess prints a load or a store of the lanes that a mask selects; the others cannot fault.
 func (d cDialect) maskedAccess(p *printer, s *loop.Stmt, v *loop.Value, address string) bool {
-	if d.Arch != "amd64" || !d.inRegister(v) || v.Type.Size() != 4 {
+	if size := v.Type.Size(); !d.isX86Register(v) || size > 4 || size < 4 && !d.avx512() {
 		return false
 	}
 	t, bools, mask := p.typeOf(v), p.typeOf(s.Mask()), `"x"(mask)`
 	load, store := "vmaskmovps %1, %2, %0", "vmaskmovps %1, %2, %0"
 	if d.avx512() {
 		p.define(`INLINE u16 bits_%[1]s(%[1]s mask) { u16 k; __asm__("vpmovd2m %%1, %%0" : "=k"(k) : "v"(mask)); return k; }`, bools)
-		load, store, mask = "vmovups %1, %0%{%2%}%{z%}", "vmovups %1, %0%{%2%}", `"Yk"(bits_`+bools+`(mask))`
+		move := map[int]string{1: "vmovdqu8", 2: "vmovdqu16", 4: "vmovups"}[v.Type.Size()]
+		load, store, mask = move+" %1, %0%{%2%}%{z%}", move+" %1, %0%{%2%}", `"Yk"(bits_`+bools+`(mask))`
 	}
 	if s.Op == loop.Load {
 		p.define(`INLINE %[1]s load_%[1]s(const %[1]s_u *from, %[2]s mask) { %[1]s r; __asm__("%[3]s" : "=v"(r) : "m"(*from), %[4]s); return r; }`,

@@ -37,7 +37,7 @@ type printer struct {
 	depth       int
 	values      map[*loop.Value]string
 	memories    map[*loop.Memory]string
-	splats      map[*loop.Value]*loop.Value // the scalar in each vector of copies
+	rounded     map[*loop.Value]*loop.Value // what each result of OpRound was rounded from
 	definitions []string
 }
 
@@ -179,6 +179,9 @@ func (p *printer) statement(s *loop.Stmt) {
 		target := p.memory(s.Sources[0]) + " + " + args[0]
 		if len(s.Sources) > 1 {
 			target = fmt.Sprintf("%s ? %s : %s", args[1], target, p.memory(s.Sources[1]))
+		}
+		if s.Memory.Type != s.Sources[0].Type {
+			target = fmt.Sprintf("(%s)(%s)", pointerType(s.Memory), target)
 		}
 		p.line("%s%s = %s;", pointerType(s.Memory), p.memory(s.Memory), target)
 	case loop.For:

@@ -110,6 +110,21 @@ func (b *Builder) Builtin(i Intrinsic, extent *ir.Expr) *ir.Expr {
 	return b.NameIndex(b.Emit(&Stmt{Op: Call, Intrinsic: i, Dst: &Value{Type: signatures[i].result, Lanes: 1}}), extent)
 }
 
+// Do emits an intrinsic with no result. memory may be nil.
+func (b *Builder) Do(i Intrinsic, pattern []int, memory *ir.Tensor, args ...*ir.Expr) {
+	s := &Stmt{Op: Call, Intrinsic: i, Pattern: pattern, Args: ir.Map(args, b.Eval)}
+	if memory != nil {
+		s.Memory = b.Memory(memory)
+	}
+	b.Emit(s)
+}
+
+// Dot returns the Dot of three vectors of words.
+func (b *Builder) Dot(sum, x, y *ir.Expr) *ir.Expr {
+	dst := &Value{Type: sum.Type, Lanes: b.Lanes()}
+	return b.Name(b.Emit(&Stmt{Op: Call, Intrinsic: Dot, Dst: dst, Args: ir.Map([]*ir.Expr{sum, x, y}, b.Eval)}))
+}
+
 // Let evaluates e here, and returns an expression that stands for the result.
 func (b *Builder) Let(e *ir.Expr) *ir.Expr {
 	if e.Op == ir.OpConst {

@@ -16,6 +16,18 @@ const (
 
 	TaskIndex // the number of a CPU kernel's task
 
+	// Dot yields the vector Args[0] plus, in each lane, the products of the four bytes of Args[1] and of Args[2].
+	Dot
+
+	// AMX. Pattern has the numbers of tile registers.
+
+	TileConfigure // for sums in tiles 0 to 3, A in 4 and 5, and B in 6 and 7; Pattern has the words along K
+	TileRelease
+	TileZero
+	TileLoad  // from an address, with the bytes between rows
+	TileStore // the reverse
+	TileDot   // Pattern has the instruction's place in the target's list, then the sums, A and B
+
 	// Every GPU has these.
 
 	ThreadIndex
@@ -109,6 +121,15 @@ const (
 
 var signatures = [...]signature{
 	TaskIndex: {name: "task", result: ndarray.Int64},
+
+	Dot: {name: "dot", open: true},
+
+	TileConfigure: {name: "tile_configure"},
+	TileRelease:   {name: "tile_release"},
+	TileZero:      {name: "tile_zero"},
+	TileLoad:      {name: "tile_load", args: []class{index, index}, memory: address},
+	TileStore:     {name: "tile_store", args: []class{index, index}, memory: address},
+	TileDot:       {name: "tile_dot"},
 
 	ThreadIndex:  {name: "thread_idx", result: ndarray.Int32},
 	BlockIndex:   {name: "block_idx", result: ndarray.Int32},

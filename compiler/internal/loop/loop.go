@@ -107,7 +107,7 @@ const (
 	Store              // the reverse, of Args[1]; mask
 	Prefetch           // the line of Memory at Args[0], which need not exist, into cache level N
 	Allocate           // Memory = a Private array of N elements, or the Shared memory at byte Args[0]
-	Point              // Memory = Sources[0] + Args[0], or Sources[1] unless Args[1]
+	Point              // Memory = Sources[0] + Args[0], or Sources[1] unless Args[1]; its type may differ
 	For                // Body with Dst from Args[0] up to Args[1], unrolled N times if N > 0
 	If                 // Body if Args[0], otherwise Else
 	Fault              // Memory[0] = Args[1] if any lane of Args[0] holds

@@ -65,6 +65,17 @@ func (b *Builder) Point(t *ir.Tensor, offset, cond *ir.Expr, otherwise *ir.Tenso
 	return view
 }
 
+// As returns the memory of t as elements of another type.
+func (b *Builder) As(dtype ndarray.DType, t *ir.Tensor) *ir.Tensor {
+	if t.Type == dtype {
+		return t
+	}
+	from, view := b.Memory(t), Buffer(t.Name, dtype, ir.Int(ir.MaxSize))
+	b.memories[view] = &Memory{Type: dtype, Space: from.Space, Written: from.Written}
+	b.Emit(&Stmt{Op: Point, Memory: b.memories[view], Sources: []*Memory{from}, Args: []*Value{b.Eval(ir.Int(0))}})
+	return view
+}
+
 // Place makes the memory of a view stand for t, which then is not a parameter.
 func (b *Builder) Place(t, view *ir.Tensor) { b.memories[t] = b.Memory(view) }
 

@@ -33,7 +33,8 @@ type Pass struct {
 func For(c Config) (list []Pass) {
 	const always = true
 	cpu, gpu := c.Target.CPU != nil, c.Target.GPU != nil
-	winograd := cpu && !c.Strict
+	winograd := cpu && !c.Strict && !c.Half.IsFloat() // whose transforms would magnify the rounding
+	unpin := map[bool]string{true: "unpin", false: "unpin-direct"}[winograd]
 	for _, row := range []struct {
 		runs bool
 		Pass
@@ -50,7 +51,7 @@ func For(c Config) (list []Pass) {
 		{always, infallible("requantise", Requantise)},
 		{always, infallible("split", SplitRows)},
 		{always, infallible("layout", Layout)},
-		{cpu, infallible("unpin", func(fn *ir.Func) *ir.Func { return Unpin(fn, winograd) })},
+		{cpu, infallible(unpin, func(fn *ir.Func) *ir.Func { return Unpin(fn, winograd) })},
 		{winograd, infallible("winograd", Winograd)},
 		{gpu, infallible("projections", Projections)},
 		{c.Half.IsFloat(), infallible(c.Half.String(), func(fn *ir.Func) *ir.Func { return Narrow(fn, c.Half) })},

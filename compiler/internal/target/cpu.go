@@ -3,7 +3,6 @@ package target
 import (
 	"fmt"
 	"runtime"
-	"slices"
 	"strings"
 
 	"github.com/trivet/trivet/internal/cpuvariant"
@@ -18,7 +17,11 @@ type Processor struct {
 	Registers int    // vector registers
 	FMA       bool
 	Flags     []string // for the C compiler
-	Costs     CPUCosts
+	Dot       Dot      // for bytes, on vectors
+	Tiles     []Dot    // AMX's
+	// BFloat16 says that float32 operands may be rounded to bfloat16, which Tiles can multiply.
+	BFloat16 bool
+	Costs    CPUCosts
 }
 
 // CPUCosts guides schedules, and never affects results.
@@ -30,6 +33,7 @@ type CPUCosts struct {
 	L2BytesPerCycle            float64
 
 	LineBytes int
+	L1Block   int // the bytes that a task may keep in the first cache
 	// L2Tensor is the bytes of the largest tensor that is likely to be in the second cache when it is wanted.
 	L2Tensor int
 	// The bytes that a product may keep in the second cache: all of B, so that each tile of rows goes straight across,
@@ -40,39 +44,72 @@ type CPUCosts struct {
 // serverCore suits the cores of the last ten years, whose smallest second cache in a server is 1 MiB.
 var serverCore = CPUCosts{
 	MultipliesPerCycle: 2, LoadsPerCycle: 2, InstructionsPerCycle: 8, MultiplyLatency: 4, TileStart: 24, L2BytesPerCycle: 26,
-	LineBytes: 64, L2Tensor: 600 << 10, WholeB: 160 << 10, StripOfB: 288 << 10, BlockOfA: 400 << 10,
+	LineBytes: 64, L1Block: 24 << 10, L2Tensor: 600 << 10, WholeB: 160 << 10, StripOfB: 288 << 10, BlockOfA: 400 << 10,
 }
 
-// processors has an entry for each of cpuvariant.All. The portable one here is amd64's; arm64's is neon.
+var (
+	v3Flags   = []string{"-march=x86-64-v3"}
+	v4Flags   = []string{"-march=x86-64-v4", "-mprefer-vector-width=512"}
+	neonFlags = []string{"-march=armv8-a", "-mno-outline-atomics"}
+)
+
+// processors has an entry for each of cpuvariant.All. The portable one here is amd64's; arm64's is neon. x86's dot
+// instructions are in inline assembly, and need no flag.
 var processors = map[string]Processor{
-	"avx512":            {Lanes: 16, Registers: 32, FMA: true, Flags: []string{"-march=x86-64-v4", "-mprefer-vector-width=512"}},
-	"avx2":              {Lanes: 8, Registers: 16, FMA: true, Flags: []string{"-march=x86-64-v3"}},
-	"neon":              {Lanes: 4, Registers: 32, FMA: true, Flags: []string{"-march=armv8-a", "-mno-outline-atomics"}},
-	cpuvariant.Portable: {Lanes: 4, Registers: 16, Flags: []string{"-march=x86-64"}},
+	"amx":               {Lanes: 16, Registers: 32, FMA: true, Flags: v4Flags, Dot: vnni, Tiles: amx},
+	"vnni":              {Lanes: 16, Registers: 32, FMA: true, Flags: v4Flags, Dot: vnni},
+	"avx512":            {Lanes: 16, Registers: 32, FMA: true, Flags: v4Flags, Dot: pmaddwd},
+	"avxvnni":           {Lanes: 8, Registers: 16, FMA: true, Flags: v3Flags, Dot: avxVNNI},
+	"avx2":              {Lanes: 8, Registers: 16, FMA: true, Flags: v3Flags, Dot: pmaddwd},
+	"dotprod":           {Lanes: 4, Registers: 32, FMA: true, Flags: []string{"-march=armv8.2-a+dotprod", "-mno-outline-atomics"}, Dot: sdot},
+	"neon":              {Lanes: 4, Registers: 32, FMA: true, Flags: neonFlags, Dot: smull},
+	cpuvariant.Portable: {Lanes: 4, Registers: 16, Flags: []string{"-march=x86-64"}, Dot: pmaddwd},
 }
+
+// AllowBFloat16 sets BFloat16, if the processor has the instructions.
+func (p *Processor) AllowBFloat16() { p.BFloat16 = p.TileDot(ndarray.BFloat16) != nil }
 
 func describeCPU(name string) (Target, error) {
 	if name == "native" {
-		name = cpuvariant.Present()[0].Name
+		return optional(cpuvariant.Present()[0]), nil
 	}
-	at := slices.IndexFunc(cpuvariant.All, func(v cpuvariant.Variant) bool { return v.Name == name })
-	if at < 0 {
-		return Target{}, fmt.Errorf("no such CPU variant: want native, %s", strings.Join(ir.Map(cpuvariant.All, variantName), ", "))
+	variant, known := cpuvariant.Of("cpu:" + name)
+	if !known {
+		names := ir.Map(cpuvariant.All, func(v cpuvariant.Variant) string { return v.Name })
+		return Target{}, fmt.Errorf("no such CPU variant: want native, %s", strings.Join(names, ", "))
 	}
-	p, arch := processors[name], cpuvariant.All[at].Arch
-	if name == cpuvariant.Portable && arch == "arm64" {
-		p = processors["neon"]
-	}
-	p.Arch, p.Costs = arch, serverCore
-	rows := map[string]ndarray.DType{"amd64": ndarray.Uint8, "arm64": ndarray.Int8}[arch]
-	return Target{Name: "cpu:" + name, Kind: CPU, CPU: &p, Rows: rows}, nil
+	return cpuTarget(variant), nil
 }
 
-func variantName(v cpuvariant.Variant) string { return v.Name }
+func cpuTarget(v cpuvariant.Variant) Target {
+	p := processors[v.Name]
+	if v.Name == cpuvariant.Portable && v.Arch == "arm64" {
+		p = processors["neon"]
+	}
+	p.Arch, p.Costs = v.Arch, serverCore
+	return Target{Name: v.Target(), Kind: CPU, CPU: &p, Rows: p.Dot.A}
+}
 
-// hostVariants lists this architecture's distinct variants, best first.
-func hostVariants() []string {
-	return ir.Map(slices.DeleteFunc(slices.Clone(cpuvariant.All), func(v cpuvariant.Variant) bool {
-		return v.Arch != runtime.GOARCH || v.Arch == "arm64" && v.Name == cpuvariant.Portable
-	}), variantName)
+// optional returns the target of a variant that was not asked for by name.
+func optional(v cpuvariant.Variant) Target {
+	t := cpuTarget(v)
+	t.Optional = v.Extends != ""
+	return t
+}
+
+// Base returns the target that an Optional one extends.
+func (t Target) Base() Target {
+	variant, _ := cpuvariant.Of(t.Name)
+	base, _ := cpuvariant.Of("cpu:" + variant.Extends)
+	return optional(base)
+}
+
+// hostTargets lists this architecture's distinct variants, best first.
+func hostTargets() (targets []Target) {
+	for _, v := range cpuvariant.All {
+		if v.Arch == runtime.GOARCH && (v.Arch != "arm64" || v.Name != cpuvariant.Portable) {
+			targets = append(targets, optional(v))
+		}
+	}
+	return targets
 }

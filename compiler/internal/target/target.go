@@ -30,6 +30,8 @@ type Target struct {
 	Kind Kind
 	CPU  *Processor
 	GPU  *GPU
+	// Optional marks a CPU variant that a module needs only if it uses the instructions that Base lacks.
+	Optional bool
 	// Rows is the type, int8 or uint8, that the machine best multiplies by int8 columns.
 	Rows ndarray.DType
 }
@@ -50,7 +52,9 @@ func Parse(names []string, installed Installed) ([]Target, error) {
 			return nil, fmt.Errorf("target %q: %w", name, err)
 		}
 		for _, t := range expanded {
-			if !slices.ContainsFunc(targets, func(seen Target) bool { return seen.Name == t.Name }) {
+			if at := slices.IndexFunc(targets, func(seen Target) bool { return seen.Name == t.Name }); at >= 0 {
+				targets[at].Optional = targets[at].Optional && t.Optional
+			} else {
 				targets = append(targets, t)
 			}
 		}
@@ -66,6 +70,9 @@ func expand(name string, installed Installed) ([]Target, error) {
 		return nil, unknownKind(name)
 	}
 	kind := kinds[at].Device
+	if kind == CPU && variant == "" {
+		return hostTargets(), nil
+	}
 	variants := []string{variant}
 	if variant == "" {
 		var err error
@@ -84,9 +91,6 @@ func expand(name string, installed Installed) ([]Target, error) {
 }
 
 func localVariants(kind Kind, installed Installed) (variants []string, err error) {
-	if kind == CPU {
-		return hostVariants(), nil
-	}
 	if installed != nil {
 		variants, err = installed(kind)
 	}

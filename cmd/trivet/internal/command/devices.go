@@ -11,6 +11,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/trivet/trivet/compiler"
+	"github.com/trivet/trivet/internal/cpuvariant"
 	"github.com/trivet/trivet/internal/launch"
 	"github.com/trivet/trivet/ndarray"
 	"github.com/trivet/trivet/runtime"
@@ -41,6 +42,9 @@ func TargetFor(name string) (string, error) {
 	info := devices[device.ID]
 	if info.Target == "" {
 		return "", fmt.Errorf("%v: %s", device, info.Remedy())
+	}
+	if variant, _ := cpuvariant.Of(info.Target); variant.Extends != "" {
+		return "cpu:native", nil // which is that variant only for a module that uses its instructions
 	}
 	return info.Target, nil
 }

@@ -2,9 +2,9 @@ package peak
 
 func loopFor(target string) (loop func(steps int), lanes int) {
 	switch target {
-	case "cpu:avx512":
+	case "cpu:amx", "cpu:vnni", "cpu:avx512":
 		return avx512, 16
-	case "cpu:avx2":
+	case "cpu:avxvnni", "cpu:avx2":
 		return avx2, 8
 	}
 	return sse, 4

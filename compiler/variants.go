@@ -1,0 +1,46 @@
+package compiler
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/trivet/trivet/compiler/internal/cpu"
+	"github.com/trivet/trivet/compiler/internal/target"
+)
+
+// settleVariants applies CPUPrecision, and replaces each optional CPU variant whose instructions no kernel would use
+// with the one that it extends.
+func (b *build) settleVariants(ctx context.Context, targets []target.Target) (settled []target.Target, err error) {
+	for _, t := range targets {
+		if t, err = b.settleVariant(ctx, t); err != nil {
+			return nil, fmt.Errorf("compile for %s: %w", t.Name, err)
+		}
+		if !slices.ContainsFunc(settled, func(other target.Target) bool { return other.Name == t.Name }) {
+			settled = append(settled, t)
+		}
+	}
+	if b.CPUPrecision == "bf16" && !slices.ContainsFunc(targets, func(t target.Target) bool { return t.CPU != nil && t.CPU.BFloat16 }) {
+		b.warnf("Options.CPUPrecision changes nothing: no target has bfloat16 instructions, as cpu:amx has")
+	}
+	return settled, nil
+}
+
+func (b *build) settleVariant(ctx context.Context, t target.Target) (target.Target, error) {
+	if t.CPU != nil && b.CPUPrecision == "bf16" {
+		t.CPU.AllowBFloat16()
+	}
+	if !t.Optional {
+		return t, nil
+	}
+	for _, fn := range b.funcs {
+		transformed, err := b.transform(ctx, t, fn, false)
+		if err != nil {
+			return t, fmt.Errorf("function %q: %w", fn.Name, err)
+		}
+		if cpu.NewLowerer(transformed, t.CPU, &b.copies).UsesExtension() {
+			return t, nil
+		}
+	}
+	return b.settleVariant(ctx, t.Base())
+}

@@ -1,0 +1,129 @@
+package tests
+
+import (
+	"math/rand/v2"
+	"os"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"gonum.org/v1/gonum/mat"
+
+	"github.com/trivet/trivet/compiler"
+	"github.com/trivet/trivet/internal/testing/testenv"
+	"github.com/trivet/trivet/internal/testing/tetest"
+	"github.com/trivet/trivet/ndarray"
+	"github.com/trivet/trivet/ops"
+	"github.com/trivet/trivet/te"
+)
+
+// extremeCodes returns a matrix of bytes, most of them at an end of their range, where an instruction that saturates
+// would show. Its first row and column are all the code furthest from zero.
+func extremeCodes(dtype ndarray.DType, rows, columns int) *mat.Dense {
+	random := rand.New(rand.NewPCG(uint64(rows), uint64(columns)))
+	far, near := 255.0, 0.0
+	if dtype == ndarray.Int8 {
+		far, near = -128, 127
+	}
+	a := mat.NewDense(rows, columns, nil)
+	a.Apply(func(i, j int, _ float64) float64 {
+		if i == 0 || j == 0 {
+			return far
+		}
+		return []float64{far, near, min(far, near) + float64(random.IntN(256))}[random.IntN(3)]
+	}, a)
+	return a
+}
+
+func matrixOf(dtype ndarray.DType, a *mat.Dense) *ndarray.NDArray {
+	rows, columns := a.Dims()
+	return tetest.Array(dtype, dims(rows, columns), a.RawMatrix().Data...)
+}
+
+// integerSum is a product written by hand. Its sums pass 2^24, so float32 would round them.
+func integerSum(name string, rowType, columnType ndarray.DType) subject {
+	const depth, width = 1101, 53
+	w := extremeCodes(columnType, depth, width)
+	x, weights := te.Placeholder("x", rowType, n, te.Const(depth)), te.Constant("w", matrixOf(columnType, w))
+	y := te.Compute("y", te.Shape{n, weights.Dim(1)}, func(i, j te.Expr) te.Expr {
+		return te.Sum(te.Dims(depth), func(k te.Expr) te.Expr {
+			return x.At(i, k).Cast(ndarray.Int32).Mul(weights.At(k, j).Cast(ndarray.Int32))
+		})
+	})
+	var pairs []*ndarray.NDArray
+	for _, rows := range []int{1, 37} {
+		a := extremeCodes(rowType, rows, depth)
+		pairs = append(pairs, matrixOf(rowType, a), matrixOf(ndarray.Int32, product(a, w)))
+	}
+	return xToY(name, x, y, testenv.Exact, pairs...)
+}
+
+func TestIntegerSumsAreExact(t *testing.T) {
+	forEachMultiplier(t, func(t *testing.T, b backend) {
+		b.check(t, compiler.Options{},
+			integerSum("u8_s8", ndarray.Uint8, ndarray.Int8), integerSum("s8_s8", ndarray.Int8, ndarray.Int8), integerSum("u8_u8", ndarray.Uint8, ndarray.Uint8))
+	})
+}
+
+// narrowWeights multiplies by weights of the given bits, which the function decodes. It also returns their bytes.
+func narrowWeights(name string, bits int) (s subject, bytes int) {
+	const depth, width, block = 512, 400, 32
+	codes, scales := extremeCodes(ndarray.Uint8, width, depth*min(bits, 8)/8), normal(width, depth/block, 0, 0.01)
+	stored, factors := te.Constant("w", matrixOf(ndarray.Uint8, codes)), te.Constant("scales", fromMatrix(scales))
+	w := mat.NewDense(depth, width, nil)
+	w.Apply(func(k, j int, _ float64) float64 {
+		if bits == 16 {
+			return float64((k*j)%2048) / 1024
+		}
+		code := int(codes.At(j, k*bits/8)) >> (k * bits % 8) & (1<<bits - 1)
+		return float64(code-1<<(bits-1)) * scales.At(j, k/block)
+	}, w)
+	halves := te.Constant("w", matrixOf(ndarray.Float16, w))
+	weight := func(k, j te.Expr) te.Expr {
+		if bits == 16 {
+			return halves.At(k, j).Cast(ndarray.Float32)
+		}
+		perByte := te.Const(8 / bits)
+		shift := k.Mod(perByte).Mul(te.Const(bits)).Cast(ndarray.Int32)
+		code := stored.At(j, k.FloorDiv(perByte)).Cast(ndarray.Int32).Shr(shift).And(te.Const(1<<bits - 1))
+		return code.Sub(te.Const(1 << (bits - 1))).Cast(ndarray.Float32).Mul(factors.At(j, k.FloorDiv(te.Const(block))))
+	}
+	x := input("x", n, te.Const(depth))
+	var pairs []*ndarray.NDArray
+	for _, rows := range []int{1, 9} {
+		a := normal(rows, depth, 0, 1)
+		pairs = append(pairs, fromMatrix(a), fromMatrix(product(a, w)))
+	}
+	return xToY(name, x, ops.MatMul(x, te.Compute("decoded", te.Dims(depth, width), weight)), testenv.Float32, pairs...), depth * width * bits / 8
+}
+
+func TestWeightsStayNarrow(t *testing.T) {
+	forEachBackend(t, func(t *testing.T, b backend) {
+		if b.vendor() != "cpu" {
+			t.Skip("GPUs fold the decoding")
+		}
+		for _, bits := range shareOf(b, []int{4, 8, 16}) {
+			const codeAndScales = 150 << 10
+			s, bytes := narrowWeights("narrow", bits)
+			b.checkAll(t, compiler.Options{}, s)
+			file, err := os.Stat(b.compile(t, compiler.Options{}, s.fn))
+			require.NoError(t, err)
+			assert.Less(t, file.Size(), int64(bytes+codeAndScales), "%d bits", bits)
+		}
+	})
+}
+
+func TestBFloat16OnTheCPU(t *testing.T) {
+	forEachMultiplier(t, func(t *testing.T, b backend) {
+		if b.vendor() != "cpu" || b.device == qemu {
+			t.Skip("has no bfloat16 instructions")
+		}
+		s := denseByHand()
+		if b.name == "amx" { // the others must stay as accurate as they were
+			for i := range s.calls {
+				s.calls[i].Tolerance = testenv.BFloat16
+			}
+		}
+		b.checkAll(t, compiler.Options{CPUPrecision: "bf16"}, s)
+	})
+}
