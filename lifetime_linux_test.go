@@ -5,6 +5,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"regexp"
 	goruntime "runtime"
 	"runtime/debug"
 	"sync"
@@ -22,13 +23,16 @@ import (
 // footprint is what the process holds once the garbage is gone.
 type footprint struct{ kiB, descriptors, mappings, libraries int }
 
+// loadedCode matches a mapping that can be run, and has no file or name.
+var loadedCode = regexp.MustCompile(`(?m) r-xp 0+ 00:00 0 *$`)
+
 func measure(t testing.TB) footprint {
 	goruntime.GC()
 	debug.FreeOSMemory()
 	descriptors, err := os.ReadDir("/proc/self/fd")
 	require.NoError(t, err)
 	maps := read(t, "/proc/self/maps")
-	return footprint{status(t, "VmRSS"), len(descriptors), bytes.Count(maps, []byte("\n")), bytes.Count(maps, []byte("memfd:trivet"))}
+	return footprint{status(t, "VmRSS"), len(descriptors), bytes.Count(maps, []byte("\n")), len(loadedCode.FindAll(maps, -1))}
 }
 
 func TestAThousandOpensOfTwoModelsAtOnePathLeakNothing(t *testing.T) {

@@ -33,7 +33,7 @@ func (c cpuBackend) units(kernels []host.Kernel) []unit {
 }
 
 func (c cpuBackend) modules(units []unit, codes []toolchain.Code) ([]*runtime.Module, error) {
-	code := cpumodule.Code{Target: c.target.Name, Arch: c.target.CPU.Arch, Library: codes[0].Binary}
+	code := cpumodule.Code{Target: c.target.Name, Arch: c.target.CPU.Arch, Library: codes[0].Binary, AnySystem: true}
 	for _, u := range units {
 		code.Kernels = append(code.Kernels, symbolsOf(u.kernels)...)
 	}

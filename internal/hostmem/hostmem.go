@@ -2,7 +2,11 @@
 // collector nor wait for it, and refuses sizes that the process has no room for.
 package hostmem
 
-import "unsafe"
+import (
+	"fmt"
+	"os"
+	"unsafe"
+)
 
 // Pointer turns an address outside Go's heap into a pointer.
 func Pointer(address uintptr) unsafe.Pointer { return *(*unsafe.Pointer)(unsafe.Pointer(&address)) }
@@ -24,8 +28,53 @@ func Make(size int) ([]byte, error) {
 // Address returns where the block starts.
 func (b Block) Address() uintptr { return uintptr(unsafe.Pointer(unsafe.SliceData(b.Bytes))) }
 
-// alignedPart returns size bytes of mapping that start at a multiple of alignment.
-func alignedPart(mapping []byte, size int, alignment uintptr) Block {
-	start := int(-uintptr(unsafe.Pointer(&mapping[0])) % alignment)
-	return Block{Bytes: mapping[start : start+size], mapping: mapping}
+func alloc(size int) (Block, error) {
+	alignment := os.Getpagesize()
+	if hugePage > 0 && size >= hugePage {
+		alignment = hugePage
+	}
+	mapping, err := Map(size + alignment)
+	if err != nil {
+		return Block{}, fmt.Errorf("allocate %d bytes: %w", size, err)
+	}
+	mapped.Add(int64(len(mapping)))
+	if alignment == hugePage {
+		adviseHugePages(mapping)
+	}
+	return Block{Bytes: alignedRest(mapping, alignment)[:size], mapping: mapping}, nil
 }
+
+// alignedRest returns data from its first multiple of alignment on.
+func alignedRest(data []byte, alignment int) []byte {
+	return data[-uintptr(unsafe.Pointer(&data[0]))%uintptr(alignment):]
+}
+
+// Free returns the block to the system. Freeing the zero Block does nothing.
+func (b Block) Free() error {
+	if b.mapping == nil {
+		return nil
+	}
+	if err := Unmap(b.mapping); err != nil {
+		return err
+	}
+	mapped.Add(-int64(len(b.mapping)))
+	return nil
+}
+
+// AdviseHugePages asks for huge pages under a large slice of Go's heap, which makes filling it several times quicker.
+func AdviseHugePages(data []byte) {
+	if hugePage > 0 && len(data) >= 2*hugePage {
+		adviseHugePages(alignedRest(data, os.Getpagesize()))
+	}
+}
+
+// Access is what may be done with a page. None lets it be both written and run.
+type Access int
+
+// The kinds of access.
+const (
+	NoAccess Access = iota
+	ReadOnly
+	ReadWrite
+	ReadExecute
+)

@@ -1,22 +1,18 @@
 package hostmem
 
 import (
-	"fmt"
 	"io/fs"
 	"math"
 	"os"
 	"path"
 	"strconv"
 	"strings"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
 
-const (
-	page     = 4 << 10
-	hugePage = 2 << 20
-)
+// hugePage is the size of the pages that the system grants on advice.
+const hugePage = 2 << 20
 
 func installedBytes() uint64 {
 	least := uint64(math.MaxInt)
@@ -56,38 +52,6 @@ func groupLimit(root fs.FS) uint64 {
 	return least
 }
 
-func alloc(size int) (Block, error) {
-	alignment := page
-	if size >= hugePage {
-		alignment = hugePage
-	}
-	mapping, err := unix.Mmap(-1, 0, size+alignment, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS)
-	if err != nil {
-		return Block{}, fmt.Errorf("allocate %d bytes: %w", size, err)
-	}
-	mapped.Add(int64(len(mapping)))
-	if alignment == hugePage {
-		_ = unix.Madvise(mapping, unix.MADV_HUGEPAGE) // only a hint: small pages work too
-	}
-	return alignedPart(mapping, size, uintptr(alignment)), nil
-}
-
-// Free returns the block to the system. Freeing the zero Block does nothing.
-func (b Block) Free() error {
-	if b.mapping == nil {
-		return nil
-	}
-	if err := unix.Munmap(b.mapping); err != nil {
-		return err
-	}
-	mapped.Add(-int64(len(b.mapping)))
-	return nil
-}
-
-// AdviseHugePages asks for huge pages under a large slice of Go's heap, which makes filling it several times quicker.
-func AdviseHugePages(data []byte) {
-	if len(data) >= 2*hugePage {
-		start := -uintptr(unsafe.Pointer(&data[0])) % page
-		_ = unix.Madvise(data[start:], unix.MADV_HUGEPAGE) // only a hint
-	}
+func adviseHugePages(pages []byte) {
+	_ = unix.Madvise(pages, unix.MADV_HUGEPAGE) // only a hint: small pages work too
 }

@@ -1,4 +1,4 @@
-// Package taskloop holds the C loop that is compiled into every CPU module, and the table that it walks.
+// Package taskloop walks tables of CPU kernels, sharing each step's tasks between threads.
 //
 // A kernel is
 //
@@ -8,28 +8,114 @@
 // that only this thread uses.
 package taskloop
 
-import _ "embed" // for Source
+import (
+	"context"
+	"sync/atomic"
+	"time"
 
-// Source is freestanding C for gcc and clang, on x86-64 and arm64. It belongs in exactly one translation unit of
-// a library, and every name in it starts with trivet_.
-//
-//go:embed source/taskloop.c
-var Source string
-
-// Entry is the symbol of the loop. Its number is that of the calling convention.
-//
-//	long trivet_run_v1(struct trivet_table *table, long first, long thread, long threads, char *local)
-const Entry = "trivet_run_v1"
-
-// A table is 8-byte words. These are positions in it; Source describes each.
-const (
-	LineWords = 16 // two cache lines, which processors fetch together
-
-	StepCountWord = 0
-	StepsWord     = 1
-	StatusWord    = 2
-	WantedWord    = 3
-	SharesWord    = 3 * LineWords // then a line for each thread
-
-	StepWords = 3 // a step's kernel, task count and argument count; its arguments follow
+	"github.com/trivet/trivet/internal/native"
+	"github.com/trivet/trivet/internal/threads"
 )
+
+// Step is a kernel and its tasks, of which there is at least one.
+type Step struct {
+	Kernel native.Function
+	Args   *uint64
+	Tasks  int64
+}
+
+// Table is steps that run in order.
+type Table struct {
+	Steps []Step
+	Local int // bytes for each thread
+	Width int // the most tasks in a step
+}
+
+// turn is how long a walker keeps its thread, from table to table, once another caller is waiting for it.
+const turn = 10 * time.Millisecond
+
+// Walker runs tables, for one goroutine at a time. From Hold to Rest it keeps its thread, and its helpers stay awake,
+// so that the trips of a loop cost no more than the steps of one table. Its zero value is at rest.
+type Walker struct {
+	caller      *worker // nil at rest
+	most        int     // threads, or 0 for all
+	crew        *crew
+	wantedSince time.Time
+}
+
+// Holds reports whether the walker has a thread.
+func (w *Walker) Holds() bool { return w.caller != nil }
+
+// Hold waits for a thread of the budget. Tables then use at most so many, or for zero all that are free.
+func (w *Walker) Hold(ctx context.Context, most int) (err error) {
+	if err := threads.Acquire(ctx); err != nil {
+		return err
+	}
+	if w.caller, err = borrowWorker(); err != nil {
+		threads.Release()
+	}
+	w.most = most
+	return err
+}
+
+// Rest gives back the walker's threads, if it has any.
+func (w *Walker) Rest() {
+	if !w.Holds() {
+		return
+	}
+	w.crew.dismiss()
+	w.caller.giveBack()
+	w.caller, w.wantedSince = nil, time.Time{}
+	threads.Release()
+}
+
+// Walk runs a table to its end, skipping what is left once status is not zero. The walker must hold a thread.
+// It may be at rest afterwards, if others have waited long enough.
+func (w *Walker) Walk(table *Table, status *int32) error {
+	if err := w.caller.reserve(table.Local); err != nil {
+		return err
+	}
+	width := table.Width
+	if w.most > 0 {
+		width = min(width, w.most)
+	}
+	if width > 1 && w.recruit(width, table.Local) {
+		w.crew.lead(w.caller, table, status)
+	} else {
+		w.caller.walkAlone(table, status)
+	}
+	if w.hasHadItsTurn() {
+		w.Rest()
+	}
+	return nil
+}
+
+// recruit borrows helpers, unless those at hand will do or no more are free, and reports whether there are any.
+func (w *Walker) recruit(width, local int) bool {
+	present, free := w.crew.size(), threads.Free()
+	count := min(width, present+max(free, 0))
+	if count == 1 {
+		return false
+	}
+	if count > present || local > int(w.crew.local.Load()) {
+		count = max(count, present)
+		w.crew.dismiss()
+		if w.crew == nil || count > len(w.crew.shares) {
+			w.crew = newCrew(count)
+		}
+		w.crew.gather(count, local)
+	}
+	return w.crew.size() > 1
+}
+
+func (w *Walker) hasHadItsTurn() bool {
+	switch {
+	case atomic.LoadInt32(threads.Wanted()) == 0:
+		w.wantedSince = time.Time{}
+		return false
+	case w.wantedSince.IsZero():
+		w.wantedSince = time.Now()
+		return false
+	}
+	return time.Since(w.wantedSince) > turn
+}

@@ -15,10 +15,10 @@ var (
 	busy    int       // threads taken
 	waiters list.List // of chan struct{}, oldest first
 	limit   atomic.Int64
-	spare   atomic.Bool // whether a thread was free when the budget last changed
+	free    atomic.Int64 // threads that were not taken when the budget last changed
 	wanted  struct {
 		_     [128]byte // helpers read it between tasks, so it has a cache line to itself
-		count atomic.Int32
+		count int32
 		_     [128]byte
 	}
 )
@@ -40,7 +40,11 @@ func SetLimit(n int) {
 }
 
 // Wanted is how many callers wait for a helper to give its thread up. A helper that does so subtracts one.
-func Wanted() *atomic.Int32 { return &wanted.count }
+// Use it atomically.
+func Wanted() *int32 { return &wanted.count }
+
+// Free is how many threads a run could borrow. It takes no lock, so it is only a hint.
+func Free() int { return int(free.Load()) }
 
 // TryAcquire takes a thread if one is free.
 func TryAcquire() bool {
@@ -87,10 +91,12 @@ func Release() {
 }
 
 func take() bool {
-	if waiters.Len() > 0 || busy >= Limit() {
+	n := Limit()
+	if waiters.Len() > 0 || busy >= n {
 		return false
 	}
 	busy++
+	free.Store(int64(n - busy))
 	return true
 }
 
@@ -101,10 +107,8 @@ func settle() {
 		granted, _ := waiters.Remove(waiters.Front()).(chan struct{})
 		close(granted)
 	}
-	if count := int32(waiters.Len()); wanted.count.Load() != count {
-		wanted.count.Store(count)
+	if count := int32(waiters.Len()); atomic.LoadInt32(&wanted.count) != count {
+		atomic.StoreInt32(&wanted.count, count)
 	}
-	if free := busy < n; spare.Load() != free {
-		spare.Store(free)
-	}
+	free.Store(int64(max(0, n-busy)))
 }

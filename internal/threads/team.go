@@ -20,7 +20,13 @@ type Work interface {
 }
 
 // Team is the helpers lent to one run. Its zero value is ready to use, and to use again.
-type Team struct{ members []*helper }
+type Team struct {
+	members []*helper
+	present atomic.Int64 // those that have not left
+}
+
+// Size returns how many helpers the team still has.
+func (t *Team) Size() int { return int(t.present.Load()) }
 
 type assignment struct {
 	work         Work
@@ -55,6 +61,8 @@ func (t *Team) Start(work Work, run int64, most int) (count int) {
 		count += max(0, min(most, Limit()-busy))
 	}
 	busy += count - 1
+	free.Add(int64(1 - count))
+	t.present.Store(int64(count - 1))
 	for index := 1; index < count; index++ {
 		if len(idle) == 0 {
 			fresh := &helper{wake: make(chan struct{}, 1)}
@@ -96,6 +104,7 @@ func (h *helper) post(a assignment) {
 }
 
 func (h *helper) dismiss() {
+	h.team.present.Add(-1)
 	h.team = nil
 	idle = append(idle, h)
 	busy--
@@ -140,7 +149,7 @@ func (h *helper) linger() {
 				return
 			}
 		}
-		if waited := time.Since(start); waited > linger || waited > grace && !spare.Load() {
+		if waited := time.Since(start); waited > linger || waited > grace && Free() <= 0 {
 			return
 		}
 	}

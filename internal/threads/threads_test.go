@@ -2,6 +2,7 @@ package threads
 
 import (
 	"context"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 
@@ -34,14 +35,14 @@ func TestCallersAreServedInOrderAndMayGiveUp(t *testing.T) {
 			}()
 			synctest.Wait()
 		}
-		assert.EqualValues(t, 3, Wanted().Load())
+		assert.EqualValues(t, 3, atomic.LoadInt32(Wanted()))
 		giveUp()
 		synctest.Wait()
 		assert.Empty(t, served)
 		Release()
 		synctest.Wait()
 		assert.Equal(t, []int{0, 2}, []int{<-served, <-served})
-		assert.Zero(t, Wanted().Load())
+		assert.Zero(t, atomic.LoadInt32(Wanted()))
 	})
 }
 

@@ -13,8 +13,8 @@ import (
 	"strings"
 
 	"github.com/trivet/trivet/internal/cpuvariant"
-	"github.com/trivet/trivet/internal/dl"
 	"github.com/trivet/trivet/internal/launch"
+	"github.com/trivet/trivet/internal/native"
 	"github.com/trivet/trivet/internal/threads"
 	"github.com/trivet/trivet/ndarray"
 )
@@ -37,7 +37,7 @@ func Targets() []string {
 type driver struct{}
 
 func (driver) Devices() ([]launch.DeviceInfo, error) {
-	if err := dl.Supported(); err != nil {
+	if err := native.Supported(); err != nil {
 		return nil, err
 	}
 	name := fmt.Sprintf("%s, %d threads", model(), threads.Limit())
@@ -56,7 +56,7 @@ func model() string {
 }
 
 func (driver) Pick(_ int, held []string) (int, error) {
-	if err := dl.Supported(); err != nil { // no other target would help
+	if err := native.Supported(); err != nil { // no other target would help
 		return 0, err
 	}
 	for _, variant := range cpuvariant.All {

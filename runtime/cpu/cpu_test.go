@@ -38,10 +38,10 @@ func find(t *testing.T, code cpu.Code) (*plan.Function, error) {
 	return plan.Find(host, "", "cpu")
 }
 
-func TestTheTaskLoopWorksFromEitherCompilerOnAnyNumberOfThreads(t *testing.T) {
+func TestCodeFromEitherCompilerRunsOnAnyNumberOfThreads(t *testing.T) {
 	defer cpu.SetThreads(0)
-	for _, compilers := range [][]string{{"gcc"}, {"clang-19", "clang"}} {
-		t.Run(compilers[0], func(t *testing.T) {
+	for name, compilers := range map[string][]string{"cc": nil, "clang": {"clang-19", "clang"}} {
+		t.Run(name, func(t *testing.T) {
 			f, err := find(t, plantest.Code(t, compilers...))
 			require.NoError(t, err)
 			for _, threads := range []int{1, 2, 7} {

@@ -13,10 +13,9 @@ import (
 	"github.com/trivet/trivet/internal/atomicfile"
 	"github.com/trivet/trivet/internal/container"
 	"github.com/trivet/trivet/internal/cpuvariant"
-	"github.com/trivet/trivet/internal/dl"
 	"github.com/trivet/trivet/internal/launch"
 	"github.com/trivet/trivet/internal/lifetime"
-	"github.com/trivet/trivet/internal/taskloop"
+	"github.com/trivet/trivet/internal/native"
 	"github.com/trivet/trivet/ndarray"
 	modules "github.com/trivet/trivet/runtime"
 	"github.com/trivet/trivet/runtime/packed"
@@ -43,17 +42,20 @@ type Code struct {
 	Library []byte
 	Kernels []string
 	Source  string // the C text, which may be left out
+	// AnySystem says that the library was compiled to leave alone what some system reserves: the red zone on x86-64,
+	// and x18 and x28 on arm64. Without it, arm64 code runs only on Linux.
+	AnySystem bool
 }
 
 // node is the module node. Its library is loaded at the first launch.
 type node struct {
 	code    Code
 	kernels map[string]bool
-	guard   lifetime.Guard // for the host module and helper threads, which do not pass through the module
+	guard   lifetime.Guard // for the host module, which does not pass through the module
 
 	mutex     sync.Mutex
-	library   *dl.Library
-	addresses map[string]uintptr
+	library   *native.Library
+	functions map[string]native.Function
 	cleanup   runtime.Cleanup
 }
 
@@ -103,8 +105,9 @@ func archOf(library []byte) (string, error) {
 
 // stored is the header of a saved module. Its library and source are sections 0 and 1.
 type stored struct {
-	Target  string
-	Kernels []string
+	Target    string
+	Kernels   []string
+	AnySystem bool
 }
 
 func read(source *io.SectionReader) (*modules.Module, error) {
@@ -120,14 +123,15 @@ func read(source *io.SectionReader) (*modules.Module, error) {
 	if err != nil {
 		return nil, err
 	}
-	return NewModule(Code{Target: header.Target, Library: library, Kernels: header.Kernels, Source: string(text)})
+	return NewModule(Code{Target: header.Target, Library: library, Kernels: header.Kernels, Source: string(text), AnySystem: header.AnySystem})
 }
 
 func (n *node) SaveToBinary(w io.Writer) error {
 	var sections container.Sections
 	sections.Add(n.code.Library)
 	sections.Add([]byte(n.code.Source))
-	return container.Write(w, cpuvariant.FormatVersion(n.code.Target), kind, stored{Target: n.code.Target, Kernels: n.code.Kernels}, &sections)
+	header := stored{Target: n.code.Target, Kernels: n.code.Kernels, AnySystem: n.code.AnySystem}
+	return container.Write(w, cpuvariant.FormatVersion(n.code.Target), kind, header, &sections)
 }
 
 func (n *node) SaveToFile(path, format string) error {
@@ -178,18 +182,18 @@ func (n *node) Load(device ndarray.Device) error {
 	if _, err := (driver{}).Pick(0, []string{n.code.Target}); err != nil {
 		return err
 	}
-	library, err := dl.OpenBytes(n.code.Library)
+	library, err := native.Load(n.code.Library, n.code.AnySystem)
 	if err != nil {
-		return err
+		return fmt.Errorf("load %s code: %w", n.code.Target, err)
 	}
-	addresses := map[string]uintptr{}
-	for _, name := range append(n.FuncNames(), taskloop.Entry) {
-		if addresses[name], err = library.Symbol(name); err != nil {
+	functions := map[string]native.Function{}
+	for _, name := range n.code.Kernels {
+		if functions[name], err = library.Function(name); err != nil {
 			return errors.Join(fmt.Errorf("load %s code: %w", n.code.Target, err), library.Close())
 		}
 	}
-	n.library, n.addresses = library, addresses
-	n.cleanup = runtime.AddCleanup(n, func(library *dl.Library) { _ = library.Close() }, library)
+	n.library, n.functions = library, functions
+	n.cleanup = runtime.AddCleanup(n, func(library *native.Library) { _ = library.Close() }, library)
 	return nil
 }
 

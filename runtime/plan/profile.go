@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/trivet/trivet/internal/launch"
 	"github.com/trivet/trivet/ndarray"
 	"github.com/trivet/trivet/runtime"
 	"github.com/trivet/trivet/runtime/packed"
@@ -20,7 +21,10 @@ func (f *Function) Time(ctx context.Context, inputs, outputs []*ndarray.NDArray,
 		if err := l.run(ctx); err != nil { // runtime.Time does the other warm-up
 			return err
 		}
-		run := func(ctx context.Context, _ []packed.Value) (packed.Value, error) { return packed.Value{}, l.run(ctx) }
+		run := func(ctx context.Context, _ []packed.Value) (packed.Value, error) {
+			launch.Rest(l.stream) // each run gathers its threads, as a caller's does
+			return packed.Value{}, l.run(ctx)
+		}
 		timing, err = runtime.Time(ctx, run, nil, options)
 		return err
 	})

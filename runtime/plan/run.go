@@ -24,6 +24,7 @@ func (l *lane) session(ctx context.Context, action func(*lane, context.Context) 
 	if l.device.Kind != ndarray.CPU {
 		return l.gpuSession(ctx, action)
 	}
+	defer launch.Rest(l.stream)
 	if ctx.Done() != nil {
 		stop := context.AfterFunc(ctx, l.cancel)
 		defer func() {
@@ -123,8 +124,9 @@ func (l *lane) runStages(ctx context.Context, stages []stage) error {
 			return err
 		}
 		if s := &stages[i]; s.table != nil {
-			err = s.table.Run(ctx, l.bases)
+			err = launch.Run(ctx, l.stream, s.table, l.bases)
 		} else {
+			launch.Rest(l.stream) // the function may need threads of its own
 			err = l.callExtern(ctx, s.extern)
 		}
 		if err != nil {

@@ -8,7 +8,6 @@ import (
 	"regexp"
 	"testing"
 
-	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/trivet/trivet/internal/testing/testenv"
@@ -22,7 +21,7 @@ func run(t *testing.T, name string, args ...string) (string, error) {
 	return string(output), err
 }
 
-// bareRoot returns a folder with a service, its files, the parts of glibc that it links, and an empty /proc.
+// bareRoot returns a folder with a service, its files, and the parts of glibc that it links.
 func bareRoot(t *testing.T) string {
 	root := t.TempDir()
 	install := func(from, to string) {
@@ -42,11 +41,10 @@ func bareRoot(t *testing.T) string {
 		require.Regexp(t, `^(ld-linux|lib(c|dl|pthread)\.so)`, filepath.Base(library))
 		install(library, library)
 	}
-	require.NoError(t, os.Mkdir(filepath.Join(root, "proc"), 0o755))
 	return root
 }
 
-func TestAServiceRunsInAReadOnlyRootWithOnlyGlibcAndProc(t *testing.T) {
+func TestAServiceRunsInAReadOnlyRootWithOnlyGlibc(t *testing.T) {
 	// The mounts are in a namespace of the script's own, and end with it.
 	inRoot := func(root, script string) (string, error) {
 		const readOnly = `PATH=$PATH:/usr/sbin; mount --bind "$0" "$0" && mount -o remount,bind,ro "$0" && ! touch "$0/x" 2>/dev/null && `
@@ -58,14 +56,10 @@ func TestAServiceRunsInAReadOnlyRootWithOnlyGlibcAndProc(t *testing.T) {
 	const serve = `env -i "$(command -v chroot)" "$0" /service /model.trivet /image.npy`
 	root := bareRoot(t)
 
-	output, err := inRoot(root, `mount --rbind /proc "$0/proc" && `+serve)
+	output, err := inRoot(root, serve)
 	require.NoError(t, err, output)
 	var got []float32
 	require.NoError(t, json.Unmarshal([]byte(output), &got), output)
 	want := must(serialize.LoadArray(testenv.Testdata(t, "onnx", "resnet_tiny", "outputs", "logits.npy")))
 	testenv.Close(t, must(ndarray.Data[float32](want)), got, testenv.Model)
-
-	output, err = inRoot(root, serve)
-	assert.Error(t, err)
-	assert.Contains(t, output, "/proc must be mounted")
 }

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/trivet/trivet/compiler/internal/target"
+	"github.com/trivet/trivet/internal/native"
 )
 
 // The code is loaded without a C library, so nothing may be left for one to define.
@@ -17,11 +18,17 @@ var (
 	cFlags = []string{
 		"-std=gnu11", "-O2", "-fPIC", "-pipe", "-ffreestanding", "-fno-math-errno", "-fno-trapping-math", "-ffp-contract=fast",
 		"-fwrapv", "-fno-strict-aliasing", "-fno-stack-protector", "-fno-asynchronous-unwind-tables", "-fno-ident",
-		"-Wno-psabi", "-Werror=implicit-function-declaration", "-Wframe-larger-than=65536",
+		"-Wno-psabi", "-Werror=implicit-function-declaration",
 	}
-	linkFlags = []string{"-shared", "-nostdlib", "-Wl,-z,defs", "-Wl,-Bsymbolic", "-Wl,-z,noexecstack", "-Wl,--build-id=none"}
-	triples   = map[string]string{"amd64": "x86_64-linux-gnu", "arm64": "aarch64-linux-gnu"}
-	clangs    = []string{"clang-19", "clang-20", "clang-21", "clang-22", "clang-23", "clang"}
+	// The same code runs on every system, so it leaves alone what any of them reserves. Windows has no red zone.
+	// Windows and macOS keep x18, and Go's signal handler may expect its goroutine in x28.
+	systemFlags = map[string][]string{"amd64": {"-mno-red-zone"}, "arm64": {"-ffixed-x18", "-ffixed-x28"}}
+	// gcc would carry a window's elements from step to step in registers, where broadcasts take a multiplier's port.
+	gccFlags   = []string{"-fno-predictive-commoning", fmt.Sprint("-Werror=frame-larger-than=", native.MaxFrame)}
+	clangFlags = []string{fmt.Sprint("-Wframe-larger-than=", native.MaxFrame), "-Werror=frame-larger-than"}
+	linkFlags  = []string{"-shared", "-nostdlib", "-Wl,-z,defs", "-Wl,-Bsymbolic", "-Wl,-z,noexecstack", "-Wl,--build-id=none"}
+	triples    = map[string]string{"amd64": "x86_64-linux-gnu", "arm64": "aarch64-linux-gnu"}
+	clangs     = []string{"clang-19", "clang-20", "clang-21", "clang-22", "clang-23", "clang"}
 )
 
 type cCompiler struct {
@@ -31,7 +38,7 @@ type cCompiler struct {
 }
 
 func findCC(ctx context.Context, p *target.Processor) (tool, error) {
-	cc := &cCompiler{flags: slices.Concat(cFlags, p.Flags), linkFlags: linkFlags}
+	cc := &cCompiler{flags: slices.Concat(cFlags, systemFlags[p.Arch], p.Flags), linkFlags: linkFlags}
 	var err error
 	if runtime.GOOS == "linux" && runtime.GOARCH == p.Arch {
 		cc.command, err = hostCC()
@@ -44,8 +51,9 @@ func findCC(ctx context.Context, p *target.Processor) (tool, error) {
 	}
 	about, err := cc.command.ask(ctx, "--version")
 	if strings.Contains(about, "Free Software Foundation") {
-		// gcc would carry a window's elements from step to step in registers, where broadcasts take a multiplier's port.
-		cc.flags = append(cc.flags, "-fno-predictive-commoning")
+		cc.flags = append(cc.flags, gccFlags...)
+	} else {
+		cc.flags = append(cc.flags, clangFlags...)
 	}
 	cc.name = firstLine(about)
 	return cc, err

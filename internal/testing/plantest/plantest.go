@@ -4,8 +4,6 @@ package plantest
 import (
 	"encoding/binary"
 	"math"
-	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"sync"
@@ -14,8 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/trivet/trivet/internal/program"
-	"github.com/trivet/trivet/internal/taskloop"
-	"github.com/trivet/trivet/internal/testing/testenv"
+	"github.com/trivet/trivet/internal/testing/cctest"
 	"github.com/trivet/trivet/ndarray"
 	"github.com/trivet/trivet/runtime"
 	"github.com/trivet/trivet/runtime/cpu"
@@ -28,28 +25,19 @@ const Target = "cpu:portable"
 // Extern is the function that "outside" calls.
 const Extern = "plantest.extern"
 
-var libraries sync.Map // compiler to library
+var libraries sync.Map // compilers to library
 
 // Code compiles the kernels with the first of compilers that is installed, or with cc.
 func Code(t testing.TB, compilers ...string) cpu.Code {
 	t.Helper()
-	if len(compilers) == 0 {
-		compilers = []string{"cc", "gcc", "clang"}
-	}
-	compiler, source := testenv.Program(t, compilers...), kernels+taskloop.Source
-	cached, _ := libraries.Load(compiler)
+	key := strings.Join(compilers, " ")
+	cached, _ := libraries.Load(key)
 	library, ok := cached.([]byte)
 	if !ok {
-		path := filepath.Join(t.TempDir(), "kernels.so")
-		command := exec.Command(compiler, "-O2", "-Wall", "-Werror", "-shared", "-fPIC", "-nostdlib", "-ffreestanding", "-xc", "-", "-o", path)
-		command.Stdin = strings.NewReader(source)
-		output, err := command.CombinedOutput()
-		require.NoError(t, err, "%s", output)
-		library, err = os.ReadFile(path)
-		require.NoError(t, err)
-		libraries.Store(compiler, library)
+		library = cctest.Library(t, kernels, compilers...)
+		libraries.Store(key, library)
 	}
-	return cpu.Code{Target: Target, Library: library, Kernels: []string{"affine", "reverse", "gather", "spin"}, Source: source}
+	return cpu.Code{Target: Target, Library: library, Kernels: []string{"affine", "reverse", "gather", "spin"}, Source: kernels, AnySystem: true}
 }
 
 // Device returns the module that holds the kernels.
