@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/trivet/trivet/compiler/internal/cpu"
+	"github.com/trivet/trivet/compiler/internal/flow"
 	"github.com/trivet/trivet/compiler/internal/fold"
 	"github.com/trivet/trivet/compiler/internal/host"
 	"github.com/trivet/trivet/compiler/internal/loop"
@@ -61,6 +62,7 @@ func BuildParts(ctx context.Context, options Options, funcs ...*te.Func) (parts 
 	if b.funcs, err = nodesOf(funcs); err != nil {
 		return nil, err
 	}
+	b.flows = splitAll(b.funcs)
 	if err := options.check(); err != nil {
 		return nil, err
 	}
@@ -110,9 +112,6 @@ func nodesOf(funcs []*te.Func) (nodes []*ir.Func, err error) {
 		if err != nil {
 			return nil, err
 		}
-		if fn.HasControl() {
-			return nil, fmt.Errorf("function %q has a branch, a loop or a size from data, which only Func.Eval runs", fn.Name)
-		}
 		if named[fn.Name] {
 			return nil, fmt.Errorf("two functions are called %q: rename one", fn.Name)
 		}
@@ -125,6 +124,7 @@ func nodesOf(funcs []*te.Func) (nodes []*ir.Func, err error) {
 type build struct {
 	Options
 	funcs       []*ir.Func
+	flows       map[*ir.Func]*flow.Function // of those that have control flow
 	outcomes    map[outcomeKey]*ir.Func
 	copies      cpu.Copies
 	folder      fold.Folder
@@ -178,11 +178,7 @@ func (b *build) newJob(t target.Target) *job {
 
 func (b *build) addAll(ctx context.Context, j *job) error {
 	for _, fn := range b.funcs {
-		transformed, err := b.transform(ctx, j.target, fn, true)
-		if err == nil {
-			err = b.lower(ctx, j, transformed)
-		}
-		if err != nil {
+		if err := b.add(ctx, j, fn); err != nil {
 			return fmt.Errorf("function %q: %w", fn.Name, err)
 		}
 	}
@@ -218,18 +214,23 @@ func (b *build) transform(ctx context.Context, t target.Target, fn *ir.Func, dum
 }
 
 func (b *build) lower(ctx context.Context, j *job, fn *ir.Func) error {
+	return j.assembly.Add(ctx, fn, b.lowering(j, fn))
+}
+
+// lowering returns what chooses each tensor's schedule, and lowers it.
+func (b *build) lowering(j *job, fn *ir.Func) host.Lower {
 	lowerer, own := j.backend.lowerer(fn), map[*ir.Tensor]bool{}
 	for _, t := range ir.Sorted(fn.Outputs...) {
 		own[t] = true
 	}
-	return j.assembly.Add(ctx, fn, func(t *ir.Tensor) ([]*loop.Kernel, error) {
+	return func(t *ir.Tensor) ([]*loop.Kernel, error) {
 		candidates := lowerer.Schedules(t)
 		chosen := candidates[0]
 		if b.choose != nil {
 			chosen = b.choose(lowering{j.target, b.precisionOn(j.target), fn, own, lowerer, t, candidates})
 		}
 		return withDeepVariant(lowerer, t, lowerer.Lower(t, chosen)), nil
-	})
+	}
 }
 
 // finish runs the toolchain, and folds the constants meanwhile.

@@ -33,7 +33,7 @@ func (b *build) settleVariant(ctx context.Context, t target.Target) (target.Targ
 	if !t.Optional {
 		return t, nil
 	}
-	for _, fn := range b.funcs {
+	for _, fn := range b.plainFuncs() {
 		transformed, err := b.transform(ctx, t, fn, false)
 		if err != nil {
 			return t, fmt.Errorf("function %q: %w", fn.Name, err)

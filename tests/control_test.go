@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"gonum.org/v1/gonum/mat"
 
+	"github.com/trivet/trivet/compiler"
 	"github.com/trivet/trivet/internal/testing/testenv"
 	"github.com/trivet/trivet/ndarray"
 	"github.com/trivet/trivet/ops"
@@ -186,4 +187,8 @@ func TestControlFlowInTheInterpreter(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestControlFlow(t *testing.T) {
+	forEachBackend(t, func(t *testing.T, b backend) { b.check(t, compiler.Options{}, controlCases()...) })
 }

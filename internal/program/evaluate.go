@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"strconv"
 )
 
@@ -11,8 +12,11 @@ import (
 var errOverflow = errors.New("a size overflows 64 bits")
 
 // Evaluate returns the value of each of Sizes. The function is valid, and there is a value for each symbol.
-func (f *Function) Evaluate(symbols []int64) ([]int64, error) {
-	values := make([]int64, len(f.Sizes))
+func (f *Function) Evaluate(symbols []int64) ([]int64, error) { return f.EvaluateInto(nil, symbols) }
+
+// EvaluateInto is Evaluate, in the memory of an earlier result.
+func (f *Function) EvaluateInto(values, symbols []int64) ([]int64, error) {
+	values = slices.Grow(values[:0], len(f.Sizes))[:len(f.Sizes)]
 	for i, op := range f.Sizes {
 		switch op.Code {
 		case SizeConst:

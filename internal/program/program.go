@@ -22,12 +22,14 @@ type Function struct {
 	Steps   []Step
 	// Faults[i] is the error of a run in which a kernel wrote i+1 to the status word.
 	Faults []string
+	Flow   *Flow // nil unless it has branches, loops or sizes from data
 }
 
-// Symbol is a size that the inputs decide. Each one is a whole dimension of at least one input.
+// Symbol is a size that is a whole dimension of at least one input, or else that a flow sets.
 type Symbol struct {
-	Name    string
-	Typical int64
+	Name     string
+	Typical  int64
+	FromData bool
 }
 
 // Param is an input or an output.

@@ -32,6 +32,7 @@ func (p *Plan) Validate(constants int) error {
 type validator struct {
 	*Function
 	constants int
+	isPart    bool
 	err       error
 }
 
@@ -86,11 +87,14 @@ func (v *validator) function() {
 	for i := range v.Steps {
 		v.step(i)
 	}
-	if v.err != nil {
+	if v.Flow != nil {
+		v.flow()
+	}
+	if v.err != nil || v.isPart {
 		return
 	}
 	for i, place := range v.Places() {
-		if place.Input < 0 {
+		if place.Input < 0 && (v.Flow == nil || !v.Symbols[i].FromData) {
 			v.fail("no input has size %q as a whole dimension", v.Symbols[i].Name)
 		}
 	}
@@ -99,7 +103,7 @@ func (v *validator) function() {
 func (v *validator) params(role string, params []Param) {
 	names := map[string]bool{}
 	for _, param := range params {
-		if names[param.Name] {
+		if names[param.Name] && !v.isPart {
 			v.fail("two %ss are named %q", role, param.Name)
 		}
 		names[param.Name] = true

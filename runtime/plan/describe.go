@@ -35,7 +35,7 @@ func (p Param) Type() string {
 
 // Dim is the extent of an axis.
 type Dim struct {
-	// Name is empty if the extent is fixed. Otherwise it is the name of a size that the inputs decide, or a
+	// Name is empty if the extent is fixed. Otherwise it is the name of a size that the inputs or the data decide, or a
 	// formula of such sizes.
 	Name string
 	// Size is the fixed extent or, if there is a Name, a typical one.
@@ -74,7 +74,9 @@ func Describe(module *runtime.Module) ([]Target, error) {
 		t := Target{Name: h.plan.Target, Needs: h.needs(), Imports: h.reachable()}
 		for j := range h.plan.Functions {
 			t.Functions = append(t.Functions, signatureOf(&h.plan.Functions[j]))
-			t.Steps += len(h.plan.Functions[j].Steps)
+			for _, part := range h.plan.Functions[j].WithSteps() {
+				t.Steps += len(part.Steps)
+			}
 		}
 		for _, data := range h.constants.data {
 			t.ConstantBytes += int64(len(data))
@@ -91,9 +93,11 @@ func (h *host) Plan() *program.Plan { return &h.plan }
 func (h *host) needs() []string {
 	var names []string
 	for _, f := range h.plan.Functions {
-		for _, step := range f.Steps {
-			if step.Extern {
-				names = append(names, step.Name)
+		for _, part := range f.WithSteps() {
+			for _, step := range part.Steps {
+				if step.Extern {
+					names = append(names, step.Name)
+				}
 			}
 		}
 	}
@@ -182,6 +186,36 @@ func list(text *strings.Builder, target string, code *program.Function) {
 			args[j] = spell(code, &step.Args[j])
 		}
 		fmt.Fprintf(text, "// %4d  %q(%s)\n", i, step.Name, strings.Join(args, ", "))
+	}
+	if code.Flow != nil {
+		listFlow(text, code)
+		for _, part := range code.WithSteps() {
+			list(text, target, part)
+		}
+	}
+}
+
+var opNames = [...]string{
+	program.OpCall: "call", program.OpReadBool: "read bool", program.OpReadInt: "read int", program.OpReadSize: "read size",
+	program.OpMove: "move", program.OpAppend: "append", program.OpBranch: "branch", program.OpLoop: "loop",
+}
+
+func listFlow(text *strings.Builder, code *program.Function) {
+	for number, block := range code.Flow.Blocks {
+		fmt.Fprintf(text, "// block %d\n", number)
+		for _, op := range block {
+			if op.Code == program.OpCall {
+				op.Name = code.Flow.Parts[op.Part].Name
+			}
+			var sizes, symbols []string
+			for _, size := range op.Sizes {
+				sizes = append(sizes, code.Formula(size))
+			}
+			for _, symbol := range op.Symbols {
+				symbols = append(symbols, code.Symbols[symbol].Name)
+			}
+			fmt.Fprintf(text, "//   %s %q: values %v to %v, sizes %q to %q, blocks %v\n", opNames[op.Code], op.Name, op.From, op.To, sizes, symbols, op.Blocks)
+		}
 	}
 }
 

@@ -19,6 +19,7 @@ type Function struct {
 	places    []program.Place
 	callees   []callee
 	constants *placement
+	parts     []*Function // of its flow
 	lanes     lanes
 }
 
@@ -42,7 +43,7 @@ func (f *Function) Signature() Signature { return signatureOf(f.code) }
 
 // Run computes the outputs from the inputs, both in the signature's order. Each array is on the function's
 // device or on the CPU, and a nil output is replaced by a new array on the CPU. An output may share memory with
-// no other argument. After an error, the outputs hold anything.
+// no other argument. One whose shape depends on data is checked when that is known. After an error, the outputs hold anything.
 func (f *Function) Run(ctx context.Context, inputs, outputs []*ndarray.NDArray) error {
 	return f.with(ctx, inputs, outputs, (*lane).run)
 }
@@ -67,6 +68,9 @@ func (f *Function) with(ctx context.Context, inputs, outputs []*ndarray.NDArray,
 	}
 	defer f.lanes.put(l)
 	defer l.unbind()
+	if l.flow != nil {
+		return l.flow.serve(ctx, inputs, outputs, action)
+	}
 	if err := l.bind(inputs, outputs); err != nil {
 		return err
 	}
@@ -103,7 +107,7 @@ func (f *Function) checkExtents(position int, a *ndarray.NDArray, sizes []int64)
 			continue
 		}
 		why := ""
-		if op := f.code.Sizes[size]; op.Code == program.SizeSymbol {
+		if op := f.code.Sizes[size]; op.Code == program.SizeSymbol && f.places[op.A].Input >= 0 {
 			place := f.places[op.A]
 			why = fmt.Sprintf(", as axis %d of %s is", place.Axis, f.label(place.Input))
 		}

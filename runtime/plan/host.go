@@ -124,16 +124,27 @@ func (h *host) function(name string, device ndarray.Device) (*Function, error) {
 		return f, nil
 	}
 	code := &h.plan.Functions[number]
-	callees, err := link(code, modules, device)
-	if err != nil {
-		return nil, err
+	callees := map[*program.Function][]callee{}
+	for _, part := range code.WithSteps() {
+		var err error
+		if callees[part], err = link(part, modules, device); err != nil {
+			return nil, err
+		}
 	}
 	placed, err := h.constants.place(device)
 	if err != nil {
 		return nil, fmt.Errorf("load constants: %w", err)
 	}
-	h.functions[key] = newFunction(h, code, device, callees, placed)
-	return h.functions[key], nil
+	f := newFunction(h, code, device, callees[code], placed)
+	if code.Flow != nil {
+		for _, part := range code.WithSteps() {
+			own := *part
+			own.Faults = code.Faults
+			f.parts = append(f.parts, newFunction(h, &own, device, callees[part], placed))
+		}
+	}
+	h.functions[key] = f
+	return f, nil
 }
 
 // callee is what a step runs: a kernel of a library, or an extern function.

@@ -21,6 +21,7 @@ type lane struct {
 	scratch   *ndarray.NDArray
 	staging   *ndarray.NDArray // on a GPU, the copies of the arguments that are staged
 	schedules []*schedule      // the most recent first
+	flow      *flow            // nil unless the function has one
 
 	// The rest belongs to the current run.
 	schedule  *schedule
@@ -45,6 +46,9 @@ func newLane(f *Function) (*lane, error) {
 	if l.status, l.bases[launch.BaseStatus], err = stream.Status(); err != nil {
 		return nil, errors.Join(err, stream.Close())
 	}
+	if f.code.Flow != nil {
+		l.flow = newFlow(l)
+	}
 	return l, nil
 }
 
@@ -56,7 +60,9 @@ func (l *lane) bind(inputs, outputs []*ndarray.NDArray) error {
 		}
 	}
 	for i, place := range l.places {
-		l.symbols[i] = int64(inputs[place.Input].Dim(place.Axis))
+		if place.Input >= 0 {
+			l.symbols[i] = int64(inputs[place.Input].Dim(place.Axis))
+		}
 	}
 	if err := l.findSchedule(); err != nil {
 		return err
@@ -216,5 +222,5 @@ func (l *lane) unbind() {
 }
 
 func (l *lane) close() error {
-	return errors.Join(l.stream.Close(), closeSchedules(l.schedules), l.scratch.Close(), l.staging.Close())
+	return errors.Join(l.stream.Close(), closeSchedules(l.schedules), l.flow.close(), l.scratch.Close(), l.staging.Close())
 }

@@ -44,6 +44,7 @@ type StepProfile struct {
 }
 
 // Profile runs the function one step at a time, rounds times over, and returns the best time of each step.
+// A step of a loop is listed once, with the sum over its trips.
 func (f *Function) Profile(ctx context.Context, inputs []*ndarray.NDArray, rounds int) (profile []StepProfile, err error) {
 	if rounds < 1 {
 		return nil, fmt.Errorf("cannot profile %d rounds", rounds)
@@ -57,6 +58,9 @@ func (f *Function) Profile(ctx context.Context, inputs []*ndarray.NDArray, round
 }
 
 func (l *lane) profile(ctx context.Context, rounds int) (profile []StepProfile, err error) {
+	if l.flow != nil {
+		return l.flow.profile(ctx, rounds)
+	}
 	// The CPU times each step once in its place, with the caches as a run leaves them. On a GPU, one launch
 	// would measure mostly its own latency.
 	copies := 1
@@ -93,4 +97,33 @@ func (l *lane) profile(ctx context.Context, rounds int) (profile []StepProfile, 
 		}
 	}
 	return profile, nil
+}
+
+// profile times each part when it first meets a set of sizes, and counts that for each call with them.
+func (f *flow) profile(ctx context.Context, rounds int) (profile []StepProfile, err error) {
+	type stepOfPart struct {
+		part *lane
+		step int
+	}
+	timed, rows := map[*schedule][]StepProfile{}, map[stepOfPart]int{}
+	defer func() { f.observe = nil }()
+	f.observe = func(ctx context.Context, part *lane) (err error) {
+		if timed[part.schedule] == nil {
+			if timed[part.schedule], err = part.profile(ctx, rounds); err != nil {
+				return err
+			}
+		}
+		for i, number := range part.activeSteps(part.schedule.sizes) {
+			step, key := timed[part.schedule][i], stepOfPart{part, number}
+			if row, listed := rows[key]; listed {
+				total := &profile[row]
+				total.Time, total.Flops, total.Bytes = total.Time+step.Time, total.Flops+step.Flops, total.Bytes+step.Bytes
+			} else {
+				rows[key], profile = len(profile), append(profile, step)
+			}
+		}
+		return nil
+	}
+	err = f.run(ctx)
+	return profile, err
 }

@@ -51,7 +51,7 @@ func (l *lane) gpuSession(ctx context.Context, action func(*lane, context.Contex
 	if err == nil {
 		err = action(l, ctx)
 	}
-	if err == nil {
+	if err == nil && l.flow == nil { // a flow delivers its own
 		err = l.transfer(ctx, inputs, len(l.args))
 	}
 	// Even after a failure, nothing may still be using the arguments.
@@ -112,7 +112,12 @@ func (l *lane) fault(ctx context.Context) error {
 	}
 }
 
-func (l *lane) run(ctx context.Context) error { return l.runStages(ctx, l.schedule.stages) }
+func (l *lane) run(ctx context.Context) error {
+	if l.flow != nil {
+		return l.flow.run(ctx)
+	}
+	return l.runStages(ctx, l.schedule.stages)
+}
 
 func (l *lane) runStages(ctx context.Context, stages []stage) error {
 	for i := range stages {

@@ -44,14 +44,33 @@ func New(target string, encoder Encoder) *Assembly {
 	return &Assembly{Plan: program.Plan{Target: target}, encoder: encoder, constants: map[*ir.Tensor]int{}, symbols: map[string]bool{}}
 }
 
-// Add appends a function. lower returns the kernels that write a tensor, in order.
-func (a *Assembly) Add(ctx context.Context, fn *ir.Func, lower func(*ir.Tensor) ([]*loop.Kernel, error)) error {
-	f := function{Assembly: a, lower: lower, sizes: newSizes(fn.Symbols()), places: map[*ir.Tensor]program.Arg{}, begun: map[*ir.Tensor]bool{}}
+// Lower returns the kernels that write a tensor, in order.
+type Lower func(*ir.Tensor) ([]*loop.Kernel, error)
+
+// Add appends a function.
+func (a *Assembly) Add(ctx context.Context, fn *ir.Func, lower Lower) error {
+	f := a.declare(fn)
+	if err := f.define(ctx, fn, lower); err != nil {
+		return err
+	}
+	a.Plan.Functions = append(a.Plan.Functions, f.Function)
+	return nil
+}
+
+// declare begins a function with its symbols and parameters.
+func (a *Assembly) declare(fn *ir.Func) *function {
+	f := &function{Assembly: a, sizes: newSizes(fn.Symbols()), places: map[*ir.Tensor]program.Arg{}, begun: map[*ir.Tensor]bool{}}
 	f.Name = fn.Name
 	for _, symbol := range fn.Symbols() {
 		f.Symbols = append(f.Symbols, program.Symbol{Name: symbol.Name, Typical: fn.Estimate(symbol)})
 	}
 	f.Inputs, f.Outputs = f.params(program.ArgInput, fn.Inputs), f.params(program.ArgOutput, fn.Outputs)
+	return f
+}
+
+// define adds the guards and the steps.
+func (f *function) define(ctx context.Context, fn *ir.Func, lower Lower) error {
+	f.lower = lower
 	for _, g := range fn.Guards {
 		f.Guards = append(f.Guards, program.Guard{Holds: f.sizes.of(g.Holds), Message: g.Message})
 	}
@@ -61,14 +80,13 @@ func (a *Assembly) Add(ctx context.Context, fn *ir.Func, lower func(*ir.Tensor) 
 		}
 	}
 	f.Sizes = f.sizes.ops
-	a.Plan.Functions = append(a.Plan.Functions, f.Function)
 	return f.sizes.err
 }
 
 type function struct {
 	*Assembly
 	program.Function
-	lower  func(*ir.Tensor) ([]*loop.Kernel, error)
+	lower  Lower
 	sizes  *sizes
 	places map[*ir.Tensor]program.Arg
 	begun  map[*ir.Tensor]bool

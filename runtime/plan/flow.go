@@ -1,0 +1,318 @@
+package plan
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/trivet/trivet/internal/launch"
+	"github.com/trivet/trivet/internal/program"
+	"github.com/trivet/trivet/ndarray"
+)
+
+// flow runs a function's branches and loops for one lane. Its parts share the lane's stream and scratch memory.
+type flow struct {
+	lane   *lane
+	code   *program.Flow
+	parts  []part
+	values []value
+	inputs []buffer
+
+	// The rest belongs to the current run.
+	now     schedule // only its symbols and sizes
+	stale   bool     // a symbol has changed since the sizes were worked out
+	outputs []*ndarray.NDArray
+	moving  []*buffer
+	word    [8]byte
+	queued  int                                // trips since a GPU was last waited for
+	observe func(context.Context, *lane) error // for a profile, sees each part just before it runs
+}
+
+// part is a part of the function, which keeps the schedule of its last call.
+type part struct {
+	lane
+	bytes      []int // of its outputs
+	hasExterns bool
+}
+
+func newFlow(l *lane) *flow {
+	code := l.code.Flow
+	f := &flow{lane: l, code: code, parts: make([]part, len(l.parts)), values: make([]value, code.Values), inputs: make([]buffer, len(l.code.Inputs))}
+	for i, function := range l.parts {
+		p := &f.parts[i]
+		p.Function, p.stream, p.status = function, l.stream, l.status
+		p.symbols, p.bases = make([]int64, len(function.code.Symbols)), make([]uintptr, launch.BaseParams+len(function.params))
+		p.bases[launch.BaseStatus] = l.bases[launch.BaseStatus]
+		p.hasExterns = slices.ContainsFunc(function.code.Steps, func(step program.Step) bool { return step.Extern })
+	}
+	return f
+}
+
+// serve is the rest of [Function.with]. The outputs are made, or checked, once their shapes are known.
+func (f *flow) serve(ctx context.Context, inputs, outputs []*ndarray.NDArray, action func(*lane, context.Context) error) error {
+	l := f.lane
+	if err := l.bind(inputs, nil); err != nil {
+		return err
+	}
+	for i, output := range outputs {
+		if output != nil {
+			if err := l.checkType(len(inputs)+i, output); err != nil {
+				return err
+			}
+		}
+	}
+	f.outputs = append(f.outputs[:0], outputs...)
+	defer clear(f.outputs)
+	defer clear(f.inputs)
+	err := l.session(ctx, func(l *lane, ctx context.Context) error {
+		if err := action(l, ctx); err != nil {
+			return err
+		}
+		return f.deliver(ctx)
+	})
+	copy(outputs, l.args[len(inputs):])
+	return err
+}
+
+func (f *flow) run(ctx context.Context) error {
+	l := f.lane
+	f.now.symbols, f.stale, f.queued = append(f.now.symbols[:0], l.symbols...), true, 0
+	for i := range f.values {
+		f.values[i].hold(nil)
+	}
+	for i := range f.inputs {
+		if l.args[i].Len() > 0 {
+			memory, offset, _ := l.locate(&program.Arg{Kind: program.ArgInput, Index: i})
+			f.inputs[i] = buffer{memory: memory, offset: offset, address: l.bases[launch.BaseParams+i]}
+			f.values[i].hold(&f.inputs[i])
+		}
+	}
+	return f.runBlock(ctx, 0)
+}
+
+func (f *flow) deliver(ctx context.Context) error {
+	l := f.lane
+	if err := errors.Join(l.fault(ctx), f.refresh()); err != nil {
+		return err
+	}
+	l.schedule = &f.now
+	for i, output := range f.outputs {
+		position := len(l.args)
+		if err := l.bindOutput(position, output); err != nil {
+			return err
+		}
+		if err := f.copyOut(ctx, l.args[position], f.values[f.code.Outputs[i]].buffer); err != nil {
+			return fmt.Errorf("copy %s: %w", l.label(position), err)
+		}
+	}
+	return nil
+}
+
+// refresh brings the sizes up to date with the symbols.
+func (f *flow) refresh() (err error) {
+	if f.stale {
+		f.now.sizes, err = f.lane.code.EvaluateInto(f.now.sizes, f.now.symbols)
+		f.stale = err != nil
+	}
+	return err
+}
+
+func (f *flow) set(symbol int, value int64) {
+	if f.now.symbols[symbol] != value {
+		f.now.symbols[symbol], f.stale = value, true
+	}
+}
+
+func (f *flow) runBlock(ctx context.Context, number int) error {
+	block := f.code.Blocks[number]
+	for i := range block {
+		err := f.refresh()
+		if err != nil {
+			return err
+		}
+		switch op := &block[i]; op.Code {
+		case program.OpCall:
+			err = f.call(ctx, op)
+		case program.OpMove:
+			f.move(op)
+		case program.OpAppend:
+			err = f.join(ctx, op)
+		case program.OpBranch:
+			err = f.branch(ctx, op)
+		case program.OpLoop:
+			err = f.loop(ctx, op)
+		default:
+			err = f.read(ctx, op)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (f *flow) branch(ctx context.Context, op *program.Op) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	if f.now.sizes[op.Sizes[0]] != 0 {
+		return f.runBlock(ctx, op.Blocks[0])
+	}
+	return f.runBlock(ctx, op.Blocks[1])
+}
+
+// maxQueuedTrips bounds how far the host runs ahead of a GPU, and so how late a deadline or a fault is noticed.
+const maxQueuedTrips = 16
+
+func (f *flow) loop(ctx context.Context, op *program.Op) error {
+	for trip, limit := int64(0), f.now.sizes[op.Sizes[0]]; trip < limit && f.now.sizes[op.Sizes[1]] != 0; trip++ {
+		err := ctx.Err()
+		if err == nil {
+			err = f.runBlock(ctx, op.Blocks[0])
+		}
+		if f.queued++; err == nil && f.queued >= maxQueuedTrips {
+			err = f.wait(ctx)
+		}
+		if err == nil {
+			err = f.refresh()
+		}
+		if err != nil {
+			return fmt.Errorf("in the loop %q: %w", op.Name, err)
+		}
+	}
+	return nil
+}
+
+// wait returns once the device has done all that it was given, with any fault that it met.
+func (f *flow) wait(ctx context.Context) error {
+	f.queued = 0
+	if err := f.lane.stream.Synchronize(); err != nil {
+		return err
+	}
+	return f.lane.fault(ctx)
+}
+
+func (f *flow) read(ctx context.Context, op *program.Op) error {
+	f.word = [8]byte{}
+	word := f.word[:]
+	if op.Code == program.OpReadBool {
+		word = word[:1]
+	}
+	if err := f.lane.stream.Download(word, f.addressOf(op.From[0])); err != nil {
+		return err
+	}
+	if err := f.wait(ctx); err != nil {
+		return err
+	}
+	number := int64(binary.LittleEndian.Uint64(f.word[:]))
+	if op.Code == program.OpReadSize && (number < 0 || number > program.MaxExtent) {
+		return fmt.Errorf("the data makes the size %q %d, want one from 0 to 2^48", op.Name, number)
+	}
+	f.set(op.Symbols[0], number)
+	return nil
+}
+
+func (f *flow) move(op *program.Op) {
+	f.moving = f.moving[:0]
+	for _, from := range op.From {
+		f.moving = append(f.moving, f.values[from].buffer)
+	}
+	for i, to := range op.To {
+		f.values[to].hold(f.moving[i])
+	}
+	for i, symbol := range op.Symbols {
+		f.set(symbol, f.now.sizes[op.Sizes[i]])
+	}
+}
+
+func (f *flow) call(ctx context.Context, op *program.Op) error {
+	p := &f.parts[op.Part]
+	for i, size := range op.Sizes {
+		p.symbols[i] = f.now.sizes[size]
+	}
+	if p.schedule == nil || !slices.Equal(p.schedule.symbols, p.symbols) {
+		if err := f.resize(ctx, p); err != nil {
+			return err
+		}
+	}
+	if err := f.reserve(ctx, &f.lane.scratch, p.schedule.scratch); err != nil {
+		return fmt.Errorf("scratch memory%s: %w", p.given(p.symbols), err)
+	}
+	p.scratch, p.bases[launch.BaseScratch] = f.lane.scratch, f.lane.scratch.Address()
+	bases := p.bases[launch.BaseParams:]
+	for i, to := range op.To {
+		if err := f.renew(ctx, &f.values[to], p.bytes[i]); err != nil {
+			return fmt.Errorf("memory for %q%s: %w", p.code.Outputs[i].Name, p.given(p.symbols), err)
+		}
+		bases[len(op.From)+i] = f.addressOf(to)
+	}
+	for i, from := range op.From {
+		bases[i] = f.addressOf(from)
+	}
+	if p.hasExterns || f.observe != nil {
+		return f.callWithArrays(ctx, p, op)
+	}
+	return p.run(ctx)
+}
+
+// callWithArrays runs a part whose arguments an extern may want as arrays.
+func (f *flow) callWithArrays(ctx context.Context, p *part, op *program.Op) error {
+	defer func() { p.args = slices.Delete(p.args, 0, len(p.args)) }()
+	for i, number := range slices.Concat(op.From, op.To) {
+		param := p.params[i]
+		view, err := f.view(f.values[number].buffer, 0, param.DType, extents(param.Shape, p.schedule.sizes)...)
+		if err != nil {
+			return err
+		}
+		p.args = append(p.args, view)
+	}
+	if f.observe != nil {
+		if err := f.observe(ctx, &p.lane); err != nil {
+			return err
+		}
+	}
+	return p.run(ctx)
+}
+
+// resize checks a part's new symbols, and finds its schedule and the bytes of its outputs.
+func (f *flow) resize(ctx context.Context, p *part) (err error) {
+	defer func() {
+		if err != nil {
+			p.schedule = nil
+		}
+	}()
+	if len(p.schedules) == maxSchedules { // the one that is evicted may be running
+		if err := f.wait(ctx); err != nil {
+			return err
+		}
+	}
+	if err := p.findSchedule(); err != nil {
+		return err
+	}
+	p.bytes = p.bytes[:0]
+	for _, output := range p.code.Outputs {
+		bytes, err := byteCount(int64(output.DType.Size()), output.Shape, p.schedule.sizes)
+		if err != nil {
+			return fmt.Errorf("%q%s: %w", output.Name, p.given(p.symbols), err)
+		}
+		p.bytes = append(p.bytes, bytes)
+	}
+	return nil
+}
+
+func (f *flow) close() (err error) {
+	if f == nil {
+		return nil
+	}
+	for i := range f.parts {
+		err = errors.Join(err, closeSchedules(f.parts[i].schedules))
+	}
+	for _, v := range f.values {
+		for _, b := range v.own {
+			err = errors.Join(err, b.memory.Close())
+		}
+	}
+	return err
+}
