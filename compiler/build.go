@@ -73,6 +73,9 @@ func BuildParts(ctx context.Context, options Options, funcs ...*te.Func) (parts 
 	if err != nil {
 		return nil, err
 	}
+	if err := b.quantizeAll(ctx); err != nil {
+		return nil, err
+	}
 	if targets, err = b.settleVariants(ctx, targets); err != nil {
 		return nil, err
 	}

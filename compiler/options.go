@@ -22,6 +22,10 @@ type Options struct {
 	// CPUPrecision "bf16" lets the CPU variants that have bfloat16 instructions, today cpu:amx, multiply float32 values
 	// in that type. Sums stay in float32, and no signature changes. "" and "f32" mean float32 throughout.
 	CPUPrecision string
+	// Quantize, as "int8", "int4" or "fp8", quantises the float weights of matmuls, convolutions and embeddings, and
+	// multiplies in the narrow type where a target can. No signature changes. Convolutions need Calibration.
+	Quantize    string
+	Calibration Calibration
 	// Strict forbids algebra that spreads a NaN, an infinity or an outlier to outputs that do not read it, such as
 	// Winograd's convolution, at some cost in speed.
 	Strict bool
@@ -45,7 +49,7 @@ func (o Options) check() error {
 	if !slices.Contains([]string{"", "f32", "bf16"}, o.CPUPrecision) {
 		return fmt.Errorf("unknown CPU precision %q: want f32 or bf16", o.CPUPrecision)
 	}
-	return nil
+	return o.checkQuantize()
 }
 
 // precisionOn returns the option that applies to a target.

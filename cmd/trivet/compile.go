@@ -30,7 +30,8 @@ func newCompile() *cobra.Command {
 No GPU is needed to compile for one. Sizes that the model leaves symbolic stay so, unless --shape fixes them.`,
 		Example: `  trivet compile model.onnx -o model.trivet
   trivet compile model.onnx -o model.trivet --target cpu --target rocm:gfx942 --target cuda:sm_90 --precision f16
-  trivet compile resnet50.onnx -o resnet50.trivet --shape image=1x3x224x224`,
+  trivet compile resnet50.onnx -o resnet50.trivet --shape image=1x3x224x224
+  trivet compile resnet50.onnx -o resnet50.trivet --quantize int8 --calibrate samples/`,
 		Args: files(1),
 		RunE: func(cmd *cobra.Command, args []string) error { return f.compile(cmd, args[0]) },
 	}
@@ -78,7 +79,7 @@ func (f *compileFlags) compile(cmd *cobra.Command, path string) error {
 	}
 	_, err = fmt.Fprintf(cmd.OutOrStdout(), "wrote %s for %s: %s, in %.1f s\n",
 		f.output, strings.Join(names, ", "), humanize.IBytes(uint64(info.Size())), time.Since(start).Seconds())
-	return err
+	return errors.Join(err, f.build.quantize.report(cmd.OutOrStdout()))
 }
 
 // checkOutput finds the usual mistakes in an output's path before the work is done, not after.

@@ -89,6 +89,7 @@ type buildFlags struct {
 	cpuPrecision     string
 	strict, quiet    bool
 	tuning           tuneFlags
+	quantize         quantizeFlags
 }
 
 func (f *buildFlags) addTo(cmd *cobra.Command, defaultTarget string) {
@@ -101,6 +102,7 @@ func (f *buildFlags) addTo(cmd *cobra.Command, defaultTarget string) {
 	flags.StringVar(&f.dump, "dump", "", "write the IR after each pass, and the generated source, to `FOLDER`")
 	flags.BoolVarP(&f.quiet, "quiet", "q", false, "show no progress")
 	f.tuning.addTo(cmd)
+	f.quantize.addTo(cmd)
 	complete(cmd, "target", "cpu", "cpu:native", "cpu:amx", "cpu:vnni", "cpu:avx512", "cpu:avxvnni", "cpu:avx2", "cpu:dotprod", "cpu:neon",
 		"rocm", "rocm:gfx90a", "rocm:gfx942", "rocm:gfx1100", "cuda", "cuda:sm_80", "cuda:sm_89", "cuda:sm_90")
 	complete(cmd, "precision", "f32", "f16", "bf16", "tf32")
@@ -114,6 +116,7 @@ func complete(cmd *cobra.Command, flag string, values ...string) {
 
 func (f *buildFlags) options() (compiler.Options, error) {
 	options := compiler.Options{Targets: f.targets, Precision: f.precision, CPUPrecision: f.cpuPrecision, Strict: f.strict, Dump: f.dump}
+	options.Quantize, options.Calibration.Samples = f.quantize.format, f.quantize.samples
 	for _, name := range f.externs {
 		library, ok := libraries[strings.ToLower(strings.TrimSpace(name))]
 		if !ok {
@@ -132,6 +135,9 @@ func (f *buildFlags) build(cmd *cobra.Command, fns ...*te.Func) (*runtime.Module
 		return nil, err
 	}
 	if options.Tuning, err = f.tuning.options(cmd); err != nil {
+		return nil, err
+	}
+	if options.Calibration, err = f.quantize.load(cmd); err != nil {
 		return nil, err
 	}
 	bar := progressbar.NewOptions(1, progressbar.OptionSetWriter(f.progress(cmd)), progressbar.OptionSetDescription("compiling"),

@@ -17,6 +17,8 @@ var flagsByOption = map[string]string{
 	"Options.Targets":      "target",
 	"Options.Precision":    "precision",
 	"Options.CPUPrecision": "cpu-precision",
+	"Options.Quantize":     "quantize",
+	"Options.Calibration":  "calibrate",
 	"Options.Strict":       "strict",
 	"Options.Externs":      "extern",
 	"Options.Dump":         "dump",

@@ -28,7 +28,7 @@ func setThreads(threads int) error {
 }
 
 // sourceOnly lists the flags that mean nothing for a module.
-var sourceOnly = []string{"target", "precision", "cpu-precision", "strict", "extern", "dump", "constant", "tune", "tune-budget", "tune-records", "check"}
+var sourceOnly = []string{"target", "precision", "cpu-precision", "quantize", "calibrate", "strict", "extern", "dump", "constant", "tune", "tune-budget", "tune-records", "check"}
 
 // programFlags say what run and bench are to run, where, and on what.
 type programFlags struct {
@@ -137,6 +137,7 @@ func (f *programFlags) compile(cmd *cobra.Command, path string, inputs *command.
 	if err != nil {
 		return nil, err
 	}
+	_ = f.build.quantize.report(cmd.ErrOrStderr()) // here it is a remark, and not the result
 	function, err := plan.Find(module, "", f.device)
 	if err != nil {
 		_ = module.Close() // the first error is the one to report

@@ -44,6 +44,9 @@ func (f *runFlags) run(cmd *cobra.Command, path string) error {
 	if !(f.tolerance >= 0) {
 		return fmt.Errorf("--tolerance %v: want a fraction, such as 1e-3", f.tolerance)
 	}
+	if f.check && f.tolerance == 0 && f.program.build.quantize.format != "" {
+		return errors.New("--check compares with the float model: say how far --quantize may move an output, as in --tolerance 0.1")
+	}
 	if err := checkOutput(f.output); err != nil {
 		return err
 	}
