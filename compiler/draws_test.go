@@ -31,6 +31,7 @@ var families = map[string]func(*draw) *te.Tensor{
 	"map": drawMap, "window": drawWindow, "rows": drawRows, "matmul": drawMatmul, "conv": drawConv,
 	"attention": drawAttention, "serial": drawSerial,
 	"integer_matmul": drawIntegerMatmul, "integer_conv": drawIntegerConv, "decoded_matmul": drawDecodedMatmul,
+	"requantised": drawRequantised, "float8": drawFloat8, "narrow_weights": drawNarrowWeights,
 }
 
 func pick[T any](d *draw, choices ...T) T { return choices[d.IntN(len(choices))] }

@@ -79,7 +79,7 @@ func TestEarlierSchedulesOnHopper(t *testing.T) {
 	if devices[0].Arch != "sm_90" {
 		t.Skip("needs a Hopper GPU")
 	}
-	for _, name := range []string{"cuda:sm_80", "cuda:sm_75"} {
+	for _, name := range []string{"cuda:sm_89", "cuda:sm_80", "cuda:sm_75"} {
 		earlier := targetNamed(t, name)
 		earlier.Name, earlier.GPU.Arch = "cuda:sm_90", "sm_90a"
 		eachDraw(t, name, func(t *testing.T, d *draw) { d.check(t, earlier, "cuda:0") })
@@ -126,9 +126,12 @@ func eachDraw(t *testing.T, label string, test func(*testing.T, *draw)) {
 
 // drawSchedule first draws a kind of schedule, so that a kind with few members is not missed.
 func drawSchedule(random *rand.Rand, candidates []schedule.Schedule) schedule.Schedule {
-	var kinds [4][]schedule.Schedule
+	var kinds [5][]schedule.Schedule
 	for _, s := range candidates {
 		kind := map[bool]int{true: 2}[s.TMA] + map[bool]int{true: 1}[s.Split > 1]
+		if s.RowThreads > 0 && s.TileN > 0 { // a few rows times narrow weights
+			kind = len(kinds) - 1
+		}
 		kinds[kind] = append(kinds[kind], s)
 	}
 	for {
@@ -229,6 +232,8 @@ func (d *draw) tolerance() testenv.Tolerance {
 		return testenv.BFloat16
 	case d.precision == "f16" || d.precision == "tf32" || d.dtype == ndarray.Float16:
 		return testenv.Float16
+	case d.dtype.IsInt():
+		return testenv.Exact
 	case d.dtype == ndarray.Float64:
 		return testenv.Float64
 	}

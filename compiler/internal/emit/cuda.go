@@ -63,6 +63,38 @@ var cudaHelpers = helpers{
 	loop.FastExp2:    `f32 NAME(f32 x) { f32 y; asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(y) : "f"(x)); return y; }`,
 	loop.FastInverse: `f32 NAME(f32 x) { f32 y; asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(y) : "f"(x)); return y; }`,
 
+	loop.Dot4: `i32 NAME(u32 a, u32 b, i32 c) {
+  if (N == 0) asm("dp4a.u32.u32 %0, %1, %2, %0;" : "+r"(c) : "r"(a), "r"(b));
+  if (N == 1) asm("dp4a.s32.u32 %0, %1, %2, %0;" : "+r"(c) : "r"(a), "r"(b));
+  if (N == 2) asm("dp4a.u32.s32 %0, %1, %2, %0;" : "+r"(c) : "r"(a), "r"(b));
+  if (N == 3) asm("dp4a.s32.s32 %0, %1, %2, %0;" : "+r"(c) : "r"(a), "r"(b));
+  return c;
+}`,
+	loop.PackBytes: `u32 NAME(f32 a, f32 b, f32 c, f32 d) {
+  auto pair = [](f32 low, f32 high, u32 above) {
+    u32 x;
+    if (N) asm("cvt.pack.sat.s8.s32.b32 %0, %2, %1, %3;" : "=r"(x) : "r"(__float2int_rn(low)), "r"(__float2int_rn(high)), "r"(above));
+    else asm("cvt.pack.sat.u8.s32.b32 %0, %2, %1, %3;" : "=r"(x) : "r"(__float2int_rn(low)), "r"(__float2int_rn(high)), "r"(above));
+    return x;
+  };
+  return pair(a, b, pair(c, d, 0));
+}`,
+	loop.PackFloat8: fmt.Sprintf(`u32 NAME(f32 a, f32 b, f32 c, f32 d) {
+  auto pair = [](f32 low, f32 high) {
+    u16 x;
+    if (N == %d) asm("cvt.rn.satfinite.e4m3x2.f32 %%0, %%2, %%1;" : "=h"(x) : "f"(low), "f"(high));
+    else asm("cvt.rn.satfinite.e5m2x2.f32 %%0, %%2, %%1;" : "=h"(x) : "f"(low), "f"(high));
+    return x;
+  };
+  u32 x; asm("mov.b32 %%0, {%%1, %%2};" : "=r"(x) : "h"(pair(a, b)), "h"(pair(c, d))); return x;
+}`, ir.E4M3FN),
+	loop.UnpackFloat8: fmt.Sprintf(`f32 NAME(u32 code) {
+  u32 x;
+  if (N == %d) asm("cvt.rn.f16x2.e4m3x2 %%0, %%1;" : "=r"(x) : "h"((u16)code));
+  else asm("cvt.rn.f16x2.e5m2x2 %%0, %%1;" : "=r"(x) : "h"((u16)code));
+  return f16_to_f32((f16)x);
+}`, ir.E4M3FN),
+
 	loop.CopyAsync: ordered("const void *from, i32 to, b8 inside", "cp.async.cg.shared.global [%0], [%1], 16, %2;",
 		`"r"(place(to)), "l"(from), "r"(inside ? 16 : 0)`),
 	loop.CopyAsyncCommit: ordered("", "cp.async.commit_group;", ""),
@@ -144,9 +176,11 @@ func (d cudaDialect) statement(p *printer, s *loop.Stmt) bool {
 		sums, a, b := operandsOf(p, s)
 		c := registers(0, len(sums))
 		p.line(`asm("%s %s, %s, %s, %[2]s;" : %[5]s : %s, %s);`, d.Matrix[s.N].Name, c, registers(len(sums), len(a)),
-			registers(len(sums)+len(a), len(b)), constrained("+f", sums), constrained("r", a), constrained("r", b))
+			registers(len(sums)+len(a), len(b)), constrained(sumConstraint(d.Matrix[s.N]), sums), constrained("r", a), constrained("r", b))
 	case s.Intrinsic == loop.WGMMA:
 		d.wgmma(p, s)
+	case s.Intrinsic == loop.FenceOperand && s.Args[0].Type == ndarray.Int32:
+		p.line(`asm volatile("" : "+r"(%s) :: "memory");`, p.value(s.Args[0]))
 	default:
 		return cudaHelpers.statement(p, s)
 	}
@@ -156,9 +190,12 @@ func (d cudaDialect) statement(p *printer, s *loop.Stmt) bool {
 func (d cudaDialect) wgmma(p *printer, s *loop.Stmt) {
 	m, args := d.Matrix[s.N], ir.Map(s.Args, p.value)
 	n := len(args) - 2
-	transposes := ""
+	modifiers := ""
+	if m.Types.Sum.IsFloat() { // the operands' signs
+		modifiers = ", 1, 1"
+	}
 	if m.Types.B.Size() == 2 { // no other operands can be transposed
-		transposes = fmt.Sprint(", 0, ", s.Pattern[1])
+		modifiers += fmt.Sprint(", 0, ", s.Pattern[1])
 	}
 	// A descriptor of rows of 128 swizzled bytes, in groups of eight. Transposed, a row is one term of 64 columns,
 	// and the next 64 are 8 KiB further on.
@@ -167,8 +204,15 @@ func (d cudaDialect) wgmma(p *printer, s *loop.Stmt) {
 	if s.Pattern[1] == 1 {
 		startB *= 64
 	}
-	p.line(`asm volatile("wgmma.mma_async.sync.aligned.m64n%dk%d.%s %s, %%%d, %%%d, 1, 1, 1%s;" : %s : "l"(describe(%s) + %d), "l"(describe(%s) + %d));`,
-		2*n, m.K, m.WGMMA, registers(0, n), n, n+1, transposes, constrained("+f", args[:n]), args[n], startA/16, args[n+1], startB/16)
+	p.line(`asm volatile("wgmma.mma_async.sync.aligned.m64n%dk%d.%s %s, %%%d, %%%d, 1%s;" : %s : "l"(describe(%s) + %d), "l"(describe(%s) + %d));`,
+		2*n, m.K, m.WGMMA, registers(0, n), n, n+1, modifiers, constrained(sumConstraint(m), args[:n]), args[n], startA/16, args[n+1], startB/16)
+}
+
+func sumConstraint(m target.Matrix) string {
+	if m.Types.Sum.IsFloat() {
+		return "+f"
+	}
+	return "+r"
 }
 
 // registers returns a PTX vector of consecutive operands.

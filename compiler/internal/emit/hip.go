@@ -68,10 +68,13 @@ func (d hipDialect) statement(p *printer, s *loop.Stmt) bool {
 	sums, a, b := operandsOf(p, s)
 	p.define("typedef _Float16 halves __attribute__((ext_vector_type(4)));")
 	operand := func(t ndarray.DType, words []string) string {
-		if t == ndarray.Float32 {
+		switch {
+		case t == ndarray.Float32:
 			return fmt.Sprintf("__builtin_bit_cast(f32, %s)", words[0])
+		case len(words) == 1: // bytes
+			return "(i32)" + words[0]
 		}
-		elements := map[ndarray.DType]string{ndarray.Float16: "halves", ndarray.BFloat16: p.vector(ndarray.Int16, 4)}[t]
+		elements := map[ndarray.DType]string{ndarray.Float16: "halves", ndarray.BFloat16: p.vector(ndarray.Int16, 4), ndarray.Int8: "i64"}[t]
 		return fmt.Sprintf("__builtin_bit_cast(%s, (%s{%s}))", elements, p.vector(ndarray.Uint32, len(words)), strings.Join(words, ", "))
 	}
 	var results strings.Builder

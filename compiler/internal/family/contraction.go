@@ -168,7 +168,7 @@ func (c *Contraction) isImage(o, filters Operand, axes []*ir.Expr) bool {
 func (c *Contraction) splitAxis(axes *[]*ir.Expr) bool {
 	var addresses []*ir.Expr
 	for _, o := range []Operand{c.A, c.B} {
-		if o.Decoded == nil { // the divisions of one that has a decoding only unpack it
+		if o.Decoded == nil || o.Float8() != 0 { // the divisions of one that has a decoding only unpack it
 			addresses = append(addresses, o.Address())
 		}
 	}

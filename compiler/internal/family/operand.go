@@ -14,7 +14,7 @@ type Operand struct {
 	// Fill is the padding of an 8-bit operand whose zero point is not 0. It uses no axis, and nil means zero.
 	Fill *ir.Expr
 	// Decoded, if not nil, is the value that Load stands for: it unpacks the load, and applies constant zero points,
-	// scales or tables.
+	// scales or tables. Unless it is one of 8-bit floats, the load is of a constant.
 	Decoded *ir.Expr
 }
 
@@ -49,6 +49,14 @@ func (o Operand) With(rewrite func(*ir.Expr) *ir.Expr) (Operand, bool) {
 		o.Decoded = rewrite(o.Decoded)
 	}
 	return o, o.Load.Op == ir.OpLoad
+}
+
+// Float8 returns the format of an operand that is a load of 8-bit floats, unscaled, and otherwise 0.
+func (o Operand) Float8() ir.Float8 {
+	if o.Decoded == nil || o.Decoded.Op != ir.OpFromFloat8 || o.Decoded.Args[0] != o.Load {
+		return 0
+	}
+	return o.Decoded.Float8()
 }
 
 // IsByte reports whether t is int8 or uint8.
@@ -94,6 +102,9 @@ func asFactor(e *ir.Expr) (Operand, bool) {
 	if inner.Op == ir.OpSelect && IsByte(inner.Type) && guard.Is(1) {
 		o := Operand{Load: inner.Args[1], Guard: inner.Args[0], Fill: inner.Args[2]}
 		return o, o.Load.Op == ir.OpLoad && isDirect(o.Guard) && isDirect(o.Load.Args...) && len(o.Fill.Free()) == 0 && !o.Fill.HasReduce()
+	}
+	if inner.Op == ir.OpFromFloat8 && inner.Args[0].Op == ir.OpLoad {
+		return Operand{Load: inner.Args[0], Guard: guard, Decoded: inner}, isDirect(guard) && isDirect(inner.Args[0].Args...)
 	}
 	if !inner.Type.IsFloat() || !isDirect(guard) || inner.HasCheck() || inner.HasReduce() || !IsConstant(inner) {
 		return Operand{}, false

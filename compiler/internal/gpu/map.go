@@ -150,7 +150,7 @@ func (m *mapping) Lower(s schedule.Schedule) []*loop.Kernel {
 		items = ix.RoundUp(ix.Covering(runs, s.TileN), m.problem.GPU.Wave)
 	}
 	return []*loop.Kernel{m.problem.OverItems(name, items, s.Threads, func(t *simt.Thread, item *ir.Expr) {
-		t.HalfResults = simt.IsHalf(result.To.Type)
+		t.HalfResults = m.problem.KeepsFewBits()
 		if !m.tiled() {
 			t.Write(slices.Concat(ix.Sequence(s.TileN, func(repeat int) []simt.Store {
 				run := ir.MulAdd(items, repeat, item)

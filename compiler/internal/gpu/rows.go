@@ -84,7 +84,7 @@ func (r *rows) Lower(s schedule.Schedule) []*loop.Kernel {
 	}
 	perBlock := s.Threads / s.RowThreads
 	t := r.problem.Start("rows", ix.Covering(r.count, perBlock), s.Threads)
-	t.HalfResults = simt.IsHalf(r.problem.Tensor.Type)
+	t.HalfResults = r.problem.KeepsFewBits()
 	t.AwaitPrevious()
 	team := team{t: t, gpu: r.problem.GPU, size: s.RowThreads, spacing: 1}
 	member, rowInBlock := ix.Mod(t.ID, s.RowThreads), ix.Over(t.ID, s.RowThreads)

@@ -43,6 +43,13 @@ const (
 	// three counts, and N is the instruction's place in the target's list.
 	MMA
 
+	// NVIDIA's arithmetic on bytes.
+
+	Dot4         // the third operand plus the products of two words' bytes. Bit 0 of N says that the first's are signed, and bit 1 the second's
+	PackBytes    // four float32, rounded and saturated, as one word: signed if N is 1. NaN becomes 0
+	PackFloat8   // four float32 as one word in the format N, saturated. NaN loses its sign
+	UnpackFloat8 // the low byte of a word, in the format N
+
 	// NVIDIA's cp.async, from sm_80.
 
 	CopyAsync       // 16 bytes from an address to a place, or zeros unless a condition holds
@@ -102,12 +109,16 @@ const (
 	word               // uint32
 	float              // float32
 	truth
+	sum // float32 or int32
 )
 
-func (c class) String() string { return [...]string{"an index", "a word", "a float32", "a bool"}[c] }
+func (c class) String() string {
+	return [...]string{"an index", "a word", "a float32", "a bool", "a sum"}[c]
+}
 
 func (c class) has(t ndarray.DType) bool {
-	return t == [...]ndarray.DType{ndarray.Int32, ndarray.Uint32, ndarray.Float32, ndarray.Bool}[c] || c == index && t == ndarray.Int64
+	usual := [...]ndarray.DType{ndarray.Int32, ndarray.Uint32, ndarray.Float32, ndarray.Bool, ndarray.Float32}[c]
+	return t == usual || c == index && t == ndarray.Int64 || c == sum && t == ndarray.Int32
 }
 
 // memoryUse says what an intrinsic's Memory is.
@@ -142,6 +153,11 @@ var signatures = [...]signature{
 	FastInverse:  {name: "rcp_approx", result: ndarray.Float32, args: []class{float}},
 	MMA:          {name: "mma", open: true},
 
+	Dot4:         {name: "dp4a", result: ndarray.Int32, args: []class{word, word, sum}},
+	PackBytes:    {name: "pack_bytes", result: ndarray.Uint32, args: []class{float, float, float, float}},
+	PackFloat8:   {name: "pack_f8x4", result: ndarray.Uint32, args: []class{float, float, float, float}},
+	UnpackFloat8: {name: "unpack_f8", result: ndarray.Float32, args: []class{word}},
+
 	CopyAsync:       {name: "cp_async", args: []class{index, index, truth}, memory: address},
 	CopyAsyncCommit: {name: "cp_async_commit_group"},
 	CopyAsyncWait:   {name: "cp_async_wait_group"},
@@ -166,7 +182,7 @@ var signatures = [...]signature{
 	WGMMACommit:  {name: "wgmma_commit_group"},
 	WGMMAWait:    {name: "wgmma_wait_group"},
 	WGMMA:        {name: "wgmma", open: true},
-	FenceOperand: {name: "fence_operand", args: []class{float}},
+	FenceOperand: {name: "fence_operand", args: []class{sum}},
 
 	ClusterArrive: {name: "cluster_arrive"},
 	ClusterWait:   {name: "cluster_wait"},

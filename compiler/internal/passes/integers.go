@@ -13,7 +13,8 @@ import (
 //
 //	Σ sa(a − za)·sb(b − zb) = sa·sb·(Σ a·b − za·Σ(b − zb) − zb·Σ a)
 //
-// The contraction's A gets the type rows, int8 or uint8, and its B int8, which is what dot instructions take.
+// The contraction's A gets the type rows, int8 or uint8, and its B int8, which is what dot instructions take. If rows
+// is zero, the machine takes any pair of types.
 func Integers(fn *ir.Func, rows ndarray.DType) *ir.Func {
 	if !slices.ContainsFunc(ir.Sorted(fn.Outputs...), func(t *ir.Tensor) bool { return family.IsByte(t.Type) }) {
 		return fn
@@ -26,7 +27,8 @@ func Integers(fn *ir.Func, rows ndarray.DType) *ir.Func {
 		}
 		sum := p.windowSum()
 		if p.contracts {
-			p.a, p.b = copies.as(rows, p.a), copies.as(ndarray.Int8, p.b)
+			a, b := p.types(rows)
+			p.a, p.b = copies.as(a, p.a), copies.as(b, p.b)
 			sum = p.dotSum(t.Name)
 		}
 		if scale := ir.Mul(p.a.scale, p.b.scale); !scale.Is(1) {
@@ -56,7 +58,7 @@ func asIntegerProduct(t *ir.Tensor) *integerProduct {
 	}
 	a, okA := asQuantised(left, reduce.Args[1:], 0)
 	b, okB := asQuantised(right, reduce.Args[1:], 0)
-	if !okA || !okB {
+	if !okA || !okB || a.format != 0 || b.format != 0 {
 		return nil
 	}
 	p := &integerProduct{reduce: reduce, a: a, b: b}
@@ -72,6 +74,22 @@ func asIntegerProduct(t *ir.Tensor) *integerProduct {
 		p.a, p.b = b, a
 	}
 	return p
+}
+
+// types returns those in which the codes are multiplied. Where any will do, a type is changed only to make a zero point
+// 0: that of B, which spares the sums of A's rows, or that of a padded A, which spares a copy with its padding.
+func (p *integerProduct) types(rows ndarray.DType) (a, b ndarray.DType) {
+	if rows != 0 {
+		return rows, ndarray.Int8
+	}
+	a, b = p.a.code.Type, p.b.code.Type
+	if !p.a.guard.Is(1) && ir.Add(p.a.zero, flipOffset(a)).Is(0) {
+		a = flipped(a)
+	}
+	if ir.Add(p.b.zero, flipOffset(b)).Is(0) {
+		b = flipped(b)
+	}
+	return a, b
 }
 
 func (p *integerProduct) over(term *ir.Expr) *ir.Expr {
@@ -151,7 +169,11 @@ func storeAsMultiplied(fn *ir.Func, rows ndarray.DType) *ir.Func {
 	wanted := map[*ir.Tensor]ndarray.DType{}
 	for _, t := range ir.Sorted(fn.Outputs...) {
 		if p := asIntegerProduct(t); p != nil {
-			wanted[p.b.code.Tensor], wanted[p.a.code.Tensor] = ndarray.Int8, rows
+			a, b := p.types(rows)
+			wanted[p.b.code.Tensor] = b
+			if rows != 0 || a != p.a.code.Type {
+				wanted[p.a.code.Tensor] = a
+			}
 		}
 	}
 	return restore(fn, func(original, t *ir.Tensor, _ []*ir.Tensor) (*ir.Tensor, func([]*ir.Expr) *ir.Expr) {

@@ -83,17 +83,26 @@ func (n narrowing) feedsLastNorm(t *ir.Tensor) bool {
 }
 
 // magnifiesRounding reports whether reader applies a step or a periodic function to t, whose result depends on
-// the low bits of a large value.
+// the low bits of a large value. Quantising to 8 bits keeps fewer than a half has.
 func magnifiesRounding(reader, t *ir.Tensor) (found bool) {
 	ir.Visit(func(e *ir.Expr) bool {
-		truncates := e.Op == ir.OpCast && e.Type.IsInt() && e.Args[0].Type.IsFloat()
-		if truncates || slices.Contains([]ir.Op{ir.OpFloor, ir.OpCeil, ir.OpRound, ir.OpSin, ir.OpCos, ir.OpToFloat8}, e.Op) {
+		truncates := e.Op == ir.OpCast && e.Type.IsInt() && e.Args[0].Type.IsFloat() && !RoundsToByte(e.Args[0])
+		if truncates || slices.Contains([]ir.Op{ir.OpFloor, ir.OpCeil, ir.OpRound, ir.OpSin, ir.OpCos}, e.Op) && !RoundsToByte(e) {
 			found = found || loads(e, t)
 			return false
 		}
 		return !found && e.HasLoad()
 	}, reader.Exprs()...)
 	return found
+}
+
+// RoundsToByte reports whether e quantises a float to 8 bits.
+func RoundsToByte(e *ir.Expr) bool {
+	if !isQuantisation(e) {
+		return e.Op == ir.OpToFloat8
+	}
+	low, high, isNumber := ir.FloatRange(e)
+	return isNumber && low >= -math.MaxUint8 && high <= math.MaxUint8
 }
 
 func loads(e *ir.Expr, t *ir.Tensor) bool {

@@ -12,7 +12,10 @@ import (
 
 // quantised is a factor of a sum that equals scale·(code − zero) where guard holds, and 0 elsewhere. code is a load of
 // 8 bits. The int32 zero, and the float32 scale, are the same for all of the sum's terms.
-type quantised struct{ code, guard, zero, scale *ir.Expr }
+type quantised struct {
+	code, guard, zero, scale *ir.Expr
+	format                   ir.Float8 // if set, the code is an 8-bit float, and zero is 0
+}
 
 // deepestChain bounds the tensors that are looked through for a factor's codes.
 const deepestChain = 16
@@ -28,11 +31,16 @@ func asQuantised(e *ir.Expr, k []*ir.Expr, depth int) (q quantised, ok bool) {
 			}
 		}
 		_, isDirect := family.AsOperand(e)
-		return quantised{e, ir.Bool(true), ir.Number(ndarray.Int32, 0), ir.Float(ndarray.Float32, 1)}, isDirect && family.IsByte(e.Type)
+		return quantised{e, ir.Bool(true), ir.Number(ndarray.Int32, 0), ir.Float(ndarray.Float32, 1), 0}, isDirect && family.IsByte(e.Type)
 	case ir.OpCast:
 		if from := e.Args[0]; e.Type.IsFloat() || from.Type.IsInt() && e.Min == from.Min && e.Max == from.Max {
 			return asQuantised(from, k, depth)
 		}
+	case ir.OpFromFloat8:
+		q, ok = asQuantised(e.Args[0], k, depth)
+		isBare := ok && q.format == 0 && q.zero.Is(0) && q.scale.Is(1) && q.code.Type == ndarray.Uint8
+		q.format = e.Float8()
+		return q, isBare
 	case ir.OpSelect:
 		if inside := e.Args[0]; e.Args[2].Is(0) && !inside.HasLoad() {
 			q, ok = asQuantised(e.Args[1], k, depth)
@@ -73,7 +81,7 @@ func (q quantised) then(e, other *ir.Expr) (quantised, bool) {
 	}
 	isSmall := other.Type.IsInt() && other.Min >= math.MinInt16 && other.Max <= math.MaxInt16
 	mayWrap := e.Type.IsInt() && (e.Type.Size() == 1 || e.Type.IsUnsigned()) || e.Type == ndarray.Int16 && e.Max == math.MaxInt16
-	if !isSmall || mayWrap || !q.guard.Is(1) || !q.scale.Is(1) {
+	if !isSmall || mayWrap || !q.guard.Is(1) || !q.scale.Is(1) || q.format != 0 {
 		return q, false
 	}
 	inverse := map[ir.Op]ir.Op{ir.OpAdd: ir.OpSub, ir.OpSub: ir.OpAdd}[e.Op]

@@ -35,6 +35,10 @@ func For(c Config) (list []Pass) {
 	cpu, gpu := c.Target.CPU != nil, c.Target.GPU != nil
 	winograd := cpu && !c.Strict && !c.Half.IsFloat() // whose transforms would magnify the rounding
 	unpin := map[bool]string{true: "unpin", false: "unpin-direct"}[winograd]
+	integers := "integers"
+	if c.Target.Rows != 0 {
+		integers = fmt.Sprint("integers-", c.Target.Rows)
+	}
 	for _, row := range []struct {
 		runs bool
 		Pass
@@ -45,8 +49,9 @@ func For(c Config) (list []Pass) {
 		{len(c.Externs) > 0, Pass{fmt.Sprint("extern-", c.Target.Kind), func(fn *ir.Func) (*ir.Func, error) {
 			return Externs(fn, c.Externs, c.Target.Kind, c.Half)
 		}}},
-		{cpu, infallible(fmt.Sprint("integers-", c.Target.Rows), func(fn *ir.Func) *ir.Func { return Integers(fn, c.Target.Rows) })},
-		{cpu, infallible("decodings", Decodings)},
+		{always, infallible(integers, func(fn *ir.Func) *ir.Func { return Integers(fn, c.Target.Rows) })},
+		{gpu, infallible("float8", Float8Scales)},
+		{always, infallible("decodings", Decodings)},
 		{always, infallible("fuse", Fuse)},
 		{always, infallible("requantise", Requantise)},
 		{always, infallible("split", SplitRows)},

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/trivet/trivet/internal/gpudevice/catalog"
+	"github.com/trivet/trivet/ndarray"
 )
 
 // GPU holds what schedules need to know of a graphics processor.
@@ -22,6 +23,10 @@ type GPU struct {
 	Matrix        []Matrix
 	// AsyncCopy says that a thread can copy from global to shared memory without waiting.
 	AsyncCopy bool
+	// ByteArithmetic says that there are instructions which multiply four pairs of bytes, and round floats to bytes.
+	ByteArithmetic bool
+	// Float8 says that there are instructions which convert E4M3FN and E5M2.
+	Float8 bool
 	// Hopper says that there are warpgroup matrix instructions, TMA, clusters and overlapped launches.
 	Hopper bool
 	// NVRTC names the releases that compile for an NVIDIA GPU, as in "12.8 or later".
@@ -39,8 +44,8 @@ func (g *GPU) Room(bytes int) int {
 
 const kib = 1024
 
-// The first compute capabilities of two generations.
-const ampere, hopper = 80, 90
+// The first compute capabilities of some generations.
+const turing, ampere, ada, hopper = 75, 80, 89, 90
 
 func describeNVIDIA(name string) (Target, error) {
 	if name == "sm_90a" {
@@ -61,8 +66,12 @@ func nvidiaGPU(name string, number int) *GPU {
 		Arch: name, Wave: 32, Units: entry.Units, NVRTC: entry.NVRTC, Costs: h100Costs,
 		SharedPerBlock: entry.BlockKiB * kib, SharedPerUnit: entry.UnitKiB * kib,
 	}
+	gpu.ByteArithmetic = number >= turing
 	if number >= ampere {
 		gpu.Matrix, gpu.AsyncCopy, gpu.sharedReserve = mmaInstructions, true, kib
+	}
+	if number >= ada {
+		gpu.Matrix, gpu.Float8 = mmaWithFloat8, true
 	}
 	if number == hopper {
 		gpu.Arch, gpu.Hopper = "sm_90a", true
@@ -93,10 +102,13 @@ func describeAMD(id string) (Target, error) {
 	if strings.HasPrefix(processor, "gfx8") || strings.HasPrefix(processor, "gfx9") {
 		gpu.Wave = 64
 	}
-	if slices.Contains([]string{"gfx90a", "gfx942", "gfx950", "gfx9-4-generic"}, processor) {
-		gpu.Matrix = mfmaInstructions
+	switch processor {
+	case "gfx90a":
+		gpu.Matrix = cdna2Instructions
+	case "gfx942", "gfx950", "gfx9-4-generic":
+		gpu.Matrix = cdna3Instructions
 	}
-	return Target{Name: "rocm:" + gpu.Arch, Kind: ROCm, GPU: &gpu}, nil
+	return Target{Name: "rocm:" + gpu.Arch, Kind: ROCm, GPU: &gpu, Rows: ndarray.Int8}, nil
 }
 
 func names[V any](table map[string]V) string {

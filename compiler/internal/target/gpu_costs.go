@@ -35,6 +35,10 @@ type GPUCosts struct {
 	PackCycles        float64
 	PackBytesPerCycle float64 // for the whole GPU
 
+	// Narrow weights.
+	DecodeCycles float64 // for each that is decoded into shared memory
+	Vector       VectorCosts
+
 	// Overlapped launches.
 	NoOverlapCycles  float64 // lost if the next kernel has no room to start early
 	CrowdedShare     float64 // of the work, lost if it does start early beside waves that take one round
@@ -70,6 +74,13 @@ type WarpgroupCosts struct {
 	Threads FeedCosts
 }
 
+// VectorCosts are those of a few rows times narrow weights, in instructions of one wave.
+type VectorCosts struct {
+	Decode float64 // for each weight
+	Read   float64 // for each element of a row, if the arithmetic does not hide it
+	Turn   float64 // for each turn of the loop
+}
+
 // FeedCosts are what a way of copying operands adds to the costs of multiplying them.
 type FeedCosts struct {
 	StartCycles    float64
@@ -90,6 +101,7 @@ var h100Costs = GPUCosts{
 	TranscendentalCycles: 0.056, SharedLineCycles: 0.029,
 	SplitCycles: 810, SplitSumCycles: 0.21, SecondKernelCycles: 1200, PartsPerCycle: 300,
 	PackCycles: 2500, PackBytesPerCycle: 800,
+	DecodeCycles: 0.04, Vector: VectorCosts{Decode: 2.5, Read: 4, Turn: 30},
 	NoOverlapCycles: 310, CrowdedShare: 0.12, CrowdedLoneShare: 0.06,
 
 	UnitsPerIdleUnit: 11, CachedBytes: 16 << 20,

@@ -32,7 +32,8 @@ type Target struct {
 	GPU  *GPU
 	// Optional marks a CPU variant that a module needs only if it uses the instructions that Base lacks.
 	Optional bool
-	// Rows is the type, int8 or uint8, that the machine best multiplies by int8 columns.
+	// Rows is the type, int8 or uint8, that the machine best multiplies by int8 columns. It is zero if the machine
+	// multiplies either by either.
 	Rows ndarray.DType
 }
 

@@ -2,6 +2,7 @@ package target
 
 import (
 	"errors"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -60,7 +61,7 @@ func TestFragmentsCoverTheirMatricesOnce(t *testing.T) {
 		}
 		require.Len(t, seen, height*width)
 	}
-	for _, m := range append(mmaInstructions, mfmaInstructions...) {
+	for _, m := range slices.Concat(mmaWithFloat8, cdna2Instructions, cdna3Instructions) {
 		covers(m.A, m.M, m.K)
 		covers(m.B, m.N, m.K)
 		covers(m.C, m.M, m.N)

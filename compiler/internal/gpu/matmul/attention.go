@@ -36,9 +36,9 @@ func Attention(p simt.Problem, found *family.Attention) simt.Method {
 		return nil
 	}
 	scores, output := found.Scores, found.Output
-	types := typesFor(p.Precision, output.A.Load.Type, output.B.Load.Type)
+	types := typesFor(p, output)
 	mma := instructionFor(p, types)
-	if mma == nil || !simt.IsHalf(types.A) || typesFor(p.Precision, scores.A.Load.Type, scores.B.Load.Type) != types {
+	if mma == nil || !simt.IsHalf(types.A) || typesFor(p, scores) != types {
 		return nil
 	}
 	form, isSoftmax := asSoftmax(found.Weights)
@@ -311,6 +311,6 @@ func (l *attending) finish(unclamped []*ir.Expr) {
 			}
 		}
 	}
-	t.HalfResults = simt.IsHalf(c.Tensor.Type)
+	t.HalfResults = l.problem.KeepsFewBits()
 	t.Write(stores)
 }

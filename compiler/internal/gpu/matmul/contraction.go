@@ -41,6 +41,7 @@ type Contraction struct {
 	multiplier multiplier
 	feeders    []feeder
 	packs      *packs
+	narrow     *narrowB // nil unless B is stored in fewer bits than it is multiplied in
 }
 
 // Contraction returns nil if the tensor is none, or is a window with a few results for each channel.
@@ -50,16 +51,21 @@ func (l *Lowerer) Contraction(p simt.Problem) *Contraction {
 	if def == nil || p.Estimate(family.Size(def.N)) < columnRun && p.Estimate(family.Size(def.K)) <= longestWindow {
 		return nil
 	}
+	types := typesFor(p, def)
+	if types.FormatA != 0 { // the instruction decodes them
+		def.A.Decoded, def.B.Decoded = nil, nil
+	}
 	c := &Contraction{
 		lowerer: l, problem: p, def: def,
 		batches: family.Size(def.Batch), height: family.Size(def.M), width: family.Size(def.N),
-		types: typesFor(p.Precision, def.A.Load.Type, def.B.Load.Type),
+		types: types,
 		packs: &packs{columns: ix.Zero, bySteps: map[*ir.Expr]*ir.Tensor{}},
 	}
 	var ok bool
-	if c.operands, ok = inPlace(def.A, def.B.Value(), def.K, c.types.A); !ok {
-		c.operands = copied(def, c.types.A, simt.IsHalf(c.types.A) && !p.Precision.Strict)
+	if c.operands, ok = inPlace(def.A, def.B, def.K, types.A); !ok {
+		c.operands = copied(def, types.A, types.Sum.IsInt() || types.A.Size() < simt.WordBytes && !p.Precision.Strict)
 	}
+	c.narrow = c.newNarrowB()
 	c.multiplier = multiplierFor(p, c.types)
 	c.feeders = c.multiplier.feeders(c)
 	return c
@@ -69,7 +75,7 @@ func (l *Lowerer) Contraction(p simt.Problem) *Contraction {
 // packing would copy that once for each tap.
 func asContraction(t *ir.Tensor) *family.Contraction {
 	c := family.AsContraction(t)
-	if c == nil || !c.IsPlain() {
+	if c == nil {
 		return nil
 	}
 	if c.B.IsConstant() {

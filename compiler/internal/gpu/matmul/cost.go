@@ -10,13 +10,16 @@ import (
 // Cycles estimates the time of one of the contraction's schedules: the work of the busiest compute unit, and the
 // latencies that the blocks resident there wait out together.
 func (c *Contraction) Cycles(s schedule.Schedule) float64 {
+	if isVectors(s) {
+		return vectors{c, s}.cycles()
+	}
 	g := c.tiling(s)
 	costs, resident := g.costs(), g.resident()
 	blocks := g.tileCount() * s.Split
 	onBusiest, crowding := c.multiplier.unitLoad(g, ix.CeilDiv(blocks, g.usableUnits()))
 	area := float64(s.TileM * s.TileN)
 
-	mainLoop := float64(g.stepsPerBlock()) * c.multiplier.stepCycles(g)
+	mainLoop := float64(g.stepsPerBlock()) * (c.multiplier.stepCycles(g) + g.decodingCycles())
 	epilogue := area / float64(s.Split) * g.epilogueCycles()
 	work := float64(onBusiest) * (mainLoop + epilogue)
 	waiting := float64(ix.CeilDiv(onBusiest, resident)) * g.latency()
@@ -51,6 +54,9 @@ func (g tiling) latency() float64 {
 	const singleStage = 0.5 // a lone stage waits twice for each copy
 	costs := g.costs()
 	inFlight := max(float64(g.s.Stages-1), singleStage)
+	if g.sourceOfB() == fromCodes { // which are fetched only one step ahead
+		inFlight = min(inFlight, 1)
+	}
 	forCopies := float64(g.stepsPerBlock()) * costs.CopyCycles / inFlight
 	return costs.BlockCycles + forCopies + costs.LateWordCycles*float64(g.lateWords())
 }
@@ -83,8 +89,16 @@ func (g tiling) epilogueCycles() float64 {
 	return cycles
 }
 
+// decodingCycles is for one step.
+func (g tiling) decodingCycles() float64 {
+	if g.sourceOfB() != fromCodes {
+		return 0
+	}
+	return g.costs().DecodeCycles * float64(g.s.TileN*g.c.stepDepth())
+}
+
 func (g tiling) packingCycles() float64 {
-	if g.c.def.B.IsConstant() || g.sourceOfB() != fromPacked {
+	if g.c.def.B.IsConstant() && g.c.narrow == nil || g.sourceOfB() != fromPacked {
 		return 0
 	}
 	rows := g.estimate(g.c.batches) * g.estimate(g.c.width) * g.estimate(g.steps())

@@ -6,6 +6,7 @@ import (
 	"github.com/trivet/trivet/compiler/internal/gpu/simt"
 	"github.com/trivet/trivet/compiler/internal/loop"
 	"github.com/trivet/trivet/internal/ir"
+	"github.com/trivet/trivet/ndarray"
 )
 
 // share is a thread's part of a block's tile.
@@ -116,7 +117,7 @@ func (s *share) joinRun(sums []*ir.Expr) {
 func (s *share) sumsOf(number int) []*ir.Expr {
 	row, first := s.locate(ir.Int(number))
 	sums := s.sums[row.Min][first.Min:]
-	if s.k.packed == nil && first.Min%columnRun == 0 {
+	if s.k.sourceOfB().isInPlace() && first.Min%columnRun == 0 {
 		s.joinRun(sums[:columnRun])
 	}
 	return sums[:s.pieceLength()]
@@ -159,7 +160,8 @@ func (s *share) scatterParts() {
 		sums := s.sumsOf(number)
 		for chunk := range len(sums) / simt.ChunkWords {
 			place := s.partPlace(s.k.part, number/split, chunk)
-			t.Do(loop.StoreRemote, number%split, append([]*ir.Expr{place}, sums[chunk*simt.ChunkWords:][:simt.ChunkWords]...)...)
+			words := ir.Map(sums[chunk*simt.ChunkWords:][:simt.ChunkWords], func(sum *ir.Expr) *ir.Expr { return ir.Bitcast(ndarray.Float32, sum) })
+			t.Do(loop.StoreRemote, number%split, append([]*ir.Expr{place}, words...)...)
 		}
 	}
 	t.Do(loop.ClusterArrive, 1)

@@ -35,6 +35,7 @@ const (
 	fromPacked source = iota // a packedB
 	inPlaceAlongK
 	inPlaceTransposed // with the terms of a sum far apart
+	fromCodes         // a narrowB, which the block's threads decode
 )
 
 var noOverhead = &target.FeedCosts{MultiplyFactor: 1}
@@ -46,3 +47,6 @@ const minAsyncStages, maxStages = 2, 8
 func asyncStages(steps int) (least, most int) {
 	return minAsyncStages, min(max(steps, minAsyncStages), maxStages)
 }
+
+// isInPlace reports whether B's columns are in their own order, and not in that of a layout.
+func (s source) isInPlace() bool { return s == inPlaceAlongK || s == inPlaceTransposed }

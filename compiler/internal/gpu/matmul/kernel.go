@@ -15,7 +15,7 @@ import (
 type kernel struct {
 	tiling
 	t      *simt.Thread
-	packed *ir.Tensor // nil if B is read where it is
+	packed *ir.Tensor // nil unless B comes from a packedB
 	result simt.Store // what becomes of a sum
 	tiles  []*ir.Expr // how many there are along the batch, M and N
 	// part is which of Split parts of each sum the block computes: stepCount steps, from firstStep.
@@ -24,20 +24,25 @@ type kernel struct {
 }
 
 func (c *Contraction) Lower(s schedule.Schedule) []*loop.Kernel {
+	if isVectors(s) {
+		return []*loop.Kernel{vectors{c, s}.lower()}
+	}
 	k := &kernel{tiling: c.tiling(s), result: resultOf(c.def)}
 	k.tiles = []*ir.Expr{c.batches, ix.Covering(c.height, s.TileM), ix.Covering(c.width, s.TileN)}
-	if k.sourceOfB() == fromPacked {
+	var before, after []*loop.Kernel
+	if k.sourceOfB() == fromPacked && c.narrow != nil {
+		k.packed, before = k.expandB()
+	} else if k.sourceOfB() == fromPacked {
 		k.packed = k.packB()
 	}
 	blocks := k.feeder.blocks(k.tiling, ix.Times(ir.Product(k.tiles), s.Split))
 	k.t = c.problem.Start("contraction", blocks, s.Threads+k.feeder.extraWaves()*k.gpu().Wave)
-	k.t.HalfResults = simt.IsHalf(c.problem.Tensor.Type)
+	k.t.HalfResults = c.problem.KeepsFewBits()
 	k.t.Kernel().Resident = k.resident()
 	k.t.UseShared(k.sharedBytes())
 	k.wave = ix.Over(k.t.ID, k.gpu().Wave)
 	k.divideSteps()
 
-	var after []*loop.Kernel
 	if k.clustered() {
 		k.t.Kernel().Cluster = s.Split
 		k.t.Do(loop.ClusterArrive, 0)
@@ -45,7 +50,7 @@ func (c *Contraction) Lower(s schedule.Schedule) []*loop.Kernel {
 		after = k.sumInMemory()
 	}
 	k.feeder.mainLoop(k)
-	return append([]*loop.Kernel{k.t.Kernel()}, after...)
+	return slices.Concat(before, []*loop.Kernel{k.t.Kernel()}, after)
 }
 
 func resultOf(def *family.Contraction) simt.Store {

@@ -1,6 +1,7 @@
 package matmul
 
 import (
+	"github.com/trivet/trivet/compiler/internal/family"
 	"github.com/trivet/trivet/compiler/internal/gpu/simt"
 	"github.com/trivet/trivet/compiler/internal/schedule"
 	"github.com/trivet/trivet/compiler/internal/target"
@@ -52,16 +53,32 @@ type limits struct {
 // baseRegisters is what a thread needs besides its sums and operands.
 const baseRegisters = 32
 
-// typesFor returns the types in which operands of types a and b are multiplied and summed.
-func typesFor(precision simt.Precision, a, b ndarray.DType) target.Types {
-	input := ir.Arithmetic(a)
+// typesFor returns the types in which a contraction's operands are multiplied and summed.
+func typesFor(p simt.Problem, c *family.Contraction) target.Types {
+	a, b := c.A.Value().Type, c.B.Value().Type
+	input := ir.Arithmetic(c.Sum.Type)
 	switch {
+	case family.IsByte(a) && family.IsByte(b):
+		return target.Types{A: a, B: b, Sum: input}
+	case c.A.Float8() != 0 && c.B.Float8() != 0:
+		native := target.Types{A: ndarray.Uint8, B: ndarray.Uint8, Sum: input, FormatA: c.A.Float8(), FormatB: c.B.Float8()}
+		if allowsShortSums(p) && instructionFor(p, native) != nil {
+			return native
+		}
+		input = ndarray.BFloat16 // which holds every format exactly, with no subnormal values
 	case a == b && simt.IsHalf(a):
 		input = a
-	case input == ndarray.Float32 && simt.IsHalf(precision.Half):
-		input = precision.Half
+	case input == ndarray.Float32 && simt.IsHalf(p.Precision.Half):
+		input = p.Precision.Half
 	}
 	return target.Types{A: input, B: input, Sum: ir.Arithmetic(input)}
+}
+
+// allowsShortSums reports whether a sum may keep about as many bits as a half has, which is all that NVIDIA's
+// instructions for 8-bit floats do.
+func allowsShortSums(p simt.Problem) bool {
+	asked := simt.IsHalf(p.Tensor.Type) || simt.IsHalf(p.Precision.Half) || p.Precision.TF32
+	return asked && !p.Precision.Strict
 }
 
 // multiplierFor returns the fastest multiplier that the GPU has for the types.

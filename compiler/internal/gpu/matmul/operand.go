@@ -12,21 +12,21 @@ import (
 
 // operands are the factors of a contraction, arranged so that A can be read a chunk at a time.
 type operands struct {
-	a family.Operand
-	b *ir.Expr
+	a, b family.Operand
 	// The sum is over taps and then run. Along run, A is consecutive and aligned, and its guard is constant.
 	taps, run []*ir.Expr
 }
 
 // inPlace returns the operands if A can be read where it is.
-func inPlace(a family.Operand, b *ir.Expr, k []*ir.Expr, input ndarray.DType) (operands, bool) {
+func inPlace(a, b family.Operand, k []*ir.Expr, input ndarray.DType) (operands, bool) {
 	address, chunk := a.Address(), simt.ChunkBytes/input.Size()
 	first := len(k)
 	for first > 0 && ix.StrideOf(address, k[first-1]) == family.Size(k[first:]) && !a.Guard.Uses(k[first-1]) {
 		first--
 	}
 	aligned := ix.IsMultiple(family.Size(k[first:]), chunk) && ix.IsMultiple(ir.Substitute(address, ix.Zeroed(k[first:]...)), chunk)
-	return operands{a, b, k[:first], k[first:]}, aligned && a.Load.Type == input
+	asStored := a.Load.Type == input && a.Decoded == nil && (a.Fill == nil || a.Fill.Is(0)) // copies pad with zeros
+	return operands{a, b, k[:first], k[first:]}, aligned && asStored
 }
 
 // slide is a pair of axes along which A depends only on stride*m + k, or on m + dilation*k.
@@ -74,6 +74,16 @@ func slidesOf(c *family.Contraction) (slides []slide) {
 	return slides
 }
 
+// weightsAt returns B at a point, and zero unless weighed.
+func weightsAt(b family.Operand, point ir.Bindings, weighed *ir.Expr) family.Operand {
+	moved, isLoad := b.With(point.Rewriter())
+	if b.Fill != nil || !isLoad {
+		return family.Operand{Load: b.Load, Guard: weighed, Decoded: ir.Substitute(b.Value(), point)}
+	}
+	moved.Guard = ir.And(weighed, moved.Guard)
+	return moved
+}
+
 // copied returns operands that read a copy of A: cast, padded, and with its channels last. With few channels, the
 // positions between two steps of a window become channels too (space to depth). That adds taps with a weight of zero,
 // which an infinite input would turn into NaN, so it is done only if the taps divide evenly or addsTaps allows it.
@@ -119,7 +129,7 @@ func copied(c *family.Contraction, input ndarray.DType, addsTaps bool) operands 
 		Kind: ir.Compute, Name: c.A.Load.Tensor.Name, Type: input, Shape: ir.Extents(axes), Axes: axes,
 		Body: ir.Cast(input, ix.OrZero(inside, ir.Substitute(c.A.Value(), ix.Joined(atChannel, source)))),
 	})
-	b := ix.OrZero(weighed, ir.Substitute(c.B.Value(), ix.Joined(atChannel, weight)))
+	b := weightsAt(c.B, ix.Joined(atChannel, weight), weighed)
 	k := slices.DeleteFunc(append(taps, channel), func(v *ir.Expr) bool { return v.Extent.Is(1) })
 	o, _ := inPlace(family.Operand{Load: ir.Load(packed, append(index, channel)...), Guard: ix.Always}, b, k, input)
 	return o

@@ -46,7 +46,9 @@ type packs struct {
 
 // Reserve makes room in packed B for a schedule's last tile. It must come before any variant is lowered.
 func (c *Contraction) Reserve(s schedule.Schedule) {
-	c.packs.columns = ir.Max(c.packs.columns, ix.RoundUp(c.width, s.TileN))
+	if !isVectors(s) {
+		c.packs.columns = ir.Max(c.packs.columns, ix.RoundUp(c.width, s.TileN))
+	}
 }
 
 func (g tiling) packB() *ir.Tensor {
@@ -57,7 +59,7 @@ func (g tiling) packB() *ir.Tensor {
 	b := packedB{dtype: c.types.B, layout: c.multiplier.layout(), batch: c.def.Batch, steps: steps, columns: c.packs.columns}
 	b.at = func(k, column *ir.Expr) *ir.Expr {
 		point, exists := g.term(k)
-		value := ir.Substitute(c.operands.b, ix.Joined(point, family.Merged(c.def.N, column)))
+		value := ir.Substitute(c.operands.b.Value(), ix.Joined(point, family.Merged(c.def.N, column)))
 		return ix.OrZero(ir.And(exists, ir.Lt(column, c.width)), value)
 	}
 	packed := b.tensor(c.def.B.Load.Tensor.Name)
@@ -128,5 +130,9 @@ func CopyLen(t *ir.Tensor) *ir.Expr {
 		columns, depth := ix.Plus(family.Size(def.N), widestTile), ix.Plus(family.Size(def.K), rowBytes)
 		b = ir.Mul(family.Size(def.Batch), ir.Mul(columns, depth))
 	}
-	return ir.Max(b, copied(def, ndarray.Float16, true).a.Load.Tensor.Len())
+	narrowest := ndarray.Float16 // which pads the most
+	if family.IsByte(def.A.Load.Type) {
+		narrowest = def.A.Load.Type
+	}
+	return ir.Max(b, copied(def, narrowest, true).a.Load.Tensor.Len())
 }

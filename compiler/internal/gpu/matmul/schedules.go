@@ -24,7 +24,7 @@ func (c *Contraction) Schedules() (all []schedule.Schedule) {
 			}
 		}
 	}
-	return simt.CheapestFirst(all, c.Cycles)
+	return simt.CheapestFirst(append(all, c.vectorSchedules()...), c.Cycles)
 }
 
 // fits reports whether a tile divides among the waves, with enough work for each and not too many registers.

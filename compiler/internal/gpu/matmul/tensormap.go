@@ -55,7 +55,7 @@ func (c *Contraction) tensorMapOfA() *tensorMap {
 
 // tensorMapOfB returns nil unless B is made at run time and TMA can fetch it where it is, which spares packing it.
 func (c *Contraction) tensorMapOfB() *tensorMap {
-	b, ok := family.AsOperand(c.operands.b)
+	b, ok := family.AsOperand(c.operands.b.Value())
 	if !ok || b.IsConstant() || b.Load.Type != c.types.B || b.Load.Tensor.Len().Min > passes.MaxNarrow {
 		return nil
 	}

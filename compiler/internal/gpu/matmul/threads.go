@@ -29,15 +29,24 @@ func (threadFeeder) stageRange(g tiling) (least, most int) {
 	if !g.gpu().AsyncCopy {
 		return 1, 2
 	}
+	if g.c.narrow != nil { // its codes are fetched one step ahead, however many stages there are
+		return asyncStages(min(g.stepsPerBlock()+1, minAsyncStages+1))
+	}
 	return asyncStages(g.stepsPerBlock() + 1)
 }
 
 func (threadFeeder) tapLength(c *Contraction) *ir.Expr        { return family.Size(c.operands.run) }
-func (threadFeeder) sourceOfB(tiling) source                  { return fromPacked }
 func (threadFeeder) blocks(_ tiling, parts *ir.Expr) *ir.Expr { return parts }
 func (threadFeeder) extraWaves() int                          { return 0 }
 func (threadFeeder) extraSharedBytes(schedule.Schedule) int   { return 0 }
 func (f threadFeeder) overhead() *target.FeedCosts            { return f.costs }
+
+func (threadFeeder) sourceOfB(g tiling) source {
+	if g.c.narrow != nil {
+		return fromCodes
+	}
+	return fromPacked
+}
 
 func (threadFeeder) mainLoop(k *kernel) {
 	origin := k.originOf(ix.Over(k.t.Block, k.s.Split))
@@ -59,11 +68,13 @@ type copier struct {
 	firstRow, chunk *ir.Expr
 	apart           int           // the distance between its rows
 	rows            []ir.Bindings // the batch and M at each
+	decoder         decoder
 }
 
 func newCopier(k *kernel, origin tileOrigin) *copier {
 	t, def := k.t, k.c.def
 	p := &copier{k: k, origin: origin, firstRow: ix.Over(t.ID, rowChunks), chunk: ix.Mod(t.ID, rowChunks), apart: k.s.Threads / rowChunks}
+	p.decoder = newDecoder(k, origin)
 	p.rows = ix.Sequence(ix.CeilDiv(k.s.TileM, p.apart), func(i int) ir.Bindings {
 		row := t.Clamp(ix.Plus(ir.Add(origin.row, p.firstRow), i*p.apart), k.c.height)
 		index := ir.Unflatten(row, ir.Extents(def.M))
@@ -85,6 +96,9 @@ type transfer struct {
 // transfers lists this thread's chunks of the block's step i.
 func (p *copier) transfers(i *ir.Expr) []transfer {
 	step := p.k.t.LetIndex(ir.Add(p.k.firstStep, i), p.k.steps())
+	if p.k.packed == nil {
+		return p.transfersOfA(step)
+	}
 	return slices.Concat(p.transfersOfA(step), p.transfersOfB(step))
 }
 
@@ -136,10 +150,14 @@ func (p *copier) asynchronously(s *share) {
 	for i := range ahead {
 		start(ir.Int(i))
 	}
+	decode := p.decoder.pipelined(ahead)
 	s.prefetch()
 	t.Repeat(k.stepCount, func(i *ir.Expr) {
 		t.Do(loop.CopyAsyncWait, ahead-1)
-		k.c.multiplier.multiplyBeside(s, k.stage(i), func() { start(ix.Plus(i, ahead)) })
+		k.c.multiplier.multiplyBeside(s, k.stage(i), func() {
+			start(ix.Plus(i, ahead))
+			decode(ix.Plus(i, ahead))
+		})
 	})
 }
 
@@ -151,7 +169,9 @@ func (p *copier) throughRegisters(s *share) {
 		chunks := ir.Map(all, func(x transfer) []*ir.Expr {
 			return t.LoadWords(x.from, x.offset, ir.And(x.inside, ir.Lt(i, k.stepCount)), simt.ChunkWords)
 		})
+		codes := p.decoder.fetch(i)
 		return func() {
+			p.decoder.put(i, codes)
 			for j, x := range all {
 				t.If(x.wanted, func() { t.StoreShared(ir.Add(k.stage(i), x.place), chunks[j]) })
 			}

@@ -93,7 +93,7 @@ func (g tiling) sumWords() int { return g.sumsPerThread() * g.c.types.Sum.Size()
 func (g tiling) registers() int {
 	feed := g.feeder.overhead()
 	forAddresses := feed.ChunkRegisters * g.s.TileM * rowChunks / g.s.Threads
-	return g.c.multiplier.registers(g.sumWords()) + feed.Registers + forAddresses
+	return g.c.multiplier.registers(g.sumWords()) + feed.Registers + forAddresses + g.decodingRegisters()
 }
 
 // allowance returns the registers that a thread may have when the given number of blocks share a compute unit.

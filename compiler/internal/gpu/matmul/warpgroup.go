@@ -59,7 +59,8 @@ func (w warpgroup) rowOffset(i *ir.Expr) *ir.Expr {
 func (w warpgroup) multiply(s *share, stage *ir.Expr) {
 	k, c, m := s.k, s.k.c, w.mma.matrix
 	usedBytes := rowBytes
-	if terms := family.Size(c.operands.run); len(c.operands.taps) == 0 && terms.Max < int64(c.stepDepth()) {
+	oneRunToAStep := len(c.operands.taps) == 0 || k.feeder.tapLength(c).Is(int64(c.stepDepth()))
+	if terms := family.Size(c.operands.run); oneRunToAStep && terms.Max < int64(c.stepDepth()) {
 		usedBytes = int(terms.Max) * m.Types.A.Size()
 	}
 	transposed := 0

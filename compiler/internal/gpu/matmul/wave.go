@@ -1,6 +1,7 @@
 package matmul
 
 import (
+	"github.com/trivet/trivet/compiler/internal/family"
 	"github.com/trivet/trivet/compiler/internal/gpu/ix"
 	"github.com/trivet/trivet/compiler/internal/gpu/simt"
 	"github.com/trivet/trivet/compiler/internal/loop"
@@ -133,6 +134,10 @@ func (p plain) multiply(s *share, stage *ir.Expr) {
 	t.Range(ix.Zero, ir.Int(rowChunks), ir.Int(rowChunks), unroll, func(chunk *ir.Expr) {
 		a := p.readA(s, stage, chunk)
 		b := p.readB(s, stage, chunk, s.slot, p.lanes.lanesPerRow)
+		if s.k.hasDots() {
+			addDots(s, a, b)
+			return
+		}
 		rows := ir.Map(a, func(words []*ir.Expr) []*ir.Expr { return terms(types.A, words) })
 		for j, words := range b {
 			for k, right := range terms(types.B, words) {
@@ -144,8 +149,26 @@ func (p plain) multiply(s *share, stage *ir.Expr) {
 	})
 }
 
+// hasDots reports whether plain arithmetic multiplies a word of bytes at a time.
+func (g tiling) hasDots() bool { return g.gpu().ByteArithmetic && family.IsByte(g.c.types.A) }
+
+func addDots(s *share, a, b [][]*ir.Expr) {
+	t, isSigned := s.k.t, map[ndarray.DType]int{ndarray.Int8: 1}
+	signs := isSigned[s.k.c.types.A] | isSigned[s.k.c.types.B]<<1
+	for word := range simt.ChunkWords {
+		for j, right := range b {
+			for i, left := range a {
+				t.Set(s.sums[i][j], t.Call(loop.Dot4, ndarray.Int32, signs, left[word], right[word], s.sums[i][j]))
+			}
+		}
+	}
+}
+
 func (p plain) stepCycles(g tiling) float64 {
 	slowdown := float64(g.c.stepDepth()) / g.costs().PlainTermsPerStep
+	if g.hasDots() {
+		slowdown /= simt.WordBytes
+	}
 	return p.stepCyclesFrom(g, g.matrixCycles()*slowdown)
 }
 

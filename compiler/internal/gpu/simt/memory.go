@@ -148,7 +148,7 @@ func (t *Thread) Write(stores []Store) {
 			continue
 		}
 		words := ir.Map(t.Pack(to.Type, ir.Map(run, func(e effect) *ir.Expr { return values[e] })), t.Let)
-		t.If(guard, func() { t.storeWords(to, offset, words) })
+		t.If(guard, func() { t.StoreWords(to, offset, words) })
 	}
 }
 
@@ -197,11 +197,11 @@ func (t *Thread) Unpack(dtype ndarray.DType, words []*ir.Expr, element int) *ir.
 	case ndarray.Float16:
 		value = t.Call(loop.UnpackHalf, dtype, shift/16, words[0])
 	case ndarray.BFloat16:
-		value = t.NameAs(t.Eval(ir.Bitcast(ndarray.Float32, ir.Binary(ir.OpShl, field(words[0], shift, size), word(16)))), dtype)
+		value = t.NameAs(t.Eval(ir.Bitcast(ndarray.Float32, ir.Binary(ir.OpShl, Field(words[0], shift, 8*size), word(16)))), dtype)
 	case ndarray.Bool:
-		return ir.Cast(dtype, field(words[0], shift, size))
+		return ir.Cast(dtype, Field(words[0], shift, 8*size))
 	default:
-		value = t.Let(ir.Cast(dtype, field(words[0], shift, size)))
+		value = t.Let(ir.Cast(dtype, Field(words[0], shift, 8*size)))
 	}
 	t.origins[value] = origin{words[0], shift}
 	return value
@@ -213,8 +213,9 @@ type origin struct {
 	shift int
 }
 
-func field(w *ir.Expr, shift, bytes int) *ir.Expr {
-	return ir.And(ir.Binary(ir.OpShr, w, word(shift)), word(1<<(8*bytes)-1))
+// Field returns the bits of a word from shift on.
+func Field(w *ir.Expr, shift, bits int) *ir.Expr {
+	return ir.And(ir.Binary(ir.OpShr, w, word(shift)), word(1<<bits-1))
 }
 
 // Pack is the inverse of unpack, for values that fill whole words.
@@ -222,9 +223,11 @@ func (t *Thread) Pack(dtype ndarray.DType, values []*ir.Expr) (words []*ir.Expr)
 	size := dtype.Size()
 	for group := range slices.Chunk(values, max(WordBytes/size, 1)) {
 		if size >= WordBytes {
-			words = append(words, AsWords(ir.Cast(dtype, group[0]))...)
+			words = append(words, AsWords(ir.Cast(dtype, t.cheapened(group)[0]))...)
+		} else if packed := t.packBytes(dtype, group); packed != nil {
+			words = append(words, packed)
 		} else {
-			words = append(words, t.packNarrow(dtype, group))
+			words = append(words, t.packNarrow(dtype, t.cheapened(group)))
 		}
 	}
 	return words
@@ -256,7 +259,7 @@ func (t *Thread) packNarrow(dtype ndarray.DType, values []*ir.Expr) *ir.Expr {
 		if !moved {
 			from = origin{ir.Cast(ndarray.Uint32, ir.Cast(dtype, value)), 0}
 		}
-		packed = ir.Or(packed, ir.Binary(ir.OpShl, field(from.word, from.shift, size), word(8*size*i)))
+		packed = ir.Or(packed, ir.Binary(ir.OpShl, Field(from.word, from.shift, 8*size), word(8*size*i)))
 	}
 	return packed
 }

@@ -23,7 +23,7 @@ type Thread struct {
 	fetched  map[effect]slot
 	origins  map[*ir.Expr]origin
 	shared   *ir.Tensor // the words of all shared memory
-	// HalfResults is set when what is computed keeps only 16 bits, and the hardware's approximations are enough.
+	// HalfResults is set when what is computed keeps at most 16 bits, and the hardware's approximations are enough.
 	HalfResults bool
 }
 
@@ -33,7 +33,7 @@ func (p Problem) Start(family string, blocks *ir.Expr, threads int) *Thread {
 		problem: p, views: map[*ir.Tensor]*ir.Tensor{}, constant: map[*ir.Tensor]bool{},
 		fetched: map[effect]slot{}, origins: map[*ir.Expr]origin{},
 	}
-	t.Builder = loop.NewBuilder(family, loop.Options{Indices: p.Indices, Math: t.expand})
+	t.Builder = loop.NewBuilder(family, loop.Options{Indices: p.Indices, Math: t.expand, Float8: t.convertFloat8})
 	k := t.Kernel()
 	k.Grid[0], k.Block, k.Overlap = blocks, [3]int{threads, 1, 1}, p.GPU.Hopper
 	t.ID = t.Builtin(loop.ThreadIndex, ir.Int(threads))
@@ -166,7 +166,8 @@ func (t *Thread) LoadWords(from *ir.Tensor, offset, guard *ir.Expr, count int) [
 	})
 }
 
-func (t *Thread) storeWords(to *ir.Tensor, offset *ir.Expr, words []*ir.Expr) {
+// StoreWords writes them.
+func (t *Thread) StoreWords(to *ir.Tensor, offset *ir.Expr, words []*ir.Expr) {
 	t.Output(to)
 	v := t.Eval(words[0])
 	if len(words) > 1 {
@@ -182,7 +183,7 @@ func (t *Thread) LoadShared(place *ir.Expr, count int) []*ir.Expr {
 
 // StoreShared writes them.
 func (t *Thread) StoreShared(place *ir.Expr, words []*ir.Expr) {
-	t.storeWords(t.shared, ix.Over(place, WordBytes), words)
+	t.StoreWords(t.shared, ix.Over(place, WordBytes), words)
 }
 
 // ShuffleXor returns x as it is in the lane whose number differs by the given bits.
