@@ -99,9 +99,6 @@ func narrowWeights(name string, bits int) (s subject, bytes int) {
 
 func TestWeightsStayNarrow(t *testing.T) {
 	forEachBackend(t, func(t *testing.T, b backend) {
-		if b.vendor() != "cpu" {
-			t.Skip("GPUs fold the decoding")
-		}
 		for _, bits := range shareOf(b, []int{4, 8, 16}) {
 			const codeAndScales = 150 << 10
 			s, bytes := narrowWeights("narrow", bits)
