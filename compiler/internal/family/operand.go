@@ -152,3 +152,16 @@ func (o Operand) readsLoadOnlyIn(part *ir.Expr) bool {
 	rest := ir.Substitute(cmp.Or(o.Decoded, o.Load), ir.Bindings{part: ir.NewVar("code", part.Type)})
 	return !slices.Contains(ir.Find(ir.OpLoad, rest), o.Load)
 }
+
+// BlockOf returns how many neighbours along an axis share each value of e, as they do a scale: a power of two, or 0 if
+// they are too few to count.
+func BlockOf(e, axis *ir.Expr) int {
+	const shortest, longest = 8, 1024
+	for block := longest; block >= shortest; block /= 2 {
+		number, within := ir.NewAxis("block", ir.CeilDiv(axis.Extent, ir.Int(block))), ir.NewAxis("k", ir.Int(block))
+		if !ir.Substitute(e, ir.Bindings{axis: ir.MulAdd(number, block, within)}).Uses(within) {
+			return block
+		}
+	}
+	return 0
+}

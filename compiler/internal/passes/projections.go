@@ -5,6 +5,7 @@ import (
 
 	"github.com/trivet/trivet/compiler/internal/family"
 	"github.com/trivet/trivet/internal/ir"
+	"github.com/trivet/trivet/ndarray"
 )
 
 // Projections makes one contraction of those that multiply the same values by different weights, such as attention's
@@ -18,7 +19,7 @@ func Projections(fn *ir.Func) *ir.Func {
 		if !ok || slices.ContainsFunc(readers[t], func(r *ir.Tensor) bool { return r == nil || slices.Contains(r.Operands, t) }) {
 			continue
 		}
-		at := slices.IndexFunc(groups, func(g *projections) bool { return g.members[0].sharesInput(p) })
+		at := slices.IndexFunc(groups, func(g *projections) bool { return g.members[0].isLike(p) })
 		if at < 0 {
 			at, groups = len(groups), append(groups, new(projections))
 		}
@@ -35,15 +36,23 @@ func Projections(fn *ir.Func) *ir.Func {
 	}))
 }
 
-// projection is a contraction with constant weights whose result is scale*sum + offset, both constant for a column.
+// projection is a contraction with constant weights, of which nothing else differs from column to column.
 type projection struct {
 	*family.Contraction
-	scale, offset *ir.Expr
+	// weight is B, and result is Body. Both mention holes in place of their constants.
+	weight, result *ir.Expr
+	holes          []hole
+}
+
+// hole is a variable that stands for a constant.
+type hole struct {
+	name, value *ir.Expr
+	block       int // how many neighbouring terms of a sum share the value, or 0 if all do
 }
 
 func asProjection(t *ir.Tensor) (p projection, ok bool) {
 	c := family.AsContraction(t)
-	if c == nil || !c.IsPlain() || t.Materialize || t.IsStatic() || len(c.Batch) > 0 || !c.B.IsConstant() || c.Body.Type != c.Sum.Type {
+	if c == nil || t.Materialize || t.IsStatic() || len(c.Batch) > 0 || !c.B.IsConstant() || c.Body.HasCheck() {
 		return p, false
 	}
 	axes := slices.Concat(c.M, c.N)
@@ -53,41 +62,90 @@ func asProjection(t *ir.Tensor) (p projection, ok bool) {
 		return p, false
 	}
 	p.Contraction = c
-	if p.scale, p.offset, ok = affine(c.Body, c.Sum); !ok {
-		return p, false
+	core, scale, offset := p.affine(c.Body)
+	if isWide := c.B.Value().Type == c.Sum.Type && c.B.Decoded == nil && c.Sum.Type.IsFloat(); isWide { // the weights take the scale
+		p.weight, p.result = p.hole(ir.Mul(c.B.Value(), scale), 1), c.Sum
+		ok = core == c.Sum && scale.Op == ir.OpConst
+	} else {
+		p.weight, p.result = p.narrowWeight(), ir.Mul(p.withHoles(core), p.hole(scale, 0))
+		ok = !p.weight.Uses(slices.Concat(c.N, c.K)...) && !p.result.Uses(c.N...)
 	}
-	for _, e := range []*ir.Expr{p.scale, p.offset} {
-		varies := slices.ContainsFunc(ir.Find(ir.OpLoad, e), func(load *ir.Expr) bool { return !load.Tensor.IsConstant() })
-		ok = ok && !varies && !e.Uses(c.M...) && !e.HasSize() && !e.HasCheck()
-	}
-	return p, ok && p.scale.Op == ir.OpConst
+	p.result = ir.Add(p.result, p.hole(offset, 0))
+	return p, ok
 }
 
-// affine writes e as scale*x + offset.
-func affine(e, x *ir.Expr) (scale, offset *ir.Expr, ok bool) {
-	if e == x {
-		return ir.Number(e.Type, 1), ir.Number(e.Type, 0), true
-	}
-	if e.Op != ir.OpAdd && e.Op != ir.OpMul && e.Op != ir.OpDiv {
-		return nil, nil, false
-	}
-	inner, other := e.Args[0], e.Args[1]
-	if e.Op != ir.OpDiv && !inner.Uses(x) {
-		inner, other = other, inner
-	}
-	if scale, offset, ok = affine(inner, x); !ok || other.Uses(x) {
-		return nil, nil, false
-	}
-	if e.Op != ir.OpAdd {
-		scale = ir.Binary(e.Op, scale, other)
-	}
-	return scale, ir.Binary(e.Op, offset, other), true
+func (p *projection) isConstant(e *ir.Expr) bool {
+	isHole := func(h hole) bool { return e.Uses(h.name) }
+	return family.IsConstant(e) && !e.Uses(p.Sum) && !e.Uses(p.M...) && !slices.ContainsFunc(p.holes, isHole)
 }
 
-func (p projection) sharesInput(q projection) bool {
+// affine writes e as core*scale + offset, where those two are constants.
+func (p *projection) affine(e *ir.Expr) (core, scale, offset *ir.Expr) {
+	if e.Type.IsFloat() && (e.Op == ir.OpAdd || e.Op == ir.OpMul || e.Op == ir.OpDiv) {
+		inner, other := e.Args[0], e.Args[1]
+		if e.Op != ir.OpDiv && p.isConstant(inner) {
+			inner, other = other, inner
+		}
+		if p.isConstant(other) {
+			if core, scale, offset = p.affine(inner); e.Op != ir.OpAdd {
+				scale = ir.Binary(e.Op, scale, other)
+			}
+			return core, scale, ir.Binary(e.Op, offset, other)
+		}
+	}
+	return e, ir.Number(e.Type, 1), ir.Number(e.Type, 0)
+}
+
+func (p *projection) hole(value *ir.Expr, block int) *ir.Expr {
+	name := ir.NewVar("hole", value.Type)
+	p.holes = append(p.holes, hole{name, value, block})
+	return name
+}
+
+// withHoles takes out the largest constant parts of e that vary along the sum in blocks, or not at all.
+func (p *projection) withHoles(e *ir.Expr) *ir.Expr {
+	return ir.Rewriter(func(e *ir.Expr, _ func(*ir.Expr) *ir.Expr) *ir.Expr {
+		switch {
+		case !p.isConstant(e) && e.Op == ir.OpLoad:
+			return e
+		case !p.isConstant(e):
+			return nil
+		case !e.Uses(p.K...):
+			return p.hole(e, 0)
+		}
+		if block := family.BlockOf(e, p.K[0]); block > 0 && len(p.K) == 1 {
+			return p.hole(e, block)
+		}
+		return nil
+	})(e)
+}
+
+// narrowWeight keeps B's code apart from its decoding, and a code of less than a byte recognisable as that.
+func (p *projection) narrowWeight() *ir.Expr {
+	code := p.B.Code()
+	if code.Value == p.B.Load {
+		return p.withHoles(ir.Substitute(p.B.Value(), ir.Bindings{code.Value: p.hole(code.Value, 1)}))
+	}
+	least := ir.Number(code.Value.Type, code.Value.Min)
+	field := p.hole(ir.Cast(ndarray.Uint8, ir.Sub(code.Value, least)), 1)
+	masked := ir.And(field, ir.Number(ndarray.Uint8, 1<<code.Bits-1))
+	return p.withHoles(ir.Substitute(p.B.Value(), ir.Bindings{code.Value: ir.Add(ir.Cast(least.Type, masked), least)}))
+}
+
+// isLike reports whether two projections differ only in their constants.
+func (p projection) isLike(q projection) bool {
 	mine, theirs := slices.Concat(p.M, p.K), slices.Concat(q.M, q.K)
-	return len(p.M) == len(q.M) && slices.Equal(ir.Extents(mine), ir.Extents(theirs)) && p.Sum.Type == q.Sum.Type &&
-		ir.Substitute(q.A.Value(), ir.Bind(theirs, mine)) == p.A.Value()
+	sameKind := func(a, b hole) bool { return a.name.Type == b.name.Type && a.block == b.block }
+	if len(p.M) != len(q.M) || !slices.Equal(ir.Extents(mine), ir.Extents(theirs)) || p.Sum.Type != q.Sum.Type ||
+		!slices.EqualFunc(p.holes, q.holes, sameKind) {
+		return false
+	}
+	asMine := ir.Bindings{q.Sum: p.Sum}.And(theirs, mine).And(q.holeNames(), p.holeNames()).Rewriter()
+	return asMine(q.A.Value()) == p.A.Value() && asMine(q.weight) == p.weight && asMine(q.result) == p.result
+}
+
+func (p projection) holeNames() []*ir.Expr {
+	return ir.Map(p.holes, func(h hole) *ir.Expr { return h.name })
 }
 
 // projections share their input. The merged tensor has each member's columns in turn.
@@ -98,7 +156,7 @@ type projections struct {
 
 // slice returns a member as a view of the merged tensor. current is the member with its input rebuilt.
 func (g *projections) slice(original, current *ir.Tensor) *ir.Tensor {
-	c := family.AsContraction(current)
+	c, _ := asProjection(current)
 	if g.merged == nil {
 		g.merged = g.merge(c)
 	}
@@ -123,24 +181,41 @@ func (g *projections) joined(column *ir.Expr, of func(p projection) *ir.Expr) *i
 	return ir.Select(ir.Lt(column, family.Size(p.N)), value, rest.joined(ir.Sub(column, family.Size(p.N)), of))
 }
 
-func (g *projections) merge(c *family.Contraction) *ir.Tensor {
+// filling returns what takes the place of the members' ith hole, at a column and a term of the merged tensor.
+func (g *projections) filling(name string, i int, column *ir.Expr, k []*ir.Expr) *ir.Expr {
+	first := g.members[0].holes[i]
+	differs := func(p projection) bool { return p.holes[i].value != first.value }
+	if len(first.value.Free()) == 0 && !slices.ContainsFunc(g.members, differs) {
+		return first.value
+	}
+	if first.block == 0 {
+		k = nil
+	}
+	block := ir.Int(first.block)
+	shape := append([]*ir.Expr{column.Extent}, ir.Map(k, func(v *ir.Expr) *ir.Expr { return ir.CeilDiv(v.Extent, block) })...)
+	table := ir.NewCompute(name, shape, func(index []*ir.Expr) *ir.Expr {
+		starts := ir.Map(index[1:], func(number *ir.Expr) *ir.Expr { return ir.Mul(number, block) })
+		return g.joined(index[0], func(p projection) *ir.Expr { return ir.Substitute(p.holes[i].value, ir.Bind(p.K[:len(k)], starts)) })
+	})
+	return ir.Load(table, append([]*ir.Expr{column}, ir.Map(k, func(v *ir.Expr) *ir.Expr { return ir.FloorDiv(v, block) })...)...)
+}
+
+// merge takes the input and the form of the merged tensor from c.
+func (g *projections) merge(c projection) *ir.Tensor {
 	width, dtype := ir.Int(0), c.Sum.Type
 	var names []string
 	for _, p := range g.members {
 		width, names = ir.Add(width, family.Size(p.N)), append(append(names, p.Tensor.Fused...), p.Tensor.Name)
 	}
-	weights := ir.NewCompute(c.B.Load.Tensor.Name, append([]*ir.Expr{width}, ir.Extents(c.K)...), func(index []*ir.Expr) *ir.Expr {
-		return g.joined(index[0], func(p projection) *ir.Expr {
-			return ir.Substitute(ir.Mul(ir.Cast(dtype, p.B.Value()), p.scale), ir.Bind(p.K, index[1:]))
-		})
-	})
-	offsets := ir.NewCompute("offsets", []*ir.Expr{width}, func(index []*ir.Expr) *ir.Expr {
-		return g.joined(index[0], func(p projection) *ir.Expr { return p.offset })
-	})
 	merged := *ir.NewCompute(c.Tensor.Name, append(ir.Extents(c.M), width), func(index []*ir.Expr) *ir.Expr {
 		rows, column, k := index[:len(c.M)], index[len(c.M)], ir.NewAxes("k", ir.Extents(c.K))
-		input := ir.Cast(dtype, ir.Substitute(c.A.Value(), ir.Bind(c.M, rows).And(c.K, k)))
-		return ir.Add(ir.Reduce(ir.Sum, ir.Mul(input, ir.Load(weights, append([]*ir.Expr{column}, k...)...)), k...), ir.Load(offsets, column))
+		at := ir.Bind(c.M, rows).And(c.K, k)
+		for i, h := range c.holes {
+			at[h.name] = g.filling(c.B.Load.Tensor.Name, i, column, k)
+		}
+		input, weight := ir.Substitute(c.A.Value(), at), ir.Substitute(c.weight, at)
+		at[c.Sum] = ir.Reduce(ir.Sum, ir.Mul(ir.Cast(dtype, input), ir.Cast(dtype, weight)), k...)
+		return ir.Substitute(c.result, at)
 	})
 	merged.Materialize, merged.Fused = true, names
 	return ir.Seal(merged)

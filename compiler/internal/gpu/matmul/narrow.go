@@ -26,8 +26,6 @@ const (
 	byteBits  = 8
 	wordBits  = simt.WordBytes * byteBits
 	chunkBits = simt.ChunkBytes * byteBits
-	// A scale or a zero point gets a table of its own if it serves at least shortestBlock neighbouring terms.
-	shortestBlock, longestBlock = 8, 1024
 )
 
 // newNarrowB returns nil unless B is a constant whose codes are narrower than the type in which it is multiplied.
@@ -100,17 +98,14 @@ func withinBounds(e *ir.Expr) *ir.Expr {
 
 // parameter returns a load of a scale or a zero point from a table in which neighbouring columns' are neighbours.
 func (b *narrowB) parameter(load *ir.Expr) *ir.Expr {
-	for block := longestBlock; block >= shortestBlock && load.Uses(b.k) && load.Uses(b.column); block /= 2 {
-		number, within := ir.NewAxis("block", ix.Covering(b.k.Extent, block)), ir.NewAxis("k", ir.Int(block))
-		if inBlock := ir.Substitute(load, ir.Bindings{b.k: ir.MulAdd(number, block, within)}); !inBlock.Uses(within) {
-			axes := []*ir.Expr{b.batch, number, b.column}
-			table := ir.NewCompute(load.Tensor.Name, ir.Extents(axes), func(index []*ir.Expr) *ir.Expr {
-				return ir.Substitute(withinBounds(inBlock), ir.Bind(axes, index))
-			})
-			return ir.Load(table, b.batch, ix.Over(b.k, block), b.column)
-		}
+	block := family.BlockOf(load, b.k)
+	if block == 0 || !load.Uses(b.k) || !load.Uses(b.column) {
+		return withinBounds(load)
 	}
-	return withinBounds(load)
+	table := ir.NewCompute(load.Tensor.Name, []*ir.Expr{b.batch.Extent, ix.Covering(b.k.Extent, block), b.column.Extent}, func(index []*ir.Expr) *ir.Expr {
+		return withinBounds(ir.Substitute(load, ir.Bindings{b.batch: index[0], b.k: ix.Times(index[1], block), b.column: index[2]}))
+	})
+	return ir.Load(table, b.batch, ix.Over(b.k, block), b.column)
 }
 
 // segment is neighbouring terms of one column, which a thread fetches and decodes together. Their number is a power of
