@@ -20,6 +20,7 @@ const (
 
 var productOperators = []string{
 	"Attention", "Conv", "ConvTranspose", "DeformConv", "Einsum", "Gemm", "MatMul",
+	"GRU", "LSTM", "RNN", "DynamicQuantizeLSTM",
 	"ConvInteger", "MatMulInteger", "QLinearConv", "QLinearMatMul",
 	"DynamicQuantizeMatMul", "MatMulBnb4", "MatMulIntegerToFloat", "MatMulNBits", "QAttention", "QGemm",
 }

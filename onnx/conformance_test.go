@@ -3,6 +3,7 @@ package onnx
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -55,14 +56,25 @@ func TestQuantisedOperators(t *testing.T) {
 	t.Run("emulated", func(t *testing.T) { emulateAndCheck(t, cases, 16) })
 	t.Run("damaged", func(t *testing.T) { checkDamagedCases(t, cases) })
 	t.Run("complete", func(t *testing.T) {
-		if *caseFilter != "" || *caseFolder != "" {
+		if *caseFilter != "" || *caseFolder != "" || isShortRun() {
 			t.Skip("it needs every case")
 		}
 		for name := range microsoftOperators {
 			isCase := func(c *testCase) bool { return c.operator == microsoftDomain+"."+name }
-			require.True(t, slices.ContainsFunc(cases, isCase), name)
+			_, isRecurrent := quantizedRecurrentOperators[name] // in TestControlFlow
+			require.True(t, isRecurrent || slices.ContainsFunc(cases, isCase), name)
 		}
 	})
+}
+
+func TestControlFlow(t *testing.T) {
+	t.Parallel()
+	cases := generatedCases(t, "control.py")
+	requireImported(t, cases)
+	inParallel(t, "interpreted", func(t *testing.T) { interpret(t, cases) })
+	inParallel(t, "compiled", func(t *testing.T) { compileAndCheck(t, cases, 1) })
+	inParallel(t, "emulated", func(t *testing.T) { emulateAndCheck(t, cases, 3) })
+	inParallel(t, "damaged", func(t *testing.T) { checkDamagedCases(t, cases) })
 }
 
 func requireImported(t *testing.T, cases []*testCase) {
@@ -76,7 +88,10 @@ func requireImported(t *testing.T, cases []*testCase) {
 // extent to be constant, and say so; most cases must remain.
 func withSymbolicSizes(t *testing.T, cases []*testCase) []*testCase {
 	t.Helper()
-	cases = slices.DeleteFunc(slices.Clone(cases), func(c *testCase) bool { return c.fn == nil })
+	cases = slices.DeleteFunc(slices.Clone(cases), func(c *testCase) bool {
+		// Spelled out, LinearAttention stretches axes such as n4 // 4, which only a constant 1 may do.
+		return c.fn == nil || c.isExpanded() && strings.HasPrefix(c.name, "linear_attention")
+	})
 	var symbolic []*testCase
 	for _, original := range cases {
 		c := *original

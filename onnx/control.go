@@ -5,9 +5,7 @@ import (
 	"fmt"
 	"maps"
 
-	"github.com/trivet/trivet/ndarray"
 	"github.com/trivet/trivet/onnx/internal/proto"
-	"github.com/trivet/trivet/ops"
 )
 
 // inline converts a call of a model-local function.
@@ -19,6 +17,7 @@ func (n *node) inline(fn *proto.Function) error {
 	maps.Copy(opsets, fn.Opsets)
 	body := n.scope.newScope(nil, opsets, fn.Nodes, nil)
 	body.prefix, body.attributes = n.name()+"/", map[string]*proto.Attribute{}
+	body.trips = n.scope.trips
 	for _, a := range fn.Defaults {
 		body.attributes[a.Name] = a
 	}
@@ -48,22 +47,4 @@ func (n *node) adopt(inner *scope, names []string) {
 		}
 		n.results = append(n.results, v)
 	}
-}
-
-func convertIf(n *node) {
-	branches := [...]*proto.Graph{n.required("else_branch", proto.KindGraph).Graph, n.required("then_branch", proto.KindGraph).Graph}
-	take := func(branch *proto.Graph) {
-		var names []string
-		for _, output := range branch.Outputs {
-			names = append(names, output.Name)
-		}
-		n.adopt(n.scope.newScope(n.scope, n.scope.opsets, branch.Nodes, branch.Initializers), names)
-	}
-	if condition, ok := constantInts(ops.Cast(ops.Cast(n.scalar(0), ndarray.Bool), ndarray.Int64)); ok {
-		take(branches[condition[0]])
-		return
-	}
-	take(branches[1]) // for what else the model needs
-	take(branches[0])
-	n.failUnbound(0, "the condition")
 }

@@ -267,8 +267,8 @@ func TestProblemsBehindARefusedNodeAreReported(t *testing.T) {
 		node("g = If f", graphAttribute("then_branch", node("t = Det x"), output("t")), graphAttribute("else_branch", output("x"))),
 		node("y = Loop g", graphAttribute("body", input("i", typeInt64, ""), node("u = Unique i"), output("u"))))))
 	for _, want := range []string{
-		"8 problems", `"NonZero"`, "unsupported type string", `attribute "slope" is not supported`, `values in input ["shape"]`,
-		`mode is "mirror"`, `"Det"`, `"Loop"`, `"Unique"`,
+		"7 problems", `"NonZero"`, "unsupported type string", `attribute "slope" is not supported`, `values in input ["shape"]`,
+		`mode is "mirror"`, `"Det"`, `"Unique"`,
 	} {
 		assert.ErrorContains(t, err, want)
 	}

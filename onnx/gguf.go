@@ -53,7 +53,7 @@ var (
 )
 
 func convertDequantizePacked(n *node) {
-	format, dtype := choice(n, "format", "", packedFormats), n.dtype("output_dtype", 0)
+	format, dtype := choice(n, "format", "", packedFormats), n.dtype("output_dtype", ndarray.Float32)
 	data, shape := n.input(0), te.Dims(toInts(n.required("shape", proto.KindInts).Ints)...)
 	if data.DType() != ndarray.Uint8 || data.Rank() != 1 || !dtype.IsFloat() {
 		n.failf("it makes %v of %v%v, want floats from a list of uint8", dtype, data.DType(), data.Shape())

@@ -15,6 +15,7 @@ type importer struct {
 	functions   map[proto.OperatorID]*proto.Function
 	problems    problems
 	choicesLeft int         // see maxShapeChoices
+	entered     int         // see maxEntered
 	reader      *proto.Node // whose input is being looked up, or nil
 }
 
@@ -35,7 +36,7 @@ func newImporter(model *proto.Model, folder *proto.Folder) (*importer, error) {
 
 // report records a problem, and returns what stands for the value that could not be made.
 func (im *importer) report(where string, err error) *value {
-	im.problems = append(im.problems, problem{where, err})
+	im.problems = append(im.problems, problem{where: where, err: err})
 	return &value{failed: true}
 }
 
@@ -43,6 +44,7 @@ func (im *importer) report(where string, err error) *value {
 type value struct {
 	tensor   *te.Tensor
 	sequence []*te.Tensor   // if tensor is nil
+	series   *series        // in place of sequence, if its length is known only at run time
 	narrow   proto.DataType // the narrow type that tensor holds the codes of, or 0
 	failed   bool
 
@@ -59,6 +61,7 @@ type scope struct {
 	prefix       string // of node names, inside a function
 	opsets       proto.Opsets
 	attributes   map[string]*proto.Attribute // of the function call
+	trips        []te.Expr                   // the current trip of each loop around it
 	values       map[string]*value
 	initializers map[string]*proto.Tensor
 	producers    map[string]*proto.Node
@@ -71,7 +74,7 @@ func (im *importer) newScope(outer *scope, opsets proto.Opsets, nodes []*proto.N
 		initializers: map[string]*proto.Tensor{}, producers: map[string]*proto.Node{}, converting: map[*proto.Node]bool{},
 	}
 	if outer != nil {
-		s.prefix, s.attributes = outer.prefix, outer.attributes
+		s.prefix, s.attributes, s.trips = outer.prefix, outer.attributes, outer.trips
 	}
 	for _, t := range initializers {
 		s.initializers[t.Name] = t
@@ -143,8 +146,8 @@ func (s *scope) convert(source *proto.Node) []*value {
 	n := &node{Node: source, scope: s, inputs: inputs}
 	if err := n.convert(); err != nil {
 		n.results = nil
-		if !n.blocked || isCertain(err) {
-			s.report(s.describe(source), err)
+		if (!n.blocked || isCertain(err)) && !errors.Is(err, errReported) {
+			s.problems = append(s.problems, problem{s.describe(source), err, isMisfit(source, err)})
 		}
 	}
 	results := slices.Repeat([]*value{{failed: true}}, len(source.Outputs))

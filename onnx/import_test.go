@@ -41,8 +41,8 @@ func TestIfOnSizes(t *testing.T) {
 			graphAttribute("else_branch", node("b = Abs x"), output("b"))))
 	assert.Equal(t, []float32{-1, 2}, evalY(t, read(t, data, onnx.WithShape("x", 2)), 1, -2))
 	assert.Equal(t, []float32{1, 2, 3}, evalY(t, read(t, data, onnx.WithShape("x", 3)), 1, -2, 3))
-	_, err := onnx.Read(bytes.NewReader(data))
-	assert.ErrorContains(t, err, "WithShape")
+	assert.Equal(t, []float32{-1, 2}, evalY(t, read(t, data), 1, -2))
+	assert.Equal(t, []float32{1, 2, 3}, evalY(t, read(t, data), 1, -2, 3))
 }
 
 func TestSequences(t *testing.T) {
@@ -88,10 +88,10 @@ func TestOptions(t *testing.T) {
 
 func TestEveryProblemIsReportedAtOnce(t *testing.T) {
 	_, err := onnx.Read(bytes.NewReader(xToY(node("a = NonZero x"), node("b = Relu a"), node("c = vendor.Magic b"),
-		node("d = LSTM c"), node("e = Softmax x", intAttribute("axis", 3)), node("y = Add d e"))))
+		node("d = StringSplit c"), node("e = Softmax x", intAttribute("axis", 3)), node("y = Add d e"))))
 	for _, want := range []string{
 		"4 problems", `node "a": unsupported operator "NonZero"`, `node "c": unsupported operator "vendor.Magic"`,
-		`node "d": unsupported operator "LSTM"`, `node "e": Softmax: axis 3 is out of range`,
+		`node "d": unsupported operator "StringSplit"`, `node "e": Softmax: axis 3 is out of range`,
 	} {
 		assert.ErrorContains(t, err, want)
 	}

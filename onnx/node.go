@@ -65,7 +65,7 @@ func (n *node) convert() (err error) {
 		n.surveyGraphs()
 		return err
 	}
-	if n.useStandIns(); n.blocked && n.Operator.Name == "If" {
+	if n.useStandIns(); n.blocked && n.hasGraphs() {
 		n.surveyGraphs()
 		return nil
 	}
@@ -181,6 +181,9 @@ func (n *node) axis(axis, rank int) int {
 }
 
 func (n *node) failUnbound(i int, what string) {
+	if len(n.scope.trips) > 0 && len(n.inputs[i].decidingInputs()) == 0 {
+		n.failf("%w: %s must be the same in every trip", errOperator, what)
+	}
 	n.failf("%w", &unboundError{what, n.inputs[i].decidingInputs()})
 }
 

@@ -28,6 +28,7 @@ var operators map[string]operator
 const microsoftDomain = "com.microsoft"
 
 var microsoftOperators = merged(
+	quantizedRecurrentOperators,
 	earlyQuantizeOperators, fusedProductOperators, quantizedLayerOperators, quantizedBertOperators, blockWeightOperators,
 )
 
@@ -44,20 +45,18 @@ func init() {
 		elementwiseOperators, valueOperators, shapeOperators, indexOperators, reductionOperators, windowOperators,
 		normOperators, attentionOperators, imageOperators, signalOperators, sequenceOperators,
 		quantizeOperators, integerProductOperators,
-		map[string]operator{"If": {1, 1, convertIf}},
+		recurrentOperators, graphOperators(),
 	)
 }
 
 const (
 	dataDependent = "the shape of its result depends on data"
-	loops         = "loops are not compiled"
 )
 
 // whyNot explains the operators that models most often stumble on.
 var whyNot = map[string]string{
 	"NonMaxSuppression": dataDependent + "; export the model without it, and add ops.NonMaxSuppression in Go",
 	"NonZero":           dataDependent, "Compress": dataDependent, "Unique": dataDependent,
-	"Loop": loops, "Scan": loops, "SequenceMap": loops, "LSTM": loops, "GRU": loops, "RNN": loops,
 }
 
 func findOperator(id proto.OperatorID, opset int) (operator, error) {
@@ -65,8 +64,6 @@ func findOperator(id proto.OperatorID, opset int) (operator, error) {
 	switch {
 	case id.Domain == microsoftDomain && microsoftOperators[id.Name].convert != nil:
 		return microsoftOperators[id.Name], nil
-	case id.Domain == microsoftDomain && id.Name == "DynamicQuantizeLSTM":
-		return op, fmt.Errorf("%w %q: %s", errOperator, id, loops)
 	case id.Domain == microsoftDomain:
 		return op, fmt.Errorf("%w %q: export the model without ONNX Runtime's optimiser", errOperator, id)
 	case id.Domain == "" && whyNot[id.Name] != "":

@@ -16,8 +16,9 @@ var (
 
 // problem is one reason that a model cannot be imported.
 type problem struct {
-	where string // such as `node "/fc/Gemm"`
-	err   error
+	where  string // such as `node "/fc/Gemm"`
+	err    error
+	misfit bool // other shapes might not have it
 }
 
 // problems is all that keeps a model from being imported.

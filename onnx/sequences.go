@@ -3,6 +3,7 @@ package onnx
 import (
 	"slices"
 
+	"github.com/trivet/trivet/ndarray"
 	"github.com/trivet/trivet/ops"
 	"github.com/trivet/trivet/te"
 )
@@ -10,17 +11,37 @@ import (
 // maxSequence bounds a sequence, whose tensors each become part of the graph.
 const maxSequence = 4096
 
-// sequenceOperators handle lists of tensors. Lengths and positions are constants, so no list outlives the import.
+// sequenceOperators handle lists of tensors. Where lengths and positions are constants, no list outlives the import.
+// Otherwise it becomes a series.
 var sequenceOperators = map[string]operator{
-	"ConcatFromSequence": {11, 1, convertConcatFromSequence},
-	"SequenceAt":         {11, 2, func(n *node) { n.yield(n.sequence()[n.position(1, len(n.sequence())-1)]) }},
+	"ConcatFromSequence": {11, 1, listOrSeries(absent, convertConcatFromSequence, convertConcatFromSeries)},
+	"SequenceAt":         {11, 2, listOrSeries(1, convertSequenceAt, convertSeriesAt)},
 	"SequenceConstruct":  {11, variadic, func(n *node) { n.yieldSequence(n.tensors()) }},
 	"SequenceEmpty":      {11, 0, func(n *node) { n.ignore("dtype"); n.yieldSequence(nil) }},
-	"SequenceErase":      {11, 2, convertSequenceErase},
-	"SequenceInsert":     {11, 3, convertSequenceInsert},
-	"SequenceLength":     {11, 1, func(n *node) { n.yield(filled(nil, te.Const(len(n.sequence())))) }},
+	"SequenceErase":      {11, 2, listOrSeries(1, convertSequenceErase, convertSeriesErase)},
+	"SequenceInsert":     {11, 3, listOrSeries(2, convertSequenceInsert, convertSeriesInsert)},
+	"SequenceLength":     {11, 1, listOrSeries(absent, convertSequenceLength, convertSeriesLength)},
 	"SplitToSequence":    {11, 2, convertSplitToSequence},
 }
+
+// listOrSeries chooses a converter by the sequence, and by the optional input that holds a position in it.
+func listOrSeries(position int, ofList, ofSeries func(*node)) func(*node) {
+	return func(n *node) {
+		isList := n.value(0).series == nil
+		if isList && n.has(position) {
+			_, isList = constantInts(n.valid(ops.Cast(n.input(position), ndarray.Int64)))
+		}
+		if isList {
+			ofList(n)
+		} else {
+			ofSeries(n)
+		}
+	}
+}
+
+func convertSequenceAt(n *node) { n.yield(n.sequence()[n.position(1, len(n.sequence())-1)]) }
+
+func convertSequenceLength(n *node) { n.yield(filled(nil, te.Const(len(n.sequence())))) }
 
 func (n *node) sequence() []*te.Tensor {
 	if n.value(0).tensor != nil {
@@ -79,14 +100,15 @@ func convertSequenceInsert(n *node) {
 func convertSplitToSequence(n *node) {
 	x, squeeze := n.input(0), n.integer("keepdims", 1) == 0 && !n.has(1)
 	axis := n.axis(n.integer("axis", 0), x.Rank())
+	if !n.splitsToList(x.Dim(axis)) {
+		n.splitToSeries(x, axis, squeeze)
+		return
+	}
 	if n.has(1) && n.input(1).Rank() > 0 {
 		n.yieldSequence(ops.Split(x, axis, n.sizes(1, "the list of extents")...))
 		return
 	}
-	total, ok := x.Dim(axis).Int()
-	if !ok {
-		n.failf("%w", &unboundError{what: "the number of parts"})
-	}
+	total, _ := x.Dim(axis).Int()
 	extent := 1
 	if n.has(1) {
 		extent = n.constant(1, "the extent")
@@ -104,4 +126,19 @@ func convertSplitToSequence(n *node) {
 		parts[i] = ops.Squeeze(parts[i], axis)
 	}
 	n.yieldSequence(parts)
+}
+
+// splitsToList reports whether the number of parts is a constant, and their extents are sizes.
+func (n *node) splitsToList(total te.Expr) bool {
+	_, isFixed := total.Int()
+	if !n.has(1) {
+		return isFixed
+	}
+	extents := n.valid(ops.Cast(n.input(1), ndarray.Int64))
+	if extents.Rank() > 0 {
+		_, areSizes := extents.Elements()
+		return areSizes
+	}
+	_, isConstant := constantInts(extents)
+	return isFixed && isConstant
 }
