@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/trivet/trivet/internal/launch"
+	"github.com/trivet/trivet/internal/seed"
 	"github.com/trivet/trivet/internal/suggest"
 	"github.com/trivet/trivet/ndarray"
 	"github.com/trivet/trivet/runtime/plan"
@@ -35,11 +36,22 @@ func (m *Model) Inputs() []Param { return m.function.Signature().Inputs }
 // Outputs describes the model's outputs, in order.
 func (m *Model) Outputs() []Param { return m.function.Signature().Outputs }
 
+// Metadata returns a copy of the texts that the model was compiled with, such as an ONNX model's metadata_props.
+func (m *Model) Metadata() map[string]string {
+	metadata := map[string]string{}
+	maps.Copy(metadata, m.signature.Metadata)
+	return metadata
+}
+
 // Device returns where the model runs.
 func (m *Model) Device() ndarray.Device { return m.function.Device() }
 
 // Target returns which of the module's code was chosen, such as "cpu:avx512" or "rocm:gfx942".
 func (m *Model) Target() string { return m.function.Target() }
+
+// ContextWithSeed returns a context whose runs draw their random numbers from a seed: the same ones each time, on
+// every device and with any number of threads. Other runs draw fresh ones.
+func ContextWithSeed(ctx context.Context, value uint64) context.Context { return seed.With(ctx, value) }
 
 // Run computes the model's outputs as new arrays on the CPU, which the caller owns. Each input is on the CPU or on
 // the model's device, and is not changed. Cancelling ctx stops the run, or its wait for a turn.

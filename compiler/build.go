@@ -118,7 +118,7 @@ func nodesOf(funcs []*te.Func) (nodes []*ir.Func, err error) {
 		if named[fn.Name] {
 			return nil, fmt.Errorf("two functions are called %q: rename one", fn.Name)
 		}
-		named[fn.Name], nodes = true, append(nodes, fn)
+		named[fn.Name], nodes = true, append(nodes, fn.Seeded())
 	}
 	return nodes, nil
 }

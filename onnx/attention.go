@@ -31,14 +31,13 @@ func (n *node) withHeads(input int, attribute string) *te.Tensor {
 		n.ignore(attribute)
 		return x
 	}
-	heads := te.Const(n.requiredInteger(attribute))
-	return n.valid(ops.Transpose(ops.Reshape(x, te.Shape{x.Dim(0), x.Dim(1), heads, x.Dim(2).FloorDiv(heads)}), 0, 2, 1, 3))
+	return n.splitHeads(x, n.requiredInteger(attribute))
 }
 
 // yieldLikeFirstInput undoes withHeads.
 func (n *node) yieldLikeFirstInput(y *te.Tensor) {
 	if n.input(0).Rank() == 3 {
-		y = ops.Reshape(ops.Transpose(y, 0, 2, 1, 3), te.Shape{y.Dim(0), y.Dim(2), y.Dim(1).Mul(y.Dim(3))})
+		y = joinHeads(y)
 	}
 	n.yield(y)
 }

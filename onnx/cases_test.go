@@ -176,6 +176,9 @@ func (c *testCase) check(ctx context.Context, run func(context.Context, arrays) 
 // roundings at the scale of the largest element: the expected values round after every step, in an order of their own.
 // Spelled out, such a case loses those values in ONNX's own evaluator too.
 func (c *testCase) compare(wantArray, gotArray *ndarray.NDArray) error {
+	if strings.HasPrefix(c.name, "bernoulli") && gotArray != nil { // its expected values are one draw of another generator
+		return compareCoins(wantArray, gotArray)
+	}
 	if gotArray == nil || !wantArray.DType().IsFloat() || gotArray.DType() != wantArray.DType() ||
 		!slices.Equal(gotArray.Shape(), wantArray.Shape()) {
 		return testenv.CompareArrays(wantArray, gotArray, testenv.Exact)
@@ -200,6 +203,15 @@ func (c *testCase) compare(wantArray, gotArray *ndarray.NDArray) error {
 		if bothNaN := math.IsNaN(w) && math.IsNaN(got[i]); got[i] != w && !near && !bothNaN {
 			return fmt.Errorf("element %d is %v, want %v; the largest is %v", i, got[i], w, largest)
 		}
+	}
+	return nil
+}
+
+func compareCoins(want, got *ndarray.NDArray) error {
+	coins, err := floats(got)
+	isCoin := !slices.ContainsFunc(coins, func(x float64) bool { return x != 0 && x != 1 })
+	if err != nil || !isCoin || got.DType() != want.DType() || !slices.Equal(got.Shape(), want.Shape()) {
+		return errors.Join(err, fmt.Errorf("got %v, want zeros and ones like %v", got, want))
 	}
 	return nil
 }

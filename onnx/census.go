@@ -23,6 +23,7 @@ var productOperators = []string{
 	"GRU", "LSTM", "RNN", "DynamicQuantizeLSTM",
 	"ConvInteger", "MatMulInteger", "QLinearConv", "QLinearMatMul",
 	"DynamicQuantizeMatMul", "MatMulBnb4", "MatMulIntegerToFloat", "MatMulNBits", "QAttention", "QGemm",
+	"FusedConv", "FusedGemm", "FusedMatMul", "GroupQueryAttention", "MultiHeadAttention",
 }
 
 // census counts the nodes of a graph, with its functions inlined.
@@ -80,7 +81,7 @@ func censusOf(name string) census {
 	if slices.Contains(productOperators, name) {
 		return census{nodes: 1, products: 1}
 	}
-	for _, family := range []map[string]operator{reductionOperators, windowOperators, normOperators, imageOperators, signalOperators, quantizedLayerOperators} {
+	for _, family := range []map[string]operator{reductionOperators, windowOperators, normOperators, imageOperators, signalOperators, quantizedLayerOperators, fusedOperators} {
 		if _, ok := family[name]; ok {
 			return census{nodes: 1, kernels: 1}
 		}

@@ -60,6 +60,9 @@ func TestQuantisedOperators(t *testing.T) {
 			t.Skip("it needs every case")
 		}
 		for name := range microsoftOperators {
+			if _, isFused := fusedOperators[name]; isFused {
+				continue
+			}
 			isCase := func(c *testCase) bool { return c.operator == microsoftDomain+"."+name }
 			_, isRecurrent := quantizedRecurrentOperators[name] // in TestControlFlow
 			require.True(t, isRecurrent || slices.ContainsFunc(cases, isCase), name)
@@ -75,6 +78,24 @@ func TestControlFlow(t *testing.T) {
 	inParallel(t, "compiled", func(t *testing.T) { compileAndCheck(t, cases, 1) })
 	inParallel(t, "emulated", func(t *testing.T) { emulateAndCheck(t, cases, 3) })
 	inParallel(t, "damaged", func(t *testing.T) { checkDamagedCases(t, cases) })
+}
+
+func TestFusedOperators(t *testing.T) {
+	t.Parallel()
+	cases := generatedCases(t, "fused.py", "ml_dtypes")
+	requireImported(t, cases)
+	t.Run("interpreted", func(t *testing.T) { interpret(t, cases) })
+	t.Run("compiled", func(t *testing.T) { compileAndCheck(t, cases, 6) })
+	t.Run("emulated", func(t *testing.T) { emulateAndCheck(t, cases, 20) })
+	t.Run("damaged", func(t *testing.T) { checkDamagedCases(t, cases) })
+	t.Run("complete", func(t *testing.T) {
+		if *caseFilter != "" || *caseFolder != "" || isShortRun() {
+			t.Skip("it needs every case")
+		}
+		for name := range fusedOperators {
+			require.True(t, slices.ContainsFunc(cases, func(c *testCase) bool { return strings.HasPrefix(c.name, name+"_") }), name)
+		}
+	})
 }
 
 func requireImported(t *testing.T, cases []*testCase) {

@@ -233,8 +233,10 @@ func convertMod(n *node) {
 	}, n.input(0), n.input(1)))
 }
 
+const seluAlpha, seluGamma = 1.6732632, 1.050701
+
 func convertSelu(n *node) {
-	alpha, gamma := n.coefficient("alpha", 1.6732632), n.coefficient("gamma", 1.050701)
+	alpha, gamma := n.coefficient("alpha", seluAlpha), n.coefficient("gamma", seluGamma)
 	n.apply(func(x te.Expr) te.Expr { return ops.Elu(x, alpha).Mul(gamma) })
 }
 

@@ -41,3 +41,16 @@ func Example_wrapping() {
 	// odds float32 [1, 3]
 	// classes int64 [1, 3]
 }
+
+// An operator that Trivet lacks is a Go function over tensor expressions. This one replaces the model's Tanh.
+func ExampleWithOperator() {
+	clipped := onnx.WithOperator("Tanh", func(n onnx.Node) ([]*te.Tensor, error) {
+		fmt.Println(n.Inputs[0].Shape())
+		y := ops.Map(func(x te.Expr) te.Expr { return x.Max(te.Const(-1)).Min(te.Const(1)) }, n.Inputs[0])
+		return []*te.Tensor{y}, nil
+	})
+	if _, err := onnx.ReadFile("../testdata/onnx/bert_tiny/model.onnx", clipped); err != nil {
+		log.Fatal(err)
+	}
+	// Output: [batch, 64]
+}

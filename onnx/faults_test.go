@@ -91,6 +91,7 @@ func TestModelsThatAreEasyToGetWrong(t *testing.T) {
 	for name, c := range map[string]trial{
 		"fmod-large": {}, "integer-pow": {}, "int32-mean": {}, "resize10-downscale": {}, "reshape-zero": {},
 		"output-listed-twice": {}, "placeholder-size-name": {}, "old-operator-form": {},
+		"size-through-float":    {tolerance: testenv.Model},
 		"batchnorm-one-axis":    {tolerance: testenv.Model},
 		"broadcast-at-run-time": {refusal: "[3, 4] and [1, 4]"},
 	} {
@@ -264,11 +265,11 @@ func TestProblemsBehindARefusedNodeAreReported(t *testing.T) {
 	_, err := onnx.Read(bytes.NewReader(xToY(input("shape", typeInt64, "1"), node("a = NonZero x"),
 		node("b = Cast a", intAttribute("to", 8)), node("c = Relu b", floatAttribute("slope", 1)), node("d = Reshape c shape"),
 		node("e = Pad d", attribute("mode", 3, texts(4, "mirror"))), node("f = Softmax e", intAttribute("axis", 7)),
-		node("g = If f", graphAttribute("then_branch", node("t = Det x"), output("t")), graphAttribute("else_branch", output("x"))),
+		node("g = If f", graphAttribute("then_branch", node("t = StringSplit x"), output("t")), graphAttribute("else_branch", output("x"))),
 		node("y = Loop g", graphAttribute("body", input("i", typeInt64, ""), node("u = Unique i"), output("u"))))))
 	for _, want := range []string{
 		"7 problems", `"NonZero"`, "unsupported type string", `attribute "slope" is not supported`, `values in input ["shape"]`,
-		`mode is "mirror"`, `"Det"`, `"Unique"`,
+		`mode is "mirror"`, `"StringSplit"`, `"Unique"`,
 	} {
 		assert.ErrorContains(t, err, want)
 	}

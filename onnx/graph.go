@@ -13,6 +13,7 @@ import (
 type importer struct {
 	folder      *proto.Folder
 	functions   map[proto.OperatorID]*proto.Function
+	supplied    suppliedOperators
 	problems    problems
 	choicesLeft int         // see maxShapeChoices
 	entered     int         // see maxEntered

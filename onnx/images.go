@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/trivet/trivet/ndarray"
 	"github.com/trivet/trivet/onnx/internal/proto"
 	"github.com/trivet/trivet/ops"
 	"github.com/trivet/trivet/te"
@@ -14,6 +15,7 @@ import (
 var imageOperators = map[string]operator{
 	"AffineGrid": {20, 2, convertAffineGrid},
 	"GridSample": {16, 2, convertGridSample},
+	"MaxRoiPool": {1, 2, convertMaxRoiPool},
 	"Resize":     {10, 4, convertResize},
 	"RoiAlign":   {10, 3, convertRoiAlign},
 	"Upsample":   {7, 2, convertUpsample},
@@ -53,6 +55,35 @@ func convertRoiAlign(n *node) {
 			Max:       choice(n, "mode", "avg", map[string]bool{"avg": false, "max": true}),
 			Unaligned: choice(n, "coordinate_transformation_mode", fallback, map[string]bool{"half_pixel": false, "output_half_pixel": true}),
 		}))
+}
+
+// convertMaxRoiPool takes boxes as [image, x₁, y₁, x₂, y₂], with both ends included. An empty cell gives 0.
+func convertMaxRoiPool(n *node) {
+	x, boxes, cells, scale := n.ranked(0, 4), atLeastSingle(n.ranked(1, 2)), n.integers("pooled_shape"), n.coefficient("spatial_scale", 1)
+	if len(cells) != 2 || slices.Min(cells) < 1 {
+		n.failForm("pooled_shape is %v, want a height and a width", cells)
+	}
+	covers := func(box, cell, position te.Expr, corner, cells int) te.Expr {
+		edge := func(corner int) te.Expr { // halves round away from zero
+			e := boxes.At(box, te.Const(corner)).Mul(scale)
+			return e.Abs().Add(te.Const(0.5)).Floor().Mul(ops.Sign(e))
+		}
+		step := edge(corner + 2).Sub(edge(corner)).Add(one).Max(one).Div(te.Const(cells))
+		cell, position = cell.Cast(step.DType()), position.Cast(step.DType()).Sub(edge(corner))
+		return position.Ge(cell.Mul(step).Floor()).And(position.Lt(cell.Add(one).Mul(step).Ceil()))
+	}
+	lowest := te.Const(math.Inf(-1))
+	rows := te.Compute("MaxRoiPool", te.Shape{boxes.Dim(0), x.Dim(1), te.Const(cells[0]), x.Dim(3)}, func(box, channel, cell, column te.Expr) te.Expr {
+		return te.Max(te.Shape{x.Dim(2)}, func(row te.Expr) te.Expr {
+			return te.Select(covers(box, cell, row, 2, cells[0]), x.At(boxes.At(box, zero).Cast(ndarray.Int64), channel, row, column), lowest)
+		})
+	})
+	n.yield(te.Compute("MaxRoiPool", withEntry(n.valid(rows).Shape(), 3, te.Const(cells[1])), func(box, channel, row, cell te.Expr) te.Expr {
+		peak := te.Max(te.Shape{x.Dim(3)}, func(column te.Expr) te.Expr {
+			return te.Select(covers(box, cell, column, 1, cells[1]), rows.At(box, channel, row, column), lowest)
+		})
+		return te.Select(peak.Eq(lowest), zero, peak)
+	}))
 }
 
 func convertUpsample(n *node) {

@@ -56,12 +56,15 @@ func (n *node) convert() (err error) {
 		}
 	}()
 	n.resolveAttributes()
-	if fn, ok := n.scope.functions[n.Operator]; ok {
+	supplied, isSupplied := n.scope.supplied[n.Operator.String()]
+	if fn, ok := n.scope.functions[n.Operator]; ok && !isSupplied {
 		return n.inline(fn)
 	}
 	n.opset = n.scope.opsets[n.Operator.Domain]
 	op, err := findOperator(n.Operator, n.opset)
-	if err != nil {
+	if isSupplied {
+		op = operator{maxInputs: variadic, convert: func(n *node) { n.convertSupplied(supplied) }}
+	} else if err != nil {
 		n.surveyGraphs()
 		return err
 	}
@@ -191,12 +194,17 @@ func (n *node) failUnbound(i int, what string) {
 func (n *node) sizes(i int, what string) []te.Expr {
 	x := n.valid(ops.Cast(n.input(i), ndarray.Int64))
 	if sizes, ok := x.Elements(); ok {
+		for axis, size := range sizes {
+			sizes[axis] = te.SizeOf(n.name(), size)
+		}
 		return sizes
 	}
 	return te.Dims(n.constants(i, what)...)
 }
 
 func (n *node) size(i int, what string) te.Expr { return only(n, n.sizes(i, what), what) }
+
+func (n *node) count(i int, what string) te.Expr { return n.size(i, what) }
 
 // constants returns the elements of an input that must be constant, as integers.
 func (n *node) constants(i int, what string) []int {

@@ -30,6 +30,7 @@ type Option func(*settings)
 type settings struct {
 	shapes    map[string][]int
 	constants map[string]*ndarray.NDArray
+	supplied  suppliedOperators
 }
 
 // WithShape fixes the shape of an input. The symbolic sizes that it settles are fixed in the other inputs too.
@@ -104,7 +105,7 @@ func importModel(r io.Reader, folder *proto.Folder, options []Option) (*te.Func,
 }
 
 func convertModel(model *proto.Model, folder *proto.Folder, options []Option) (*te.Func, error) {
-	s := settings{shapes: map[string][]int{}, constants: map[string]*ndarray.NDArray{}}
+	s := settings{shapes: map[string][]int{}, constants: map[string]*ndarray.NDArray{}, supplied: suppliedOperators{}}
 	for _, option := range options {
 		if option != nil {
 			option(&s)
@@ -129,7 +130,7 @@ func exceededLimits(model *proto.Model, folder *proto.Folder, s settings) string
 	for name, size := range fixed {
 		sizes[name] = size.extent
 	}
-	symbolic, err := convertGraph(model, folder, settings{constants: s.constants})
+	symbolic, err := convertGraph(model, folder, settings{constants: s.constants, supplied: s.supplied})
 	if err != nil {
 		return ""
 	}
@@ -142,6 +143,7 @@ func convertGraph(model *proto.Model, folder *proto.Folder, s settings) (*te.Fun
 	if err != nil {
 		return nil, err
 	}
+	im.supplied = s.supplied
 	main := im.newScope(nil, model.Opsets, model.Graph.Nodes, model.Graph.Initializers)
 	inputs, err := main.declareInputs(model.Graph.Inputs, s)
 	if err != nil {
@@ -151,6 +153,6 @@ func convertGraph(model *proto.Model, folder *proto.Folder, s settings) (*te.Fun
 	if len(im.problems) > 0 {
 		return nil, im.problems
 	}
-	fn := te.NewFunc("main", inputs, outputs...).Typical(typicalSizes(inputs))
+	fn := te.NewFunc("main", inputs, outputs...).Typical(typicalSizes(inputs)).WithMetadata(model.Metadata)
 	return fn, fn.Err()
 }

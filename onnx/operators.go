@@ -30,6 +30,7 @@ const microsoftDomain = "com.microsoft"
 var microsoftOperators = merged(
 	quantizedRecurrentOperators,
 	earlyQuantizeOperators, fusedProductOperators, quantizedLayerOperators, quantizedBertOperators, blockWeightOperators,
+	fusedOperators,
 )
 
 func merged(families ...map[string]operator) map[string]operator {
@@ -44,7 +45,7 @@ func init() {
 	operators = merged(
 		elementwiseOperators, valueOperators, shapeOperators, indexOperators, reductionOperators, windowOperators,
 		normOperators, attentionOperators, imageOperators, signalOperators, sequenceOperators,
-		quantizeOperators, integerProductOperators,
+		quantizeOperators, integerProductOperators, randomOperators, bitOperators, lossOperators, optionalOperators, mixerOperators,
 		recurrentOperators, graphOperators(),
 	)
 }
@@ -62,10 +63,12 @@ var whyNot = map[string]string{
 func findOperator(id proto.OperatorID, opset int) (operator, error) {
 	op, ok := operators[id.Name]
 	switch {
-	case id.Domain == microsoftDomain && microsoftOperators[id.Name].convert != nil:
+	case id.Domain == microsoftDomain && microsoftOperators[id.Name].convert != nil, id.Domain == "" && id.Name == simplifiedLayerNorm:
 		return microsoftOperators[id.Name], nil
+	case id.Domain == previewDomain && previewOperators[id.Name].convert != nil:
+		return previewOperators[id.Name], nil
 	case id.Domain == microsoftDomain:
-		return op, fmt.Errorf("%w %q: export the model without ONNX Runtime's optimiser", errOperator, id)
+		return op, fmt.Errorf("%w %q: export the model without ONNX Runtime's optimiser, or supply it with WithOperator", errOperator, id)
 	case id.Domain == "" && whyNot[id.Name] != "":
 		return op, fmt.Errorf("%w %q: %s", errOperator, id, whyNot[id.Name])
 	case id.Domain != "" || !ok:

@@ -14,37 +14,9 @@ var quantizedBertOperators = map[string]operator{
 
 func convertQAttention(n *node) {
 	const x, w, bias, xScale, wScale, mask, xZero, wZero, past = 0, 1, 2, 3, 4, 5, 6, 7, 8
-	for _, name := range []string{"do_rotary", "past_present_share_buffer"} {
-		if n.flag(name) {
-			n.failForm("attribute %q is not supported", name)
-		}
-	}
 	sums := n.integerMatMul(operand{x, xZero}, operand{w, wZero})
 	projected := n.realProduct(sums, n.matMulScale(n.input(x), xScale, n.input(w), wScale), n.input(bias).DType(), bias)
-	n.selfAttention(projected, mask, past)
-}
-
-// selfAttention takes queries, keys and values side by side, as [batch, sequence, 3·hidden], and the positions of two
-// optional inputs. It yields the result and the keys and values so far, which like the past are stacked.
-func (n *node) selfAttention(projected *te.Tensor, mask, past int) {
-	heads := n.requiredInteger("num_heads")
-	if projected.Rank() != 3 || heads <= 0 {
-		n.failf("there are %d heads in projections of shape %v, want some, in [batch, sequence, 3·hidden]", heads, projected.Shape())
-	}
-	batch, length, hidden := projected.Dim(0), projected.Dim(1), projected.Dim(2).FloorDiv(te.Const(3))
-	split := ops.Reshape(projected, te.Shape{batch, length, te.Const(3), te.Const(heads), hidden.FloorDiv(te.Const(heads))})
-	stacked := n.valid(ops.Transpose(split, 2, 0, 3, 1, 4))
-	q, k, v := n.unstacked(stacked, 0), n.unstacked(stacked, 1), n.unstacked(stacked, 2)
-	if n.has(past) {
-		earlier := n.input(past).Require(n.input(past).Dim(0).Eq(two), n.Operator.Name+": the past must stack keys and values")
-		k, v = n.valid(ops.Concat(2, n.unstacked(earlier, 0), k)), n.valid(ops.Concat(2, n.unstacked(earlier, 1), v))
-	}
-	o := ops.AttentionOptions{Scale: n.float("scale", 0), Mask: n.paddingPenalty(mask, q, k.Dim(2))}
-	if n.flag("unidirectional") {
-		o.Visible = func(_, query, key te.Expr) te.Expr { return key.Le(query.Add(k.Dim(2)).Sub(length)) }
-	}
-	y := ops.Reshape(ops.Transpose(ops.Attention(q, k, v, o), 0, 2, 1, 3), te.Shape{batch, length, hidden})
-	n.yield(y, ops.Concat(0, ops.Unsqueeze(k, 0), ops.Unsqueeze(v, 0)))
+	n.selfAttention(n.headsOf(n.thirds(projected)), mask, past, nil)
 }
 
 func (n *node) unstacked(stack *te.Tensor, i int) *te.Tensor {

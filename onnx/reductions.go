@@ -17,11 +17,13 @@ var reductionOperators = map[string]operator{
 	"ArgMin":            {1, 1, func(n *node) { n.argExtreme(ops.ArgMin) }},
 	"CumProd":           {26, 2, func(n *node) { n.cumulative(ops.CumProd) }},
 	"CumSum":            {11, 2, func(n *node) { n.cumulative(ops.CumSum) }},
+	"Det":               {11, 1, func(n *node) { n.yield(ops.Determinant(n.input(0))) }},
 	"Einsum":            {12, variadic, func(n *node) { n.yield(ops.Einsum(n.required("equation", proto.KindString).Text, n.tensors()...)) }},
-	"Gemm":              {7, 3, convertGemm},
+	"Gemm":              {7, 3, func(n *node) { n.yield(n.gemm()) }},
 	"GlobalAveragePool": {1, 1, func(n *node) { n.globalPool(ops.Mean) }},
 	"GlobalLpPool":      {2, 1, func(n *node) { n.globalPool(norm(n.integer("p", 2))) }},
 	"GlobalMaxPool":     {1, 1, func(n *node) { n.globalPool(ops.Max) }},
+	"LogCumSumExp":      {29, 1, convertLogCumSumExp},
 	"MatMul":            {1, 2, func(n *node) { n.yield(ops.MatMul(n.input(0), n.input(1))) }},
 	"ReduceL1":          reduction(18, norm(1)),
 	"ReduceL2":          reduction(18, norm(2)),
@@ -33,6 +35,7 @@ var reductionOperators = map[string]operator{
 	"ReduceProd":        reduction(18, ops.Prod),
 	"ReduceSum":         reduction(13, ops.Sum),
 	"ReduceSumSquare":   reduction(18, sumOfSquares),
+	"TfIdfVectorizer":   {9, 1, convertTfIdf},
 	"TopK":              {1, 2, convertTopK},
 }
 
@@ -91,7 +94,18 @@ func (n *node) cumulative(scan func(*te.Tensor, int, ops.CumulativeOptions) *te.
 	n.yield(scan(n.input(0), n.constant(1, "the axis"), ops.CumulativeOptions{Exclusive: n.flag("exclusive"), Reverse: n.flag("reverse")}))
 }
 
-func convertGemm(n *node) {
+func convertLogCumSumExp(n *node) {
+	x := n.valid(atLeastSingle(n.input(0)))
+	axis := n.axis(n.integer("axis", 0), x.Rank())
+	totals := te.Scan("LogCumSumExp", x.DType(), x.Shape(), axis, func(index []te.Expr, earlier func(te.Expr) te.Expr) te.Expr {
+		term, before := x.At(index...), earlier(index[axis].Sub(one))
+		gap := te.Select(term.Eq(before), zero, term.Sub(before).Abs()) // equal infinities have no difference
+		return te.Select(index[axis].Eq(zero), term, term.Max(before).Add(gap.Neg().Exp().Log1p()))
+	})
+	n.yield(ops.Cast(totals, n.input(0).DType()))
+}
+
+func (n *node) gemm() *te.Tensor {
 	a, b := n.ranked(0, 1), n.ranked(1, 2)
 	left, right, result, aInner, bInner := "...k", "kn", "...n", a.Dim(-1), b.Dim(0)
 	if n.flag("transA") && a.Rank() > 1 {
@@ -105,7 +119,7 @@ func convertGemm(n *node) {
 	if beta := n.float("beta", 1); n.has(2) && beta != 0 {
 		y = ops.Map(te.Expr.Add, y, scaled(n.input(2), beta))
 	}
-	n.yield(y)
+	return y
 }
 
 func convertTopK(n *node) {

@@ -56,6 +56,11 @@ func spread[T any](fallback, values []T, axes []int) []T {
 	return list
 }
 
+// withEntry returns a copy of a shape or an index, with another entry for one axis.
+func withEntry(list []te.Expr, axis int, entry te.Expr) te.Shape {
+	return spread(list, []te.Expr{entry}, []int{axis})
+}
+
 func zeros(count int) []te.Expr { return slices.Repeat([]te.Expr{zero}, count) }
 
 func convertCenterCropPad(n *node) {

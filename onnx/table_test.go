@@ -73,7 +73,7 @@ func operatorTable(t *testing.T, cases []*testCase) string {
 		if op, ok := operators[name]; ok {
 			fmt.Fprintf(&supported, "| %s | %d | %d of %d | %s |\n", name, op.since, y.passed, y.passed+y.refused,
 				strings.Join(slices.Compact(slices.Sorted(slices.Values(y.reasons))), ", "))
-		} else if name != "" {
+		} else if name != "" && y.passed == 0 {
 			others = append(others, name)
 		}
 	}

@@ -33,22 +33,22 @@ func (n *node) tensorAttribute(name string) *te.Tensor {
 	return te.Constant(n.name(), array)
 }
 
+func constantList[T ndarray.Element](n *node, name string, values []T) *te.Tensor {
+	array, err := ndarray.FromSlice(values, len(values))
+	n.fail(err)
+	return te.Constant(name, array)
+}
+
 func convertConstant(n *node) {
-	list := func(array *ndarray.NDArray, err error) {
-		n.fail(err)
-		n.yield(te.Constant(n.name(), array))
-	}
 	switch {
 	case n.given("value_int"):
 		n.yield(filled(nil, te.Const(n.integer("value_int", 0))))
 	case n.given("value_float"):
 		n.yield(filled(nil, n.coefficient("value_float", 0)))
 	case n.given("value_ints"):
-		ints := n.attribute("value_ints", proto.KindInts).Ints
-		list(ndarray.FromSlice(ints, len(ints)))
+		n.yield(constantList(n, n.name(), n.attribute("value_ints", proto.KindInts).Ints))
 	case n.given("value_floats"):
-		floats := n.attribute("value_floats", proto.KindFloats).Floats
-		list(ndarray.FromSlice(floats, len(floats)))
+		n.yield(constantList(n, n.name(), n.attribute("value_floats", proto.KindFloats).Floats))
 	case n.given("value_string") || n.given("value_strings"):
 		n.failf("%w string", proto.ErrType)
 	case n.given("sparse_value"):
@@ -120,7 +120,7 @@ func (n *node) floatRange() (count, start, step te.Expr) {
 		n.failUnbound(1, "the limit")
 	}
 	start, step = te.Const(first), te.Const(delta)
-	count = limit[0].Sub(start).Div(step).Ceil().Cast(ndarray.Int64)
+	count = te.SizeOf(n.name(), limit[0].Sub(start).Div(step).Ceil().Cast(ndarray.Int64))
 	if n.input(0).DType() == ndarray.Float64 {
 		start = start.Cast(ndarray.Float64)
 	}

@@ -16,6 +16,8 @@ type AttentionOptions struct {
 	Mask *te.Tensor
 	// Visible says, by position, whether a query sees a key. For causal attention it is key.Le(query).
 	Visible func(batch, query, key te.Expr) te.Expr
+	// Sinks has a score for each head, which takes its share of the softmax but stands for no key.
+	Sinks *te.Tensor
 }
 
 // Attention is softmax(q·kᵀ·scale + mask)·v, for q [batch, heads, queries, depth], k [batch, groups, keys, depth]
@@ -43,6 +45,9 @@ func AttentionWeights(q, k *te.Tensor, o AttentionOptions) *te.Tensor {
 	if !b.ok() {
 		return b.failed()
 	}
+	if o.Sinks != nil {
+		return softmaxWithSinks(scores, o.Sinks, q.DType())
+	}
 	if o.Mask == nil && o.Visible == nil {
 		return Cast(Softmax(scores, 3), q.DType())
 	}
@@ -51,6 +56,15 @@ func AttentionWeights(q, k *te.Tensor, o AttentionOptions) *te.Tensor {
 	return b.compute(r.shape, func(index []te.Expr) te.Expr {
 		return exp.At(index...).Div(r.of(sum, index).Max(one)).Cast(q.DType())
 	})
+}
+
+func softmaxWithSinks(scores, sinks *te.Tensor, dtype ndarray.DType) *te.Tensor {
+	b := begin("Attention", sinks)
+	if b.equalShapes(sinks.Shape(), scores.Shape()[1:2], "the extents of the sinks and the heads"); !b.ok() {
+		return b.failed()
+	}
+	column := b.compute(with(scores.Shape(), 3, one), func(i []te.Expr) te.Expr { return sinks.At(i[1]).Cast(scores.DType()) })
+	return Cast(narrow(Softmax(Concat(3, scores, column), 3), 3, zero, scores.Dim(3)), dtype)
 }
 
 // AttentionScores is what [AttentionWeights] takes the softmax of, with −∞ for each key that does not count.

@@ -25,6 +25,7 @@ var operators = []any{
 	ops.Resize, ops.ReverseSequence, ops.RoiAlign, ops.Rotary, ops.ScatterElements, ops.ScatterND, ops.Slice, ops.Softmax,
 	ops.SpaceToDepth, ops.Split, ops.Squeeze, ops.Sum, ops.Tile, ops.TopK, ops.Transpose, ops.Tril, ops.Triu,
 	ops.Unsqueeze, ops.UpdateCache, ops.Vector,
+	ops.Determinant, ops.RandomBits, ops.RandomNormal, ops.RandomUniform,
 }
 
 // arguments makes values of any parameter type, most of them plausible.

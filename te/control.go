@@ -9,9 +9,10 @@ import (
 )
 
 // SizeOf returns a size that is computed from data: the value of an integer expression that uses no index, such as
-// count.At(). A run fails if that is negative. A value that is already a size is returned as it is.
+// count.At(). A run fails if that is negative. A value that depends on sizes alone stays a formula of them, which
+// may pass through float32 or float64 arithmetic, square roots and rounding.
 //
-// Each call makes a new size, which is not known to equal any other. Its name is for messages and [Func.Typical].
+// Otherwise each call makes a new size, which is not known to equal any other. Its name is for messages and [Func.Typical].
 // A GPU has to wait for the value, so where only a position depends on data, use that as an index instead.
 func SizeOf(name string, value Expr) Expr {
 	nodes, err := indexNodes([]Expr{value})
@@ -21,7 +22,9 @@ func SizeOf(name string, value Expr) Expr {
 	case name == "":
 		return Errorf("a size needs a name")
 	case nodes[0].IsSize():
-		return value.Cast(ndarray.Int64)
+		if size, ok := ir.ThroughFloats(nodes[0]); ok {
+			return Expr{node: size, overflows: value.overflows}
+		}
 	}
 	held, err := scalar(name, "the size", ndarray.Int64, Expr{node: nodes[0]})
 	if err != nil {

@@ -50,6 +50,10 @@ func Size(name string) Expr {
 	return Expr{node: ir.Size(name)}
 }
 
+// Seed returns the uint64 that a run's random numbers come from. It is fresh at each run, unless the run's context
+// comes from trivet.ContextWithSeed.
+func Seed() Expr { return Expr{node: ir.Load(ir.Seed)} }
+
 func exprOf(node *ir.Expr) Expr {
 	if node.Depth() > maxDepth {
 		return Errorf("the expression is nested more than %d deep: split it into several tensors, or use Sum", maxDepth)
@@ -172,6 +176,31 @@ func (e Expr) Cast(to ndarray.DType) Expr {
 	result := exprOf(ir.Cast(to, e.node))
 	result.overflows = e.overflows
 	return result
+}
+
+// Bitcast reads the bits of e as another type of the same width, which is 32 or 64 bits.
+func (e Expr) Bitcast(to ndarray.DType) Expr {
+	node, err := e.typed()
+	if err != nil {
+		return Expr{err: err}
+	}
+	if to.Size() != node.Type.Size() || to.Size() < ndarray.Int32.Size() {
+		return Errorf("cannot read the bits of %v as %v: want two types of 32 bits, or of 64", node.Type, to)
+	}
+	return exprOf(ir.Bitcast(to, node))
+}
+
+// Within returns the integer e as an int64, and fails the run with the message unless 0 <= e < end. It is for values
+// that come from data: a condition on sizes belongs in [Tensor.Require].
+func (e Expr) Within(end Expr, message string) Expr {
+	nodes, err := indexNodes([]Expr{e, end})
+	if err != nil {
+		return Expr{err: err}
+	}
+	if !nodes[1].IsSize() {
+		return Errorf("the end %v of Within may depend only on constants and te.Size", end)
+	}
+	return exprOf(ir.Check(nodes[0], nodes[1], message))
 }
 
 // Shape is the size of each axis of a tensor.

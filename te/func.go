@@ -61,7 +61,7 @@ func newFunc(name string, inputs, outputs []*Tensor) (fn *ir.Func, err error) {
 	}
 	var uses []*ir.Expr
 	for _, t := range ir.Sorted(slices.Concat(fn.Inputs, fn.Outputs)...) {
-		if t.Kind == ir.Input && !listed[t] {
+		if t.Kind == ir.Input && !listed[t] && t != ir.Seed {
 			return nil, mistakef("the placeholder %q is used, but is not among the inputs", t.Name)
 		}
 		uses = append(uses, t.Sizes()...)
@@ -128,6 +128,25 @@ func (f *Func) Typical(sizes map[string]int) *Func {
 	return (*Func)(ir.NewHandle(&fn, nil))
 }
 
+// WithMetadata returns f with more texts, by name, for its module to carry: an alphabet, say, or the names of classes.
+func (f *Func) WithMetadata(metadata map[string]string) *Func {
+	node, err := f.node()
+	if err != nil {
+		return f
+	}
+	fn := *node
+	fn.Metadata = f.Metadata()
+	maps.Copy(fn.Metadata, metadata)
+	return (*Func)(ir.NewHandle(&fn, nil))
+}
+
+// Metadata returns a copy of what [Func.WithMetadata] was given.
+func (f *Func) Metadata() map[string]string {
+	metadata := map[string]string{}
+	maps.Copy(metadata, f.described().Metadata)
+	return metadata
+}
+
 // Apply returns f's outputs with args in place of its inputs, so that one function can be part of another.
 // After a mistake it returns at least one tensor, and each carries the error.
 func (f *Func) Apply(args ...*Tensor) []*Tensor {
@@ -175,7 +194,7 @@ func (f *Func) apply(args []*Tensor) ([]*ir.Tensor, error) {
 	}
 	overflows := sizes.OverflowTest()
 	outputs := ir.Transform(fn.Outputs, sizes, func(original, current *ir.Tensor) *ir.Tensor {
-		if original.Kind == ir.Input {
+		if original.Kind == ir.Input && original != ir.Seed {
 			return actual[original]
 		}
 		if err == nil && overflows(original) {

@@ -24,9 +24,11 @@ var quantisedModels = []string{
 
 const essentialQuantisedModels = 4
 
-// quantisedModel is model with the case's own tolerance, if it has one.
-func quantisedModel(t *testing.T, name string) subject {
-	path, tolerance := filepath.Join("quantised", name), float64(testenv.Model)
+func quantisedModel(t *testing.T, name string) subject { return fixture(t, "quantised/"+name) }
+
+// fixture is model with the case's own tolerance, if it has one.
+func fixture(t *testing.T, path string) subject {
+	name, tolerance := filepath.Base(path), float64(testenv.Model)
 	text, err := os.ReadFile(filepath.Join(testenv.Testdata(t, "onnx", path), "tolerance"))
 	if !errors.Is(err, fs.ErrNotExist) {
 		require.NoError(t, err)

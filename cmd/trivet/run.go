@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/trivet/trivet/cmd/trivet/internal/command"
+	"github.com/trivet/trivet/internal/seed"
 	"github.com/trivet/trivet/ndarray"
 	"github.com/trivet/trivet/serialize"
 )
@@ -16,6 +17,7 @@ type runFlags struct {
 	output        string
 	random, check bool
 	tolerance     float64
+	seed          uint64
 }
 
 func newRun() *cobra.Command {
@@ -37,6 +39,7 @@ A module is native code: run only those that you would run as programs.`,
 	f.program.addTo(cmd)
 	flags.StringVarP(&f.output, "output", "o", "", "write the outputs to `FILE`: .npz, .safetensors, or .npy if there is one")
 	flags.BoolVar(&f.random, "random", false, "make up the inputs that are not given, as --check does if none is")
+	flags.Uint64Var(&f.seed, "seed", 0, "draw the model's random numbers from the seed `N` (default: fresh ones)")
 	return cmd
 }
 
@@ -50,6 +53,10 @@ func (f *runFlags) run(cmd *cobra.Command, path string) error {
 	if err := checkOutput(f.output); err != nil {
 		return err
 	}
+	if !cmd.Flags().Changed("seed") {
+		f.seed = seed.From(cmd.Context())
+	}
+	cmd.SetContext(seed.With(cmd.Context(), f.seed)) // --check must draw the same numbers
 	p, err := f.program.load(cmd, path, f.random || f.check && len(f.program.inputs) == 0)
 	if err != nil {
 		return err

@@ -159,6 +159,8 @@ func (b *batch) apply(c *cell) {
 		for p, x := range c.args[0].values {
 			out[p] = ir.Convert(c.Args[0].Type, c.Type, x)
 		}
+	case ir.OpPlanned:
+		copy(out, c.args[0].values)
 	case ir.OpBitcast:
 		for p, x := range c.args[0].values {
 			out[p] = ir.Decode(c.Type, ir.Encode(c.Args[0].Type, x))

@@ -4,12 +4,14 @@ package interp
 
 import (
 	"context"
+	"encoding/binary"
 	"fmt"
 	"maps"
 	"slices"
 
 	"github.com/trivet/trivet/internal/ir"
 	"github.com/trivet/trivet/internal/program"
+	"github.com/trivet/trivet/internal/seed"
 	"github.com/trivet/trivet/ndarray"
 )
 
@@ -187,6 +189,7 @@ func bind(ctx context.Context, fn *ir.Func, inputs map[string]*ndarray.NDArray) 
 			return nil, fmt.Errorf("there is no input %q: the inputs are %q", name, names)
 		}
 	}
+	r.arrays[ir.Seed] = newArray(ir.Seed, nil, binary.LittleEndian.AppendUint64(nil, seed.From(ctx)))
 	decidedBy := map[*ir.Expr]string{}
 	for _, t := range fn.Inputs {
 		a := inputs[t.Name]

@@ -50,6 +50,8 @@ func unwrappedBounds(e *Expr) (lo, hi int64) {
 		return 0, MaxSize
 	case OpCheck:
 		return 0, max(b.Max, 1) - 1
+	case OpPlanned:
+		return plannedBounds(a)
 	case OpSelect:
 		return min(e.Args[1].Min, b.Min), max(e.Args[1].Max, b.Max)
 	case OpCast:

@@ -201,6 +201,8 @@ func (e *Expr) derive() {
 		e.free = slices.DeleteFunc(slices.Clone(e.free), func(v *Expr) bool { return slices.Contains(e.Args[1:], v) })
 	case OpCheck:
 		e.has = (e.has | hasCheck) &^ mayWrap
+	case OpPlanned:
+		e.has &^= mayWrap
 	case OpCast, OpBitcast, OpToFloat8, OpShl:
 		e.has |= mayWrap
 	}

@@ -19,7 +19,8 @@ type Func struct {
 	Guards  []Guard
 	Typical map[string]int64 // by size name
 	// Given are the sizes that a part of a function with control flow is told, whatever its inputs' shapes.
-	Given []*Expr
+	Given    []*Expr
+	Metadata map[string]string
 }
 
 // DefaultTypical guides the schedules of a size with no typical value of its own.

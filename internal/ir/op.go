@@ -15,6 +15,7 @@ const (
 	OpSelect     // Args[1] if the bool Args[0], else Args[2]; only the chosen side is evaluated
 	OpCast       // floats to integers truncate and saturate, and NaN becomes 0
 	OpBitcast    // between 32-bit or 64-bit types of one width
+	OpPlanned    // the size Args[0], which passes through floats: see Planned
 
 	OpFromFloat8 // the float32 that a uint8 code stands for, in the format Expr.Float8
 	OpToFloat8   // the uint8 code of a float32
@@ -61,7 +62,7 @@ const (
 
 var opNames = [...]string{
 	OpConst: "const", OpVar: "var", OpSize: "size", OpLoad: "load", OpEarlier: "earlier", OpReduce: "reduce",
-	OpCheck: "check", OpSelect: "select", OpCast: "cast", OpBitcast: "bitcast",
+	OpCheck: "check", OpSelect: "select", OpCast: "cast", OpBitcast: "bitcast", OpPlanned: "planned",
 	OpFromFloat8: "fromfloat8", OpToFloat8: "tofloat8",
 	OpAdd: "add", OpSub: "sub", OpMul: "mul", OpDiv: "div", OpRem: "rem", OpFloorDiv: "floordiv", OpMod: "mod",
 	OpMin: "min", OpMax: "max", OpAnd: "and", OpOr: "or", OpXor: "xor", OpShl: "shl", OpShr: "shr", OpPow: "pow", OpFmod: "fmod",

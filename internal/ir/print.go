@@ -54,6 +54,8 @@ func (p *Printer) text(e *Expr) string {
 	case OpReduce:
 		ranges := Map(e.Args[1:], func(v *Expr) string { return p.text(v) + " < " + p.text(v.Extent) })
 		return fmt.Sprintf("%v(%s: %s)", e.Reducer(), strings.Join(ranges, ", "), p.text(e.Args[0]))
+	case OpPlanned:
+		return p.text(e.Args[0])
 	case OpCast:
 		return fmt.Sprintf("%v(%s)", e.Type, list(e.Args))
 	case OpFromFloat8:

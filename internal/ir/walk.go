@@ -75,6 +75,8 @@ func (e *Expr) With(args []*Expr) *Expr {
 		return Select(args[0], args[1], args[2])
 	case OpCast:
 		return Cast(e.Type, args[0].Settled())
+	case OpPlanned:
+		return Planned(args[0])
 	case OpBitcast:
 		return Bitcast(e.Type, args[0])
 	case OpFromFloat8:

@@ -19,7 +19,7 @@ func (f *Function) EvaluateInto(values, symbols []int64) ([]int64, error) {
 	values = slices.Grow(values[:0], len(f.Sizes))[:len(f.Sizes)]
 	for i, op := range f.Sizes {
 		switch op.Code {
-		case SizeConst:
+		case SizeConst, SizeFloatConst:
 			values[i] = op.A
 		case SizeSymbol:
 			values[i] = symbols[op.A]
@@ -34,6 +34,9 @@ func (f *Function) EvaluateInto(values, symbols []int64) ([]int64, error) {
 }
 
 func (code SizeCode) apply(a, b int64) (result int64, fits bool) {
+	if code.isFloat() {
+		return code.applyFloat(a, b)
+	}
 	switch code {
 	case SizeAdd:
 		return a + b, (a+b > a) == (b > 0)
@@ -65,6 +68,9 @@ func (code SizeCode) apply(a, b int64) (result int64, fits bool) {
 var sizeFormats = [...]string{
 	SizeAdd: "(%s + %s)", SizeMul: "(%s * %s)", SizeDiv: "(%s / %s)", SizeMod: "(%s %% %s)",
 	SizeMin: "min(%s, %s)", SizeMax: "max(%s, %s)", SizeLess: "(%s < %s)", SizeEqual: "(%s == %s)",
+	SizeToFloat: "%[1]s", SizeToSingle: "%[1]s", SizeToWhole: "int(%[1]s)", SizeFloatAdd: "(%s + %s)", SizeFloatMul: "(%s * %s)",
+	SizeFloatDiv: "(%s / %s)", SizeFloatMax: "max(%s, %s)",
+	SizeFloatLess: "(%s < %s)", SizeFloor: "floor(%[1]s)", SizeRound: "round(%[1]s)", SizeSqrt: "sqrt(%[1]s)",
 }
 
 // Formula spells a size for people, such as "batch" or "(height + 1) / 2". A long one is cut short.
@@ -78,8 +84,14 @@ func (f *Function) Formula(size Size) string {
 			return strconv.FormatInt(op.A, 10)
 		case op.Code == SizeSymbol:
 			return f.Symbols[op.A].Name
+		case op.Code == SizeFloatConst:
+			return strconv.FormatFloat(math.Float64frombits(uint64(op.A)), 'g', -1, 32)
 		case budget == 0:
 			return "..."
+		case op.Code.isFloat() && op.A == op.B:
+			budget--
+			operand := spell(op.A)
+			return fmt.Sprintf(sizeFormats[op.Code], operand, operand)
 		default:
 			budget--
 			return fmt.Sprintf(sizeFormats[op.Code], spell(op.A), spell(op.B))

@@ -62,16 +62,6 @@ func (f *Function) WithSteps() []*Function {
 	return parts
 }
 
-// FlowVersion returns the oldest format version that has the plan's control flow.
-func (p *Plan) FlowVersion() uint32 {
-	for i := range p.Functions {
-		if p.Functions[i].Flow != nil {
-			return 2
-		}
-	}
-	return 1
-}
-
 // maxValues is far above what any model needs, and keeps a damaged count from being allocated.
 const maxValues = 1 << 20
 

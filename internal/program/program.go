@@ -2,12 +2,26 @@
 // It is stored in module files, so a field's meaning never changes.
 package program
 
-import "github.com/trivet/trivet/ndarray"
+import (
+	"slices"
+
+	"github.com/trivet/trivet/ndarray"
+)
 
 // Plan holds every function of a module for one target.
 type Plan struct {
 	Target    string // such as "cpu:avx512", "cpu:portable", "rocm:gfx942" or "cuda:sm_90"
 	Functions []Function
+}
+
+// FormatVersion returns the lowest version of the module format that can hold the plan.
+func (p *Plan) FormatVersion() uint32 {
+	for _, f := range p.Functions {
+		if f.Flow != nil || f.Seeded || slices.ContainsFunc(f.Sizes, func(op SizeOp) bool { return op.Code.isFloat() }) {
+			return 2
+		}
+	}
+	return 1
 }
 
 // Function is called with its inputs, then its outputs: compact row-major arrays.
@@ -23,6 +37,20 @@ type Function struct {
 	// Faults[i] is the error of a run in which a kernel wrote i+1 to the status word.
 	Faults []string
 	Flow   *Flow // nil unless it has branches, loops or sizes from data
+	// Seeded says that the last input is the run's seed, a uint64, which the runtime supplies. It needs format version 2.
+	Seeded   bool
+	Metadata []Property // by key
+}
+
+// Property is a text that travels with a function, and changes nothing in its runs.
+type Property struct{ Key, Value string }
+
+// CallerInputs returns the inputs that a caller gives.
+func (f *Function) CallerInputs() []Param {
+	if f.Seeded {
+		return f.Inputs[:len(f.Inputs)-1]
+	}
+	return f.Inputs
 }
 
 // Symbol is a size that is a whole dimension of at least one input, or else that a flow sets.

@@ -65,16 +65,19 @@ func (v *validator) array(dtype ndarray.DType, shape []Size) {
 func (v *validator) function() {
 	for i, op := range v.Sizes {
 		switch {
-		case op.Code < SizeConst || op.Code > SizeEqual:
+		case op.Code < SizeConst || op.Code > SizeEqual && !op.Code.isFloat():
 			v.fail("unknown size operation %d", op.Code)
 		case op.Code == SizeSymbol:
 			v.index("symbol", op.A, len(v.Symbols))
-		case op.Code != SizeConst:
+		case op.Code != SizeConst && op.Code != SizeFloatConst:
 			v.index("earlier size", op.A, i)
 			v.index("earlier size", op.B, i)
 		}
 	}
 	v.params("input", v.Inputs)
+	if last := len(v.Inputs) - 1; v.Seeded && (last < 0 || v.Inputs[last].DType != ndarray.Uint64 || len(v.Inputs[last].Shape) > 0) {
+		v.fail("its last input is not a seed")
+	}
 	v.params("output", v.Outputs)
 	for _, guard := range v.Guards {
 		v.sizes(guard.Holds)

@@ -109,11 +109,12 @@ func packedFunc(node holder, name string) packed.Func {
 		return nil
 	}
 	code := &node.hosts()[0].plan.Functions[number]
+	inputs := code.CallerInputs()
 	var last atomic.Pointer[Function]
 	return func(ctx context.Context, args []packed.Value) (packed.Value, error) {
-		if want := len(code.Inputs) + len(code.Outputs); len(args) != want {
+		if want := len(inputs) + len(code.Outputs); len(args) != want {
 			return packed.Value{}, fmt.Errorf("call %s: want %d arguments, the inputs %q and then the outputs %q, got %d",
-				name, want, paramNames(code.Inputs), paramNames(code.Outputs), len(args))
+				name, want, paramNames(inputs), paramNames(code.Outputs), len(args))
 		}
 		var room [8]*ndarray.NDArray
 		arrays, device := room[:0], ndarray.Device{}
@@ -135,6 +136,6 @@ func packedFunc(node holder, name string) packed.Func {
 			}
 			last.Store(f)
 		}
-		return packed.Value{}, f.Run(ctx, arrays[:len(code.Inputs)], arrays[len(code.Inputs):])
+		return packed.Value{}, f.Run(ctx, arrays[:len(inputs)], arrays[len(inputs):])
 	}
 }

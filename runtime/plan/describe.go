@@ -15,6 +15,8 @@ import (
 type Signature struct {
 	Name            string
 	Inputs, Outputs []Param
+	// Metadata holds the texts that the function was compiled with. It is nil if there are none.
+	Metadata map[string]string
 }
 
 // Param describes an input or an output.
@@ -137,7 +139,14 @@ func signatureOf(code *program.Function) Signature {
 		}
 		return described
 	}
-	return Signature{Name: code.Name, Inputs: describe(code.Inputs), Outputs: describe(code.Outputs)}
+	s := Signature{Name: code.Name, Inputs: describe(code.CallerInputs()), Outputs: describe(code.Outputs)}
+	if len(code.Metadata) > 0 {
+		s.Metadata = map[string]string{}
+	}
+	for _, property := range code.Metadata {
+		s.Metadata[property.Key] = property.Value
+	}
+	return s
 }
 
 // paramOf leaves typical sizes out.

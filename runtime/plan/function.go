@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/trivet/trivet/internal/program"
+	"github.com/trivet/trivet/internal/seed"
 	"github.com/trivet/trivet/ndarray"
 	"github.com/trivet/trivet/runtime"
 )
@@ -59,8 +60,15 @@ func (f *Function) with(ctx context.Context, inputs, outputs []*ndarray.NDArray,
 		return runtime.ErrClosed
 	}
 	defer f.host.guard.Leave()
-	if len(inputs) != len(f.code.Inputs) || len(outputs) != len(f.code.Outputs) {
-		return fmt.Errorf("want %d inputs and %d outputs, got %d and %d", len(f.code.Inputs), len(f.code.Outputs), len(inputs), len(outputs))
+	if want := len(f.code.CallerInputs()); len(inputs) != want || len(outputs) != len(f.code.Outputs) {
+		return fmt.Errorf("want %d inputs and %d outputs, got %d and %d", want, len(f.code.Outputs), len(inputs), len(outputs))
+	}
+	if f.code.Seeded {
+		drawn, err := seed.Array(ctx)
+		if err != nil {
+			return err
+		}
+		inputs = append(slices.Clip(inputs), drawn)
 	}
 	l, err := f.lanes.get(ctx)
 	if err != nil {

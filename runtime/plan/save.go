@@ -58,7 +58,7 @@ func save(w io.Writer, hosts []*host) error {
 			return fmt.Errorf("save the code for %s: %w", h.plan.Target, err)
 		}
 		contents.Targets = append(contents.Targets, target)
-		version = max(version, h.plan.FlowVersion(), cpuvariant.FormatVersion(target.Target))
+		version = max(version, cpuvariant.FormatVersion(target.Target), h.plan.FormatVersion())
 	}
 	return container.Write(w, version, bundleKind, contents, &sections)
 }

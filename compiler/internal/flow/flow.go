@@ -40,7 +40,7 @@ type place struct {
 // Split splits fn.
 func Split(fn *ir.Func) *Function {
 	s := &splitter{symbols: map[place]int{}, names: map[string]bool{}, uses: usesOf(fn)}
-	s.Signature = &ir.Func{Name: fn.Name, Inputs: fn.Inputs, Given: fn.Symbols(), Typical: map[string]int64{}}
+	s.Signature = &ir.Func{Name: fn.Name, Inputs: fn.Inputs, Given: fn.Symbols(), Typical: map[string]int64{}, Metadata: fn.Metadata}
 	maps.Copy(s.Signature.Typical, fn.Typical)
 	for _, symbol := range fn.Symbols() {
 		s.names[symbol.Name] = true

@@ -7,6 +7,7 @@ package host
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/trivet/trivet/compiler/internal/loop"
@@ -60,7 +61,10 @@ func (a *Assembly) Add(ctx context.Context, fn *ir.Func, lower Lower) error {
 // declare begins a function with its symbols and parameters.
 func (a *Assembly) declare(fn *ir.Func) *function {
 	f := &function{Assembly: a, sizes: newSizes(fn.Symbols()), places: map[*ir.Tensor]program.Arg{}, begun: map[*ir.Tensor]bool{}}
-	f.Name = fn.Name
+	f.Name, f.Seeded = fn.Name, slices.Contains(fn.Inputs, ir.Seed)
+	for _, key := range slices.Sorted(maps.Keys(fn.Metadata)) {
+		f.Metadata = append(f.Metadata, program.Property{Key: key, Value: fn.Metadata[key]})
+	}
 	for _, symbol := range fn.Symbols() {
 		f.Symbols = append(f.Symbols, program.Symbol{Name: symbol.Name, Typical: fn.Estimate(symbol)})
 	}

@@ -60,7 +60,7 @@ var sizeCodes = map[ir.Op]program.SizeCode{
 }
 
 func (s *sizes) translate(e *ir.Expr) program.Size {
-	if n, ok := e.Int(); ok {
+	if n, ok := e.Int(); ok && !e.Type.IsFloat() {
 		return s.constant(n)
 	}
 	arg := func(i int) program.Size { return s.of(e.Args[i]) }
@@ -72,12 +72,15 @@ func (s *sizes) translate(e *ir.Expr) program.Size {
 	}
 	logical := e.Type == ndarray.Bool
 	switch {
-	case e.Type.IsFloat():
+	case usesFloats(e):
+		if at, ok := s.throughFloats(e); ok {
+			return at
+		}
 	case e.Op == ir.OpSize:
 		return s.add(program.SizeOp{Code: program.SizeSymbol, A: int64(slices.Index(s.symbols, e))})
 	case sizeCodes[e.Op] != 0:
 		return s.op(sizeCodes[e.Op], arg(0), arg(1))
-	case e.Op == ir.OpCast, e.Op == ir.OpCheck:
+	case e.Op == ir.OpCast, e.Op == ir.OpCheck, e.Op == ir.OpPlanned:
 		return arg(0)
 	case e.Op == ir.OpNeg:
 		return negative(arg(0))
@@ -101,7 +104,7 @@ func (s *sizes) translate(e *ir.Expr) program.Size {
 		return not(s.op(program.SizeEqual, arg(0), arg(1)))
 	}
 	if s.err == nil {
-		s.err = fmt.Errorf("a size depends on %v, which is not plain integer arithmetic: fix the sizes that it uses", e)
+		s.err = fmt.Errorf("a size depends on %v, which is not plain arithmetic: fix the sizes that it uses, or pass it through te.SizeOf", e)
 	}
 	return 0
 }

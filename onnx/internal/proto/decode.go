@@ -16,13 +16,15 @@ func DecodeModel(data []byte) (*Model, error) {
 		return nil, errors.New("it is a Git LFS pointer, not the model: fetch it with git lfs pull")
 	}
 	var d decoder
-	m := &Model{Opsets: Opsets{}}
+	m := &Model{Opsets: Opsets{}, Metadata: map[string]string{}}
 	for f := range d.fields(data) {
 		switch f.number {
 		case 7:
 			m.Graph = d.graph(f)
 		case 8:
 			d.opset(f, m.Opsets)
+		case 14:
+			d.property(f, m.Metadata)
 		case 25:
 			m.Functions = append(m.Functions, d.function(f))
 		}
@@ -54,6 +56,20 @@ func (d *decoder) opset(message field, into Opsets) {
 		}
 	}
 	into[domain] = version
+}
+
+// property reads a StringStringEntryProto.
+func (d *decoder) property(message field, into map[string]string) {
+	var key, value string
+	for f := range d.message(message) {
+		switch f.number {
+		case 1:
+			key = d.text(f)
+		case 2:
+			value = d.text(f)
+		}
+	}
+	into[key] = value
 }
 
 func (d *decoder) graph(message field) *Graph {

@@ -6,6 +6,7 @@ type Model struct {
 	Opsets    Opsets
 	Graph     *Graph
 	Functions []*Function
+	Metadata  map[string]string
 }
 
 // Opsets maps an operator domain to its version. The standard domain is "".

@@ -5,6 +5,7 @@ import (
 	"debug/elf"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"slices"
 
@@ -85,8 +86,9 @@ func (in inspector) source() error {
 	if err != nil {
 		return err
 	}
-	in.Warnings = source.Warnings
+	in.Warnings, in.Metadata = source.Warnings, map[string]string{}
 	for _, fn := range source.Funcs {
+		maps.Copy(in.Metadata, fn.Metadata())
 		in.Functions = append(in.Functions, Function{Name: fn.Name(), Inputs: tensorParams(fn.Inputs()), Outputs: tensorParams(fn.Outputs())})
 		if in.options.Source {
 			in.Source += fn.String()
@@ -227,7 +229,9 @@ func (in inspector) compiled(module *runtime.Module) error {
 	if err != nil {
 		return err
 	}
+	in.Metadata = map[string]string{}
 	for _, f := range targets[0].Functions {
+		maps.Copy(in.Metadata, f.Metadata)
 		in.Functions = append(in.Functions, Function{Name: f.Name, Inputs: planParams(f.Inputs), Outputs: planParams(f.Outputs)})
 	}
 	in.Needs = []string{}

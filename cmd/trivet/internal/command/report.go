@@ -3,6 +3,8 @@ package command
 import (
 	"fmt"
 	"io"
+	"maps"
+	"slices"
 	"strings"
 	"time"
 
@@ -17,6 +19,7 @@ type Report struct {
 	Kind        string             `json:"kind"`
 	Bytes       int64              `json:"bytes"`
 	Functions   []Function         `json:"functions,omitzero"`
+	Metadata    map[string]string  `json:"metadata,omitzero"` // of all the functions
 	Needs       []string           `json:"needs,omitzero"`
 	Targets     []Target           `json:"targets,omitzero"`
 	Imports     []string           `json:"imports,omitzero"` // the kinds of a TVM library's modules
@@ -99,6 +102,9 @@ func (r *Report) Print(w io.Writer) error {
 	table := newTable(w)
 	fmt.Fprintf(table, "%s, %s\n", r.Kind, humanize.IBytes(uint64(r.Bytes)))
 	section(table, "Functions", r.Functions, func(f Function) { f.print(table) })
+	section(table, "Metadata", slices.Sorted(maps.Keys(r.Metadata)), func(key string) {
+		fmt.Fprintf(table, "  %s\t%s\n", printable(key), printable(abridged(r.Metadata[key])))
+	})
 	for _, list := range []struct {
 		title string
 		names []string
@@ -123,6 +129,15 @@ func (r *Report) Print(w io.Writer) error {
 			time.Duration(record.Time), time.Duration(record.Untuned), record.Tried, record.Candidates)
 	})
 	return table.Flush()
+}
+
+// abridged cuts a text that would not fit a line, such as an alphabet.
+func abridged(text string) string {
+	const longest = 100
+	if runes := []rune(text); len(runes) > longest {
+		return fmt.Sprintf("%s... (%d characters; --json has all)", string(runes[:longest]), len(runes))
+	}
+	return text
 }
 
 func section[T any](w io.Writer, title string, items []T, show func(T)) {
