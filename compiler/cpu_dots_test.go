@@ -23,6 +23,7 @@ typedef struct { union { int words[16][16]; unsigned char bytes[16][64]; unsigne
 #define tile_release()
 #define tile_zero(t) zero(&tmm[t])
 #define tile_load(t, from, pitch) move(&tmm[t], (char *)(from), pitch, 1)
+#define tile_stream tile_load
 #define tile_store(t, to, pitch) move(&tmm[t], (char *)(to), pitch, 0)
 #define tile_dot(instruction, s, a, b) instruction(&tmm[s], &tmm[a], &tmm[b])
 #define STAND_IN static __attribute__((noinline, unused))
@@ -71,16 +72,18 @@ func (d *draw) checkOnStandIn(t *testing.T) (source string) {
 func drawDeepMatmul(d *draw) *te.Tensor {
 	d.dtype, d.cpuPrecision = ndarray.Float32, "bf16"
 	m, n, k := d.dim(8+d.extent(70)), te.Const(16+d.extent(70)), te.Const(24+d.extent(200))
-	return d.epilogue(ops.MatMul(d.input(m, k), te.Constant("w", d.array(d.dtype, te.Shape{k, n}))))
+	between := te.Const(pick(d, 24, 32, 48, 96))
+	hidden := ops.Map(ops.Relu, ops.MatMul(d.input(m, k), te.Constant("w", d.array(d.dtype, te.Shape{k, between}))))
+	return d.epilogue(ops.MatMul(hidden, te.Constant("w", d.array(d.dtype, te.Shape{between, n}))))
 }
 
 func drawDeepConv(d *draw) *te.Tensor {
 	d.dtype, d.cpuPrecision = ndarray.Float32, "bf16"
-	channels, side := pick(d, 3, 8+d.extent(40)), te.Const(9+d.IntN(6))
+	channels, side := pick(d, 3, 24, 32, 64, 8+d.extent(40)), te.Const(9+d.IntN(6))
 	layer := func(x *te.Tensor, channels, filters int) *te.Tensor {
 		return ops.Conv(x, te.Constant("w", d.array(d.dtype, te.Dims(filters, channels, 3, 3))), ops.ConvOptions{Window: ops.Window{Before: []int{1, 1}, After: []int{1, d.IntN(2)}}})
 	}
-	x, between := d.stored(te.Shape{d.dim(2), te.Const(channels), side, side}, 0, 2, 3, 1), 16+d.extent(30)
+	x, between := d.stored(te.Shape{d.dim(2), te.Const(channels), side, side}, 0, 2, 3, 1), pick(d, 32, 16+d.extent(30))
 	return ops.Transpose(layer(ops.Map(ops.Relu, layer(x, channels, between)), between, 16+d.extent(30)), 0, 2, 3, 1)
 }
 

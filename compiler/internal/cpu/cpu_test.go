@@ -79,3 +79,24 @@ func TestATileBroadcastsRowsAgainstVectorsOfAPanel(t *testing.T) {
   store m2, 16, v4
 `, printed(t, "cpu:avx512", schedule.Schedule{TileM: 2, TileN: 16, TaskM: 1}, y, x))
 }
+
+func TestWhereTilesOfAComeFrom(t *testing.T) {
+	targets, err := target.Parse([]string{"cpu:amx"}, nil)
+	require.NoError(t, err)
+	convolution := func(taps, stride int) *tileRows {
+		const positions, channels, filters = 40, 64, 32
+		x := te.Placeholder("x", ndarray.Uint8, te.Dims(positions*stride+taps, channels)...)
+		w := te.Constant("w", tetest.Fill(ndarray.Int8, []int{taps, channels, filters}, func(i int) float64 { return float64(i % 7) }))
+		y := te.Compute("y", te.Dims(positions, filters), func(i, j te.Expr) te.Expr {
+			return te.Sum(te.Dims(taps, channels), func(r, c te.Expr) te.Expr {
+				return x.At(i.Mul(te.Const(stride)).Add(r), c).Cast(ndarray.Int32).Mul(w.At(r, c, j).Cast(ndarray.Int32))
+			})
+		})
+		fn := tetest.Node(te.NewFunc("f", []*te.Tensor{x}, y))
+		return NewLowerer(fn, targets[0].CPU, new(Copies)).asProduct(fn.Outputs[0]).newTileRows()
+	}
+	assert.True(t, convolution(1, 1).inPlace)
+	assert.NotNil(t, convolution(3, 1).slide)
+	gathered := convolution(3, 2)
+	assert.True(t, !gathered.inPlace && gathered.slide == nil)
+}

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/trivet/trivet/compiler/internal/family"
+	"github.com/trivet/trivet/compiler/internal/loop"
 	"github.com/trivet/trivet/compiler/internal/target"
 	"github.com/trivet/trivet/internal/ir"
 	"github.com/trivet/trivet/ndarray"
@@ -47,7 +48,7 @@ func (p *product) groupTerms() {
 
 // termsPerStep returns how many elements of A one step along K takes.
 func (p *product) termsPerStep() int {
-	if p.dot == nil || p.A.Load.Type == word {
+	if p.dot == nil {
 		return 1
 	}
 	return p.dot.Depth
@@ -82,8 +83,9 @@ func (p *product) padChannels() (inner *ir.Expr) {
 	value := ir.Cast(p.dot.A, ir.Substitute(copied.Body, ir.Bindings{axes[last]: channel}))
 	axes[last] = channel
 	padded := computed(copied.Name, axes, ir.Select(ir.Lt(channel, inner.Extent), value, ir.Number(p.dot.A, 0)))
-	if channel.Extent == depth && family.IsByte(p.dot.A) {
-		padded, index = inWords(padded), index[:last]
+	if n, fixed := channel.Extent.Int(); fixed && n <= fewChannels {
+		p.wordsOfA = inWords(padded)
+		padded = loop.Buffer(padded.Name, padded.Type, padded.Shape...)
 	}
 	c := *p.Contraction
 	c.A.Load = ir.Load(padded, index...)
@@ -91,19 +93,34 @@ func (p *product) padChannels() (inner *ir.Expr) {
 	return inner
 }
 
-// inWords returns a tensor with the same bytes as t, whose last axis has one word's. Its vectors lie along the axis
+// fewChannels is the most elements that inWords joins.
+const fewChannels = 4
+
+// inWords returns a tensor with the same bytes as t, whose last axis has 32 or 64 bits. Its vectors lie along the axis
 // before that one.
 func inWords(t *ir.Tensor) *ir.Tensor {
-	last := len(t.Axes) - 1
+	last, bits := len(t.Axes)-1, 8*int64(t.Type.Size())
+	whole := word
+	if t.Shape[last].Min*bits > 32 {
+		whole = ndarray.Int64
+	}
 	var joined *ir.Expr
 	for place := range t.Shape[last].Min {
-		bits := ir.Cast(word, ir.Cast(ndarray.Uint8, ir.Substitute(t.Body, ir.Bindings{t.Axes[last]: ir.Int(place)})))
+		part := ir.Cast(whole, unsignedBits(ir.Substitute(t.Body, ir.Bindings{t.Axes[last]: ir.Int(place)})))
 		if place > 0 {
-			bits = ir.Or(joined, ir.Binary(ir.OpShl, bits, ir.Number(word, 8*place)))
+			part = ir.Or(joined, ir.Binary(ir.OpShl, part, ir.Number(whole, bits*place)))
 		}
-		joined = bits
+		joined = part
 	}
 	return computed(t.Name, t.Axes[:last], joined)
+}
+
+// unsignedBits returns the bits of a byte or a bfloat16, as an unsigned integer.
+func unsignedBits(e *ir.Expr) *ir.Expr {
+	if e.Type != ndarray.BFloat16 {
+		return ir.Cast(ndarray.Uint8, e)
+	}
+	return ir.Binary(ir.OpShr, ir.Bitcast(ndarray.Uint32, ir.Cast(ndarray.Float32, e)), ir.Number(ndarray.Uint32, 16))
 }
 
 // paddingRow returns what a row of A's padding points to.

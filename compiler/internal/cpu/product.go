@@ -24,6 +24,8 @@ type product struct {
 
 	// dot, if set, takes a word of each operand at each step along K. So does tileDot, on AMX's tiles.
 	dot, tileDot *target.Dot
+	// wordsOfA, if set, is the tensor that has A's bytes.
+	wordsOfA *ir.Tensor
 	// decoding is set if packed holds codes. A task that is staged decodes them into its own memory first.
 	decoding *decoding
 	staged   bool

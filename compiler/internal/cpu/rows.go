@@ -12,7 +12,7 @@ import (
 
 // fillsVectors reports whether the lanes of a vector should lie along a row, and not across several.
 func (l *Lowerer) fillsVectors(r *family.Rows) bool {
-	return (len(r.Outer) == 0 || r.Contiguous() && (r.Along.Extent.HasSize() || r.Along.Extent.Min >= shortestRun)) &&
+	return (len(r.Outer) == 0 || r.ContiguousInRuns(l.cpu.Lanes) && (r.Along.Extent.HasSize() || r.Along.Extent.Min >= shortestRun)) &&
 		!slices.ContainsFunc(r.Passes, func(p family.Pass) bool { return p.Reducer.CarriesIndex() || p.Value.Type == ndarray.Bool })
 }
 

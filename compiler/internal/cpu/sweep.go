@@ -16,6 +16,9 @@ func (p *product) lower(s schedule.Schedule) *loop.Kernel {
 		k.Place(spent, p.Tensor)
 		k.Kernel().Overwrites = spent
 	}
+	if a := p.A.Load.Tensor; p.wordsOfA != nil {
+		k.Place(a, k.As(a.Type, p.wordsOfA))
+	}
 	if isOnTiles(s) {
 		p.lowerOnTiles(k, s)
 	} else {

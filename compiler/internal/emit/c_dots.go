@@ -58,6 +58,7 @@ var tileMacros = map[loop.Intrinsic]string{
 	loop.TileRelease: `() __asm__ volatile("tilerelease")`,
 	loop.TileZero:    `(t) __asm__ volatile("tilezero %%tmm" #t ::)`,
 	loop.TileLoad:    `(t, from, pitch) __asm__ volatile("tileloadd (%0,%1,1), %%tmm" #t :: "r"(from), "r"((i64)(pitch)) : "memory")`,
+	loop.TileStream:  `(t, from, pitch) __asm__ volatile("tileloaddt1 (%0,%1,1), %%tmm" #t :: "r"(from), "r"((i64)(pitch)) : "memory")`,
 	loop.TileStore:   `(t, to, pitch) __asm__ volatile("tilestored %%tmm" #t ", (%0,%1,1)" :: "r"(to), "r"((i64)(pitch)) : "memory")`,
 	loop.TileDot:     `(instruction, s, a, b) __asm__ volatile(#instruction " %%tmm" #b ", %%tmm" #a ", %%tmm" #s ::)`,
 }

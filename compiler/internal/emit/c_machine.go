@@ -5,6 +5,7 @@ import (
 
 	"github.com/trivet/trivet/compiler/internal/loop"
 	"github.com/trivet/trivet/internal/ir"
+	"github.com/trivet/trivet/ndarray"
 )
 
 // The instructions here have no spelling in vector C that gcc and clang share, so they are inline assembly.
@@ -17,13 +18,14 @@ func (d cDialect) inRegister(v *loop.Value) bool {
 
 func (d cDialect) avx512() bool { return d.Lanes == 16 }
 
-// instruction prints a floating-point operation that the machine has an instruction for.
+// instruction prints an operation that the machine has an instruction for.
 func (d cDialect) instruction(p *printer, s *loop.Stmt, args []string) bool {
 	x := s.Args[0]
 	if s.Code == ir.OpRound {
 		p.rounded[s.Dst] = x
 	}
-	if !x.Type.IsFloat() || !d.inRegister(x) {
+	isIntegerBound := x.Type == ndarray.Int32 && (s.Code == ir.OpMin || s.Code == ir.OpMax)
+	if !x.Type.IsFloat() && !isIntegerBound || !d.inRegister(x) {
 		return false
 	}
 	template, register := d.armTemplate(s.Code, x), "w"
@@ -38,7 +40,7 @@ func (d cDialect) instruction(p *printer, s *loop.Stmt, args []string) bool {
 		t, s.Code, template, register)
 	a, b := args[0], args[len(args)-1]
 	call := fmt.Sprintf("%v_%s(%s, %s)", s.Code, t, a, b)
-	if len(args) == 2 && d.Arch == "amd64" && s.Code != ir.OpAtLeast && !s.Plain {
+	if len(args) == 2 && d.Arch == "amd64" && s.Code != ir.OpAtLeast && !s.Plain && !isIntegerBound {
 		// x86 yields a if either is NaN, so only a NaN in b needs putting back.
 		call = blend(t, p.vector(signedOfSize[x.Type.Size()], x.Lanes), fmt.Sprintf("(%s != %[1]s)", b), b, call)
 	}
@@ -53,6 +55,9 @@ func (d cDialect) x86Template(op ir.Op, x *loop.Value) string {
 	}
 	switch op {
 	case ir.OpMin, ir.OpMax:
+		if x.Type.IsInt() {
+			return fmt.Sprintf("vp%vsd %%1, %%2, %%0", op)
+		}
 		return fmt.Sprintf("v%v%s %%1, %%2, %%0", op, suffix)
 	case ir.OpAtLeast:
 		return "vmax" + suffix + " %2, %1, %0"
@@ -68,7 +73,8 @@ func (cDialect) armTemplate(op ir.Op, x *loop.Value) string {
 	lanes := map[int]string{4: "4s", 8: "2d"}[x.Type.Size()]
 	switch op {
 	case ir.OpMin, ir.OpMax:
-		return fmt.Sprintf("f%v %%0.%s, %%1.%[2]s, %%2.%[2]s", op, lanes)
+		kind := map[bool]string{true: "f", false: "s"}[x.Type.IsFloat()]
+		return fmt.Sprintf("%s%v %%0.%s, %%1.%[3]s, %%2.%[3]s", kind, op, lanes)
 	case ir.OpSqrt, ir.OpRound, ir.OpFloor, ir.OpCeil:
 		name := map[ir.Op]string{ir.OpSqrt: "fsqrt", ir.OpRound: "frintn", ir.OpFloor: "frintm", ir.OpCeil: "frintp"}[op]
 		return fmt.Sprintf("%s %%0.%s, %%1.%[2]s", name, lanes)

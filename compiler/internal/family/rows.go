@@ -84,3 +84,14 @@ func (r *Rows) Contiguous() bool {
 	load := widestLoad(r.Passes[0].Value, []*ir.Expr{r.Along})
 	return load == nil || Stride(ir.Flatten(load.Args, load.Tensor.Shape), r.Along).Is(1)
 }
+
+// ContiguousInRuns is Contiguous within each run of some length, as the heads of an attention are once they are joined.
+func (r *Rows) ContiguousInRuns(length int) bool {
+	run, within := ir.NewAxis("run", ir.CeilDiv(r.Along.Extent, ir.Int(length))), ir.NewAxis("k", ir.Int(length))
+	load := widestLoad(r.Passes[0].Value, []*ir.Expr{r.Along})
+	if load == nil {
+		return true
+	}
+	address := ir.Substitute(ir.Flatten(load.Args, load.Tensor.Shape), ir.Bindings{r.Along: ir.MulAdd(run, length, within)})
+	return Stride(address, within).Is(1)
+}

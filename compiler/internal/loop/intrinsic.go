@@ -24,9 +24,10 @@ const (
 	TileConfigure // for sums in tiles 0 to 3, A in 4 and 5, and B in 6 and 7; Pattern has the words along K
 	TileRelease
 	TileZero
-	TileLoad  // from an address, with the bytes between rows
-	TileStore // the reverse
-	TileDot   // Pattern has the instruction's place in the target's list, then the sums, A and B
+	TileLoad   // from an address, with the bytes between rows
+	TileStream // the same, for data that need not stay in the first cache
+	TileStore  // the reverse
+	TileDot    // Pattern has the instruction's place in the target's list, then the sums, A and B
 
 	// Every GPU has these.
 
@@ -139,6 +140,7 @@ var signatures = [...]signature{
 	TileRelease:   {name: "tile_release"},
 	TileZero:      {name: "tile_zero"},
 	TileLoad:      {name: "tile_load", args: []class{index, index}, memory: address},
+	TileStream:    {name: "tile_stream", args: []class{index, index}, memory: address},
 	TileStore:     {name: "tile_store", args: []class{index, index}, memory: address},
 	TileDot:       {name: "tile_dot"},
 

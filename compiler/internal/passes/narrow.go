@@ -16,10 +16,24 @@ const largestHalf = 65504
 // if only products read it, or if it is an activation between two of them. Any other tensor keeps its range and
 // precision, and a product that reads it rounds a copy.
 func Narrow(fn *ir.Func, half ndarray.DType) *ir.Func {
+	return narrowed(fn, newNarrowing(fn, half), func(*ir.Tensor) bool { return false })
+}
+
+// NarrowAroundWeights is Narrow for a target that multiplies halves only by constants. What a product of two
+// activations reads stays float32, and so do its scores, so that an attention is still one kernel.
+func NarrowAroundWeights(fn *ir.Func, half ndarray.DType) *ir.Func {
 	n := newNarrowing(fn, half)
+	lacksWeights := func(t *ir.Tensor) bool { return n.products[t] != nil && !n.products[t].B.IsConstant() }
+	return narrowed(fn, n, func(t *ir.Tensor) bool {
+		return slices.ContainsFunc(n.readers[t], lacksWeights) || lacksWeights(t) && n.feedsLastNorm(t)
+	})
+}
+
+func narrowed(fn *ir.Func, n narrowing, staysWide func(*ir.Tensor) bool) *ir.Func {
+	half := n.half
 	return restore(fn, func(original, t *ir.Tensor, readers []*ir.Tensor) (*ir.Tensor, func([]*ir.Expr) *ir.Expr) {
 		onlyMultiplied := all(readers, func(reader *ir.Tensor) bool { return n.onlyMultiplies(reader, original) })
-		if t.Type != ndarray.Float32 || !onlyMultiplied && !n.isActivation(original, readers) {
+		if t.Type != ndarray.Float32 || staysWide(original) || !onlyMultiplied && !n.isActivation(original, readers) {
 			return t, nil
 		}
 		narrow := *t

@@ -38,6 +38,7 @@ func TestEachPassKeepsTheResults(t *testing.T) {
 					{"fuse", fused, drawn.Tolerance},
 					{"layout", laidOut, drawn.Tolerance},
 					{"narrow", passes.Narrow(laidOut, ndarray.Float16), testenv.BFloat16},
+					{"narrow around weights", passes.NarrowAroundWeights(laidOut, ndarray.Float16), testenv.BFloat16},
 				}
 				for _, inputs := range drawn.Inputs {
 					want, err := interp.Eval(t.Context(), written, inputs, written.Outputs)

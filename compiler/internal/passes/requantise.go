@@ -19,6 +19,9 @@ func Requantise(fn *ir.Func) *ir.Func {
 			return t
 		}
 		return t.Rewritten(ir.Rewriter(func(e *ir.Expr, rewrite func(*ir.Expr) *ir.Expr) *ir.Expr {
+			if e.Op == ir.OpReduce {
+				return greatestCode(e)
+			}
 			if !isQuantisation(e) {
 				return nil
 			}
@@ -35,6 +38,34 @@ func Requantise(fn *ir.Func) *ir.Func {
 // isQuantisation matches round(min(atleast(value, low), high)).
 func isQuantisation(e *ir.Expr) bool {
 	return e.Op == ir.OpRound && e.Type == ndarray.Float32 && e.Args[0].Op == ir.OpMin && e.Args[0].Args[0].Op == ir.OpAtLeast
+}
+
+// greatestCode finds the maximum of dequantised bytes among their codes, and dequantises that one. It returns nil for
+// any other reduction.
+func greatestCode(reduce *ir.Expr) *ir.Expr {
+	if reduce.Reducer() != ir.Maximum || reduce.Type != ndarray.Float32 {
+		return nil
+	}
+	value, inside, axes, nothing := reduce.Args[0], ir.Bool(true), reduce.Args[1:], ir.Maximum.Identity(reduce.Type)
+	if value.Op == ir.OpSelect && value.Args[2] == nothing {
+		inside, value = value.Args[0], value.Args[1]
+	}
+	loads := ir.Find(ir.OpLoad, value)
+	if len(loads) != 1 || !family.IsByte(loads[0].Type) {
+		return nil
+	}
+	code, sum := ir.Cast(ndarray.Int32, loads[0]), asLinear(value)
+	if len(sum.terms) != 1 || !sum.isOfIntegers() || sum.offset.Op != ir.OpConst || !ir.Lt(ir.Float(reduce.Type, 0), sum.terms[0].factor).Is(1) {
+		return nil
+	}
+	if integer := sum.terms[0].value.Args[0]; integer != code && integer != loads[0] {
+		return nil
+	}
+	noCode := ir.Maximum.Identity(code.Type)
+	greatest := ir.Reduce(ir.Maximum, ir.Select(inside, code, noCode), axes...)
+	dequantised := ir.Substitute(value, ir.Bindings{code: greatest, ir.Cast(reduce.Type, loads[0]): ir.Cast(reduce.Type, greatest)})
+	// Inside the select, the reduction would be evaluated a second time.
+	return ir.Add(dequantised, ir.Select(ir.Eq(greatest, noCode), nothing, ir.Float(reduce.Type, 0)))
 }
 
 // linear is offset + Σ factor·value in float32, with constant factors and offset.

@@ -59,7 +59,8 @@ func For(c Config) (list []Pass) {
 		{cpu, infallible(unpin, func(fn *ir.Func) *ir.Func { return Unpin(fn, winograd) })},
 		{winograd, infallible("winograd", Winograd)},
 		{gpu, infallible("projections", Projections)},
-		{c.Half.IsFloat(), infallible(c.Half.String(), func(fn *ir.Func) *ir.Func { return Narrow(fn, c.Half) })},
+		{gpu && c.Half.IsFloat(), infallible(c.Half.String(), func(fn *ir.Func) *ir.Func { return Narrow(fn, c.Half) })},
+		{cpu && c.Half.IsFloat(), infallible("bfloat16-weights", func(fn *ir.Func) *ir.Func { return NarrowAroundWeights(fn, c.Half) })},
 		{gpu, infallible("shrink", Shrink)},
 		{gpu, infallible("limit", func(fn *ir.Func) *ir.Func { return Limit(fn, c.CopyLen) })},
 	} {
