@@ -3,6 +3,7 @@
 usage: peer.py ENGINE MODEL INPUTS.npz OUTPUTS.npz THREADS
 """
 
+import ctypes
 import importlib
 import json
 import os
@@ -30,9 +31,25 @@ def session_options(ort, threads: int):
     options = ort.SessionOptions()
     options.intra_op_num_threads = threads
     options.log_severity_level = 3
-    # Without VNNI, its sums of uint8 by int8 would saturate. With VNNI, and for floats, this changes nothing.
-    options.add_session_config_entry("session.x64quantprecision", "1")
+    # Without VNNI, its sums of uint8 by int8 would saturate. With VNNI they are exact, and this would only slow them.
+    if not {"avx512_vnni", "avx_vnni"} & set(Path("/proc/cpuinfo").read_text().split()):
+        options.add_session_config_entry("session.x64quantprecision", "1")
     return options
+
+
+def forgo_amx() -> None:
+    """Linux grants AMX only to a process whose signal stacks can hold its registers. Without it, ONNX Runtime uses VNNI."""
+
+    class SignalStack(ctypes.Structure):
+        _fields_ = (("base", ctypes.c_void_p), ("flags", ctypes.c_int), ("size", ctypes.c_size_t))
+
+    libc, too_small = ctypes.CDLL(None, use_errno=True), 8192
+    libc.malloc.restype = ctypes.c_void_p
+    if libc.sigaltstack(ctypes.byref(SignalStack(libc.malloc(too_small), 0, too_small)), None):
+        raise OSError(ctypes.get_errno(), "sigaltstack")
+    arch_prctl, request_permission, tile_data = 158, 0x1023, 18
+    if libc.syscall(arch_prctl, request_permission, tile_data) == 0:
+        raise OSError("this kernel grants AMX whatever the signal stack")
 
 
 def onnxruntime(ort, model: str, inputs: Arrays, threads: int) -> Prepare:
@@ -102,7 +119,13 @@ def tvm(tvm, model: str, inputs: Arrays, threads: int) -> Prepare:
     return prepare
 
 
-ENGINES = {"onnxruntime": onnxruntime, "openvino": openvino, "openvino:default": partial(openvino, float32=False), "tvm": tvm}
+ENGINES = {
+    "onnxruntime": onnxruntime,
+    "onnxruntime:vnni": onnxruntime,
+    "openvino": openvino,
+    "openvino:default": partial(openvino, float32=False),
+    "tvm": tvm,
+}
 
 
 def peak_mib() -> float:
@@ -117,6 +140,8 @@ def main(engine: str, model: str, inputs_path: str, outputs_path: str, threads: 
     sys.stdout = sys.stderr  # what an engine prints is not a reply
     interpreter_mib = peak_mib()  # Python and NumPy are not the engine's cost
     inputs = dict(np.load(inputs_path))
+    if engine == "onnxruntime:vnni":
+        forgo_amx()
     library = importlib.import_module(engine.partition(":")[0])
     start = time.perf_counter()
     prepare = ENGINES[engine](library, model, inputs, int(threads))

@@ -37,9 +37,9 @@ VARIANTS = {
 DEFAULT_VARIANTS = ["vnni", "amx", "bf16", "avx2"]
 
 
-def onnxruntime_instructions(features: set[str]) -> str:
-    """What ONNX Runtime's library, MLAS, picks for int8. It has no setting that holds it to less."""
-    if "amx_int8" in features:
+def onnxruntime_instructions(features: set[str], engine: str) -> str:
+    """What ONNX Runtime's library, MLAS, picks for int8. It can be denied AMX, but not VNNI."""
+    if "amx_int8" in features and engine == "onnxruntime":
         return "AMX in matmuls, VNNI in convolutions"
     return "VNNI" if features & {"avx512_vnni", "avx_vnni"} else "no dot instructions"
 
@@ -82,6 +82,9 @@ class Suite:
     def _file(self, name: str, key: str) -> Path:
         return self.networks[name].quantised if self.variants[key].int8 else self.networks[name].model
 
+    def _onnxruntime(self, key: str) -> str:
+        return "onnxruntime:vnni" if "amx_int8" in self.features and key != "amx" else "onnxruntime"
+
     def _compile(self, name: str, key: str) -> None:
         module, flags = self.scratch / f"{name}-{key}.trivet", [*self.networks[name].fixed_shapes(), *self.variants[key].flags]
         try:
@@ -91,7 +94,7 @@ class Suite:
             self.failures.append(f"{name}, {key}: {error}")
 
     def _race(self, name: str, threads: int) -> dict[str, Result]:
-        """Times every variant of a network in one contest, in which ONNX Runtime has a single entry."""
+        """Times every variant of a network in one contest."""
         print(f"timing {name} on {report.on_threads(threads)}...", file=sys.stderr)
         network = self.networks[name]
         commands: dict[str, Command] = {}
@@ -99,7 +102,7 @@ class Suite:
             if (name, key) in self.modules:
                 commands[f"{SUBJECT}, {key}"] = contest.trivet_worker(self.modules[name, key])
             if variant.int8:
-                commands[REFERENCE] = contest.peer_worker("onnxruntime", network.quantised)
+                commands[self._onnxruntime(key)] = contest.peer_worker(self._onnxruntime(key), network.quantised)
             if "openvino" in self.options.peers:
                 held = ["env", f"ONEDNN_MAX_CPU_ISA={variant.openvino_isa}"] if variant.openvino_isa else []
                 engine = "openvino" if variant.int8 else "openvino:default"
@@ -118,7 +121,7 @@ class Suite:
         return results
 
     def _row(self, name: str, key: str, results: dict[str, Result]) -> Row:
-        entries = {SUBJECT: f"{SUBJECT}, {key}", REFERENCE: REFERENCE, "OpenVINO": f"OpenVINO, {key}"}
+        entries = {SUBJECT: f"{SUBJECT}, {key}", REFERENCE: self._onnxruntime(key), "OpenVINO": f"OpenVINO, {key}"}
         if not self.variants[key].int8:
             del entries[REFERENCE]
         ran = {who: results[entry] for who, entry in entries.items() if entry in results}
@@ -126,7 +129,7 @@ class Suite:
         distances = [f"{result.error:.2%}" + (" (past the limit)" if result.error > limit else "") for result in ran.values()]
         row = Row(name, {who: result.min_ms for who, result in ran.items()}, {"each from float32": ", ".join(distances)})
         if REFERENCE in ran:
-            row.notes[f"{REFERENCE} used"] = onnxruntime_instructions(self.features)
+            row.notes[f"{REFERENCE} used"] = onnxruntime_instructions(self.features, self._onnxruntime(key))
         if SUBJECT not in ran:
             row.notes["result"] = "failed"
         return row
