@@ -17,6 +17,7 @@ type activations struct {
 	current  map[*ir.Tensor]*ir.Tensor // by original
 	original map[*ir.Tensor]*ir.Tensor // of each tensor that was not replaced
 	decoded  map[activationKey]*ir.Tensor
+	bounds   bounds // by original
 }
 
 type activationKey struct {
@@ -25,7 +26,7 @@ type activationKey struct {
 }
 
 func newActivations(p *Plan, ranges []Range) *activations {
-	a := &activations{p, map[*ir.Tensor]Range{}, map[*ir.Tensor]*ir.Tensor{}, map[*ir.Tensor]*ir.Tensor{}, map[activationKey]*ir.Tensor{}}
+	a := &activations{p, map[*ir.Tensor]Range{}, map[*ir.Tensor]*ir.Tensor{}, map[*ir.Tensor]*ir.Tensor{}, map[activationKey]*ir.Tensor{}, bounds{}}
 	for i, t := range p.Calibrated {
 		a.ranges[t] = ranges[i]
 	}
@@ -62,6 +63,8 @@ func (a *activations) quantised(p *product, how treatment) *ir.Tensor {
 	case a.decoded[key] != nil:
 	case how.scaling == eachRow:
 		a.decoded[key] = byRows(x, rowsOf(x, p.summedAxes(p.input)), how.format)
+	case how.scaling == bounded:
+		a.decoded[key] = scaled(x, FP8, func([]*ir.Expr) *ir.Expr { return single(a.bounds[how.source].peak) })
 	case how.format == FP8:
 		peak := single(float8Headroom * a.ranges[how.source].peak())
 		a.decoded[key] = scaled(x, FP8, func([]*ir.Expr) *ir.Expr { return peak })

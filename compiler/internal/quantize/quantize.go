@@ -27,6 +27,7 @@ const (
 	unscaled   scaling = iota // the input stays as it is
 	eachRow                   // from the row's own peak, as the function runs
 	calibrated                // from the range that samples gave the whole tensor
+	bounded                   // from a limit that holds for any input
 )
 
 // treatment is what becomes of one product.
@@ -151,6 +152,9 @@ func (how treatment) apply(ctx context.Context, t *ir.Tensor, w *weights, a *act
 	decoded, err := w.quantised(ctx, p.weights.Tensor, p.summedAxes(p.weights), how.format)
 	if decoded == nil {
 		return t, err
+	}
+	if how.format == FP8 && how.scaling == eachRow && a.bounds.of(ctx, how.source).isUseful() {
+		how.scaling = bounded
 	}
 	input := a.quantised(p, how)
 	operands := ir.Bindings{p.weights: ir.Load(decoded, p.weights.Args...), p.input: ir.Load(input, p.input.Args...)}
