@@ -69,11 +69,10 @@ func (b *build) quantize(ctx context.Context, fn *ir.Func, runs []run) (*ir.Func
 	if err := b.accountForLeft(p, len(runs) > 0); err != nil {
 		return nil, err
 	}
-	ranges, err := calibrate(ctx, p, runs)
-	if err != nil {
+	if err := calibrate(ctx, p, runs); err != nil {
 		return nil, err
 	}
-	outcome, err := p.Apply(ctx, ranges)
+	outcome, err := p.Apply(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -108,26 +107,26 @@ func (b *build) accountForLeft(p *quantize.Plan, hasSamples bool) error {
 }
 
 // calibrate runs the portable variant, so that the module's bytes do not depend on the processor that compiled it.
-func calibrate(ctx context.Context, p *quantize.Plan, runs []run) ([]quantize.Range, error) {
-	if len(p.Calibrated) == 0 {
-		return nil, nil
+func calibrate(ctx context.Context, p *quantize.Plan, runs []run) error {
+	fn := p.Probe()
+	if fn == nil {
+		return nil
 	}
-	probe, err := newSampler(ctx, p.Probe(), cpuvariant.Portable)
+	probe, err := newSampler(ctx, fn, cpuvariant.Portable)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	defer probe.close()
-	ranges := make([]quantize.Range, len(p.Calibrated))
 	for _, r := range runs {
 		found, err := probe.run(ctx, r)
 		if err == nil {
-			err = p.Widen(ranges, found)
+			err = p.Observe(found)
 		}
 		if err != nil {
-			return nil, r.failed(err)
+			return r.failed(err)
 		}
 	}
-	return ranges, nil
+	return nil
 }
 
 // measure reports the deviation of each output.

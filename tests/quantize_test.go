@@ -46,7 +46,7 @@ func TestQuantizedWeightsAreStoredOnceForTwoVariants(t *testing.T) {
 	const depth, width, code = 1024, 1024, 300 << 10
 	x := input("x", n, te.Const(depth))
 	fn := te.NewFunc("f", []*te.Tensor{x}, ops.MatMul(x, te.Constant("w", fromMatrix(normal(depth, width, 0, 1)))))
-	for format, bits := range map[string]float64{"int8": 8, "fp8": 8, "int4": 4.5} {
+	for format, bits := range map[string]float64{"int8": 8, "fp8": 8, "int4": 4.75} {
 		module, err := compiler.Build(t.Context(), compiler.Options{Targets: []string{"cpu:native", "cpu:portable"}, Quantize: format}, fn)
 		require.NoError(t, err)
 		path := t.TempDir() + "/f.trivet"

@@ -13,7 +13,6 @@ const smallestPeak = 0x1p-100
 // activations quantises the inputs of products, each once, while a function is rebuilt.
 type activations struct {
 	plan     *Plan
-	ranges   map[*ir.Tensor]Range      // by original
 	current  map[*ir.Tensor]*ir.Tensor // by original
 	original map[*ir.Tensor]*ir.Tensor // of each tensor that was not replaced
 	decoded  map[activationKey]*ir.Tensor
@@ -25,18 +24,14 @@ type activationKey struct {
 	along string
 }
 
-func newActivations(p *Plan, ranges []Range) *activations {
-	a := &activations{p, map[*ir.Tensor]Range{}, map[*ir.Tensor]*ir.Tensor{}, map[*ir.Tensor]*ir.Tensor{}, map[activationKey]*ir.Tensor{}, bounds{}}
-	for i, t := range p.Calibrated {
-		a.ranges[t] = ranges[i]
-	}
-	return a
+func newActivations(p *Plan) *activations {
+	return &activations{p, map[*ir.Tensor]*ir.Tensor{}, map[*ir.Tensor]*ir.Tensor{}, map[activationKey]*ir.Tensor{}, bounds{}}
 }
 
 // rebuilt notes that original has become t, and returns what its readers are to read.
 func (a *activations) rebuilt(original, t *ir.Tensor) *ir.Tensor {
 	if a.plan.replaced[original] {
-		g := newGrid(a.ranges[original])
+		g := newGrid(a.plan.statistics[original])
 		t = g.decoded(t, g.codesOf(t, a.hasOneReader))
 	} else {
 		a.original[t] = original
@@ -66,10 +61,10 @@ func (a *activations) quantised(p *product, how treatment) *ir.Tensor {
 	case how.scaling == bounded:
 		a.decoded[key] = scaled(x, FP8, func([]*ir.Expr) *ir.Expr { return single(a.bounds[how.source].peak) })
 	case how.format == FP8:
-		peak := single(float8Headroom * a.ranges[how.source].peak())
+		peak := single(float8Headroom * a.plan.statistics[how.source].peak())
 		a.decoded[key] = scaled(x, FP8, func([]*ir.Expr) *ir.Expr { return peak })
 	default:
-		g := newGrid(a.ranges[how.source])
+		g := newGrid(a.plan.statistics[how.source])
 		a.decoded[key] = g.decoded(x, g.encoded(x))
 	}
 	return a.decoded[key]

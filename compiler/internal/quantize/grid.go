@@ -11,13 +11,13 @@ import (
 // grid spreads the codes of uint8 evenly over a range: a code stands for (code − zero)·scale.
 type grid struct{ scale, zero float64 }
 
-func newGrid(r Range) grid {
-	span := r.High - r.Low
+func newGrid(s *statistics) grid {
+	span := s.high - s.low
 	if span < smallestPeak { // the samples tell nothing
 		span = 1
 	}
 	scale := span / math.MaxUint8
-	return grid{scale, math.Round(-r.Low / scale)}
+	return grid{scale, math.Round(-s.low / scale)}
 }
 
 func (g grid) zeroPoint() *ir.Expr { return ir.Number(ndarray.Int32, int64(g.zero)) }

@@ -71,6 +71,40 @@ func (p *product) summedAxes(load *ir.Expr) (axes []int) {
 	return axes
 }
 
+// channels lists the axes of the input along which the weights differ, and no window slides.
+func (p *product) channels() (axes []int) {
+	for axis, index := range p.input.Args {
+		isPosition := slices.ContainsFunc(index.Free(), func(v *ir.Expr) bool { return !p.weights.Uses(v) })
+		if extent := p.input.Tensor.Shape[axis]; index.Op != ir.OpConst && !isPosition && !index.HasSize() && !extent.HasSize() {
+			axes = append(axes, axis)
+		}
+	}
+	return axes
+}
+
+// meanLoss returns what the rounding of the weights takes from the sum on average, given the mean of each channel. After
+// a ReLU those are far from zero, and this is most of the weights' error. Adding it to the bias costs nothing.
+func (p *product) meanLoss(means, decoded *ir.Tensor) *ir.Expr {
+	lost := ir.Sub(ir.Cast(ndarray.Float32, p.weights), element(decoded, p.weights.Args))
+	mean := ir.Load(means, pick(p.input.Args, p.channels())...)
+	loss := ir.Reduce(ir.Sum, ir.Mul(mean, lost), p.reduce.Args[1:]...)
+	axes := loss.Free()
+	bias := ir.NewCompute(decoded.Name+".bias", ir.Extents(axes), func(index []*ir.Expr) *ir.Expr { return ir.Substitute(loss, ir.Bind(axes, index)) })
+	if !bias.IsConstant() || !isInRange(p.weights) || !isInRange(mean) {
+		return ir.Number(p.reduce.Type, 0)
+	}
+	return ir.Cast(p.reduce.Type, ir.Load(bias, axes...))
+}
+
+func isInRange(load *ir.Expr) bool {
+	for axis, index := range load.Args {
+		if !(ir.Facts{}).InRange(index, load.Tensor.Shape[axis]) {
+			return false
+		}
+	}
+	return true
+}
+
 // work returns the multiplications at typical sizes.
 func (p *product) work(fn *ir.Func) float64 {
 	return float64(fn.Estimate(p.tensor.Len())) * float64(fn.Estimate(family.Size(p.reduce.Args[1:])))

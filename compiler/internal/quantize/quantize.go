@@ -39,8 +39,6 @@ type treatment struct {
 
 // Plan says which of a function's products are quantised, and how.
 type Plan struct {
-	// Calibrated lists the tensors whose ranges Apply needs.
-	Calibrated []*ir.Tensor
 	// Left lists the convolutions that stay in floats for want of a range, and LeftShare is their part of the work of
 	// all products with weights.
 	Left      []*ir.Tensor
@@ -49,6 +47,8 @@ type Plan struct {
 	fn         *ir.Func
 	readers    map[*ir.Tensor][]*ir.Tensor
 	treatments map[*ir.Tensor]treatment
+	observed   []*statistics
+	statistics map[*ir.Tensor]*statistics
 	// replaced holds the tensors that all their readers take from codes, so that no floats are stored for them.
 	replaced map[*ir.Tensor]bool
 }
@@ -56,7 +56,10 @@ type Plan struct {
 // New plans the quantisation of fn.
 func New(fn *ir.Func, format Format, hasSamples bool) *Plan {
 	fn = passes.Sums(fn)
-	p := &Plan{fn: fn, readers: fn.Readers(), treatments: map[*ir.Tensor]treatment{}, replaced: map[*ir.Tensor]bool{}}
+	p := &Plan{
+		fn: fn, readers: fn.Readers(),
+		treatments: map[*ir.Tensor]treatment{}, statistics: map[*ir.Tensor]*statistics{}, replaced: map[*ir.Tensor]bool{},
+	}
 	observable := map[*ir.Tensor]bool{} // what is not inside a branch or a loop
 	for _, t := range ir.SortedBy(fn.Outputs, (*ir.Tensor).Prerequisites) {
 		observable[t] = hasSamples
@@ -78,8 +81,9 @@ func New(fn *ir.Func, format Format, hasSamples bool) *Plan {
 		}
 		how.source = source
 		p.treatments[t] = how
-		if how.scaling == calibrated && !slices.Contains(p.Calibrated, source) {
-			p.Calibrated = append(p.Calibrated, source)
+		if how.scaling == calibrated && p.statistics[source] == nil {
+			p.statistics[source] = newStatistics(source, product.channels())
+			p.observed = append(p.observed, p.statistics[source])
 		}
 		if how.scaling == calibrated && how.format == Int8 {
 			p.replaced[source], afterConvolution[t] = afterConvolution[source] && !p.isExposed(source), true
@@ -129,10 +133,10 @@ type Outcome struct {
 	NonFinite []string
 }
 
-// Apply quantises the function, given a range for each of Calibrated.
-func (p *Plan) Apply(ctx context.Context, ranges []Range) (Outcome, error) {
+// Apply quantises the function. If there is a Probe, its outputs must have been observed.
+func (p *Plan) Apply(ctx context.Context) (Outcome, error) {
 	w := &weights{decoded: map[weightsKey]*ir.Tensor{}}
-	a := newActivations(p, ranges)
+	a := newActivations(p)
 	var err error
 	fn := p.fn.Transformed(func(original, t *ir.Tensor) *ir.Tensor {
 		if err == nil {
@@ -158,8 +162,12 @@ func (how treatment) apply(ctx context.Context, t *ir.Tensor, w *weights, a *act
 	}
 	input := a.quantised(p, how)
 	operands := ir.Bindings{p.weights: ir.Load(decoded, p.weights.Args...), p.input: ir.Load(input, p.input.Args...)}
+	sum := ir.Substitute(p.reduce, operands)
+	if s := a.plan.statistics[how.source]; !p.hasRows && slices.Equal(s.rows.across, p.channels()) {
+		sum = ir.Add(sum, p.meanLoss(s.means(), decoded))
+	}
 	rewritten := *t
-	rewritten.Body = ir.Substitute(t.Body, ir.Bindings{p.reduce: ir.Substitute(p.reduce, operands)})
+	rewritten.Body = ir.Substitute(t.Body, ir.Bindings{p.reduce: sum})
 	for name := p.input.Tensor; name != a.current[how.source]; name = name.Aliased() {
 		rewritten.Guards = slices.Concat(name.Guards, rewritten.Guards)
 	}

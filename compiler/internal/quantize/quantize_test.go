@@ -55,11 +55,12 @@ func eval(t *testing.T, fn *ir.Func, inputs arrays) []*ndarray.NDArray {
 func quantised(t *testing.T, fn *ir.Func, format Format, samples ...arrays) Outcome {
 	t.Helper()
 	p := New(fn, format, len(samples) > 0)
-	ranges := make([]Range, len(p.Calibrated))
 	for _, sample := range samples {
-		require.NoError(t, p.Widen(ranges, eval(t, p.Probe(), sample)))
+		if probe := p.Probe(); probe != nil {
+			require.NoError(t, p.Observe(eval(t, probe, sample)))
+		}
 	}
-	outcome, err := p.Apply(t.Context(), ranges)
+	outcome, err := p.Apply(t.Context())
 	require.NoError(t, err)
 	return outcome
 }
@@ -208,12 +209,29 @@ func TestQuantisingEarlyGivesTheSameCodes(t *testing.T) {
 	margins := te.Dims(0, 0, 1, 1)
 	y := ops.Pad(ops.Concat(1, ops.MaxPool(clamped, []int{3, 3}, padded), ops.Transpose(x, 0, 1, 3, 2)), ops.PadOptions{Before: margins, After: margins})
 	fn := xToY(x, y)
-	for _, r := range []Range{{0, 1}, {-2, 3}, {0, 0.5}, {-1, 0}, {0, 0}} {
-		g := newGrid(r)
+	for _, r := range [][2]float64{{0, 1}, {-2, 3}, {0, 0.5}, {-1, 0}, {0, 0}} {
+		g := newGrid(&statistics{low: r[0], high: r[1]})
 		both := *fn
 		both.Outputs = []*ir.Tensor{g.encoded(fn.Outputs[0]), g.codesOf(fn.Outputs[0], func(*ir.Tensor) bool { return true })}
 		codes := eval(t, &both, sample)
 		testenv.CloseArrays(t, codes[0], codes[1], testenv.Exact)
+	}
+}
+
+// Every input is on the grid, so all of the error is the weights', and its mean is what the bias makes up for.
+func TestTheMeanErrorOfAConvolutionIsCorrected(t *testing.T) {
+	const positions = 64
+	random := rand.New(rand.NewPCG(1, 2))
+	sample := arrays{"x": tetest.Fill(ndarray.Float32, []int{1, 16, 8, positions / 8}, func(i int) float64 { return float64(255 - min(i, 1)*random.IntN(50)) })}
+	x := inputLike(sample["x"])
+	fn := xToY(x, layers["pointwise"].apply(x))
+	want, got := floatsOf(t, eval(t, fn, sample)[0]), floatsOf(t, eval(t, quantised(t, fn, Int8, sample).Func, sample)[0])
+	for filter := range len(want) / positions {
+		var mean float64
+		for i := filter * positions; i < (filter+1)*positions; i++ {
+			mean += float64(got[i]-want[i]) / positions
+		}
+		assert.InDelta(t, 0, mean, 0.01, "it is near 4 with no correction")
 	}
 }
 
@@ -302,5 +320,5 @@ func TestTheSearchForAScaleGains(t *testing.T) {
 		scale := float64(farthest(values[i-i%blockLen:][:blockLen])) / -8
 		return min(math.Round(float64(values[i])/scale), 7) * scale
 	})
-	assert.Less(t, rms(t, w, eval(t, &ir.Func{Outputs: []*ir.Tensor{decoded}}, nil)[0]), 0.97*rms(t, w, usual))
+	assert.Less(t, rms(t, w, eval(t, &ir.Func{Outputs: []*ir.Tensor{decoded}}, nil)[0]), 0.92*rms(t, w, usual))
 }
