@@ -13,7 +13,7 @@ import (
 
 // Options adjust Build. The zero value compiles for every vector variant of this machine's CPU architecture.
 type Options struct {
-	// Targets are names such as "cpu", "cpu:native", "cpu:avx2", "rocm:gfx942" and "cuda:sm_90".
+	// Targets are names such as "cpu", "cpu:all", "cpu:native", "cpu:avx2", "rocm:gfx942" and "cuda:sm_90".
 	// A bare "rocm" or "cuda" means this machine's GPUs.
 	Targets []string
 	// Precision lets GPU code multiply float32 values as "f16", "bf16" or "tf32". Sums stay in float32, and no

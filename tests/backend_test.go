@@ -89,8 +89,6 @@ func forEach(t *testing.T, candidates []backend, test func(*testing.T, backend))
 
 func (b backend) require(t *testing.T) {
 	switch {
-	case goruntime.GOOS != "linux":
-		t.Skip("compiled code runs only on Linux")
 	case b.isRealGPU():
 		device, err := ndarray.ParseDevice(b.device)
 		require.NoError(t, err)
@@ -100,6 +98,7 @@ func (b backend) require(t *testing.T) {
 	case b.device == "cpu" && !slices.Contains(cpu.Targets(), b.target):
 		t.Skipf("this processor runs only %v", cpu.Targets())
 	case b.device == qemu:
+		needLinuxOnX86(t)
 		testenv.Program(t, "go")
 		testenv.Program(t, "qemu-aarch64")
 		testenv.Program(t, "clang-19", "clang")
@@ -153,10 +152,9 @@ func (b backend) checkAll(t *testing.T, options compiler.Options, subjects ...su
 		t.Skip("-func matches nothing here")
 	}
 	path := b.compile(t, options, fns...)
-	for i, verdict := range b.run(t, path, calls) {
-		if verdict != "" {
-			t.Errorf("%s: %s", calls[i].Function, verdict)
-		}
+	reportVerdicts(t, calls, b.run(t, path, calls))
+	if b.name == "avx2" && !testing.Short() {
+		t.Run("windows", func(t *testing.T) { windows.check(t, path, calls) })
 	}
 }
 
@@ -183,6 +181,7 @@ func (b backend) build(t *testing.T, options compiler.Options, fns ...*te.Func) 
 	for _, device := range parts[0].Devices {
 		if !b.isRealGPU() { // whose machine need not have LLVM's tools
 			isatest.CheckModule(t, device)
+			checkAnySystem(t, device)
 		}
 	}
 	return parts[0] // a machine with several kinds of GPU gives one for each, in the order of its devices
@@ -209,7 +208,7 @@ func load(t *testing.T, path string) *runtime.Module {
 // run returns what went wrong with each call, or "".
 func (b backend) run(t *testing.T, path string, calls []trial.Call) []string {
 	if b.device == qemu {
-		return runUnderQEMU(t, path, calls)
+		return staticArm.run(t, path, calls)
 	}
 	module, verdicts := load(t, path), make([]string, len(calls))
 	if b.device == "" {

@@ -94,7 +94,7 @@ type buildFlags struct {
 
 func (f *buildFlags) addTo(cmd *cobra.Command, defaultTarget string) {
 	flags := cmd.Flags()
-	flags.StringSliceVarP(&f.targets, "target", "t", nil, "compile for `TARGET`, such as cpu, cpu:native, rocm:gfx942 or cuda:sm_90; may be repeated (default: "+defaultTarget+")")
+	flags.StringSliceVarP(&f.targets, "target", "t", nil, "compile for `TARGET`, such as cpu, cpu:all (x86-64 and arm64), cpu:native, rocm:gfx942 or cuda:sm_90; may be repeated (default: "+defaultTarget+")")
 	flags.StringVar(&f.precision, "precision", "", "compute float32 on GPUs in `TYPE`: f16, bf16 or tf32 (default: f32)")
 	flags.StringVar(&f.cpuPrecision, "cpu-precision", "", "multiply float32 in `TYPE` on CPUs that have its instructions: bf16 (default: f32)")
 	flags.BoolVar(&f.strict, "strict", false, "use no algebra that spreads a NaN, an infinity or an outlier to outputs that do not read it, at some cost in speed")
@@ -103,7 +103,8 @@ func (f *buildFlags) addTo(cmd *cobra.Command, defaultTarget string) {
 	flags.BoolVarP(&f.quiet, "quiet", "q", false, "show no progress")
 	f.tuning.addTo(cmd)
 	f.quantize.addTo(cmd)
-	complete(cmd, "target", "cpu", "cpu:native", "cpu:amx", "cpu:vnni", "cpu:avx512", "cpu:avxvnni", "cpu:avx2", "cpu:dotprod", "cpu:neon",
+	complete(cmd, "target", "cpu", "cpu:all", "cpu:amd64", "cpu:arm64", "cpu:native",
+		"cpu:amx", "cpu:vnni", "cpu:avx512", "cpu:avxvnni", "cpu:avx2", "cpu:dotprod", "cpu:neon",
 		"rocm", "rocm:gfx90a", "rocm:gfx942", "rocm:gfx1100", "cuda", "cuda:sm_80", "cuda:sm_89", "cuda:sm_90")
 	complete(cmd, "precision", "f32", "f16", "bf16", "tf32")
 	complete(cmd, "cpu-precision", "f32", "bf16")

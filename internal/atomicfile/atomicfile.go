@@ -56,7 +56,7 @@ func writeAll(files ...replacement) error {
 		}
 	}
 	for _, s := range ready {
-		if err := os.Rename(s.temporary, s.final); err != nil {
+		if err := rename(s.temporary, s.final); err != nil {
 			return err
 		}
 	}
@@ -80,7 +80,7 @@ func stage(file replacement) (staged, error) {
 	var out *os.File
 	s.temporary, err = temporary.Make(func() (path string, err error) {
 		path = filepath.Join(filepath.Dir(s.final), ".trivet-"+rand.Text()+".tmp")
-		out, err = os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+		out, err = create(path)
 		return path, err
 	})
 	if err != nil {

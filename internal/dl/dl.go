@@ -1,22 +1,17 @@
-// Package dl loads shared libraries and calls their functions, without cgo. It builds everywhere, and
-// outside Linux each load returns ErrUnsupported.
+// Package dl loads the system's shared libraries and calls their functions, without cgo. It builds everywhere.
+// Outside Linux and Windows, and with the build tag trivet_static, each load returns ErrUnsupported.
+//
+// It alone imports purego, which makes a program link the C library.
 package dl
 
 import (
 	"errors"
-	"fmt"
 	"os"
-	"runtime"
 	"strings"
 	"unsafe"
 
-	"github.com/ebitengine/purego"
-
 	"github.com/trivet/trivet/internal/hostmem"
 )
-
-// ErrUnsupported is the error of loading native code outside Linux.
-var ErrUnsupported = fmt.Errorf("running native code needs Linux, and this is %s: %w", runtime.GOOS, errors.ErrUnsupported)
 
 // Library is a loaded shared library. Its symbols are bound at once and are not visible to others.
 type Library struct {
@@ -44,18 +39,9 @@ func Open(names ...string) (*Library, error) {
 func (l *Library) Bind(function any, name string) error {
 	address, err := l.Symbol(name)
 	if err == nil {
-		purego.RegisterFunc(function, address)
+		register(function, address)
 	}
 	return err
-}
-
-// Call calls the function at address with integers and pointers. It is several times quicker than Bind's
-// functions. A Go pointer converted in the argument list stays valid for the call.
-//
-//go:uintptrescapes
-func Call(address uintptr, args ...uintptr) uintptr {
-	result, _, _ := purego.SyscallN(address, args...)
-	return result
 }
 
 // String copies the NUL-terminated string at address, which may be null.

@@ -1,3 +1,5 @@
+//go:build !trivet_static
+
 package dl
 
 import (
@@ -13,9 +15,6 @@ import (
 )
 
 const noLoad = 4 // RTLD_NOLOAD
-
-// Supported returns nil: this system can load native code.
-func Supported() error { return nil }
 
 // onOneThread keeps a call and the dlerror that follows it together: the error belongs to the thread.
 func onOneThread(call func() (uintptr, error)) (uintptr, error) {

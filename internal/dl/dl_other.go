@@ -1,9 +1,6 @@
-//go:build !linux
+//go:build trivet_static || !(linux || windows)
 
 package dl
-
-// Supported returns ErrUnsupported.
-func Supported() error { return ErrUnsupported }
 
 func open(string) (uintptr, error) { return 0, ErrUnsupported }
 

@@ -3,6 +3,7 @@ package temporary_test
 import (
 	"io"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"testing"
 
@@ -14,16 +15,25 @@ import (
 )
 
 func TestAnExitDuringASaveLeavesOnlyTheOldFile(t *testing.T) {
-	t.Cleanup(temporary.Resume)
+	const variable, status = "TRIVET_TEST_SAVE", 3
+	if path := os.Getenv(variable); path != "" {
+		t.Fatal(atomicfile.Write(path, func(io.Writer) error {
+			temporary.RemoveAll()
+			require.ErrorContains(t, atomicfile.WriteFile(path, []byte("later")), "exiting")
+			os.Exit(status)
+			return nil
+		}))
+	}
 	path := filepath.Join(t.TempDir(), "model")
 	require.NoError(t, atomicfile.WriteFile(path, []byte("old")))
-	assert.Error(t, atomicfile.Write(path, func(io.Writer) error {
-		temporary.RemoveAll()
-		assert.ErrorContains(t, atomicfile.WriteFile(path, []byte("later")), "exiting")
-		left, err := os.ReadDir(filepath.Dir(path))
-		assert.Len(t, left, 1)
-		return err
-	}))
+	child := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^"+t.Name()+"$")
+	child.Env = append(os.Environ(), variable+"="+path)
+	output, err := child.CombinedOutput()
+	require.Equal(t, status, child.ProcessState.ExitCode(), "%v: %s", err, output)
+
+	left, err := os.ReadDir(filepath.Dir(path))
+	require.NoError(t, err)
+	assert.Len(t, left, 1)
 	contents, err := os.ReadFile(path)
 	require.NoError(t, err)
 	assert.Equal(t, "old", string(contents))

@@ -12,8 +12,6 @@ import (
 	"sync"
 	"unsafe"
 
-	"github.com/ebitengine/purego"
-
 	"github.com/trivet/trivet/internal/dl"
 	"github.com/trivet/trivet/internal/dltensor"
 	"github.com/trivet/trivet/ndarray"
@@ -43,8 +41,8 @@ var errNull = errors.New("import a DLPack tensor: the pointer is null")
 // Import returns an array over a DLManagedTensorVersioned, which must be row-major. Close the array to
 // call the deleter; if Import fails, it has been called. A tensor marked read-only is copied.
 func Import(managed unsafe.Pointer) (*ndarray.NDArray, error) {
-	if managed == nil {
-		return nil, errNull
+	if err := checkImport(managed); err != nil {
+		return nil, err
 	}
 	m := (*versioned)(managed)
 	if major := m.major; major != majorVersion {
@@ -61,11 +59,21 @@ func Import(managed unsafe.Pointer) (*ndarray.NDArray, error) {
 
 // ImportLegacy is [Import] for a DLManagedTensor, the form from before DLPack 1.0.
 func ImportLegacy(managed unsafe.Pointer) (*ndarray.NDArray, error) {
-	if managed == nil {
-		return nil, errNull
+	if err := checkImport(managed); err != nil {
+		return nil, err
 	}
 	m := (*legacy)(managed)
 	return adopt(&m.tensor, m.deleter, managed)
+}
+
+func checkImport(managed unsafe.Pointer) error {
+	switch {
+	case managed == nil:
+		return errNull
+	case dl.Static:
+		return fmt.Errorf("import a DLPack tensor: %w", dl.ErrUnsupported)
+	}
+	return nil
 }
 
 func adopt(tensor *dltensor.Tensor, deleter uintptr, managed unsafe.Pointer) (a *ndarray.NDArray, err error) {
@@ -114,7 +122,7 @@ var loans sync.Map // a managed tensor's address to its *loan
 
 // loanDeleter is one callback for all tensors, since a process can make only so many.
 var loanDeleter = sync.OnceValue(func() uintptr {
-	return purego.NewCallback(func(managed uintptr) uintptr {
+	return dl.NewCallback(func(managed uintptr) uintptr {
 		found, _ := loans.LoadAndDelete(managed)
 		if l, ok := found.(*loan); ok {
 			l.pinner.Unpin()
@@ -125,6 +133,9 @@ var loanDeleter = sync.OnceValue(func() uintptr {
 })
 
 func lend(a *ndarray.NDArray, wrap func(dltensor.Tensor) unsafe.Pointer) (unsafe.Pointer, error) {
+	if dl.Static {
+		return nil, fmt.Errorf("export a DLPack tensor: %w", dl.ErrUnsupported)
+	}
 	if a != nil && a.Device().Kind == ndarray.ROCmEmulator {
 		return nil, errors.New("export a DLPack tensor: no other library can reach the emulator's memory: copy it to the CPU")
 	}

@@ -6,8 +6,8 @@
 package cpu
 
 import (
+	"cmp"
 	"fmt"
-	"os"
 	"runtime"
 	"slices"
 	"strings"
@@ -40,19 +40,8 @@ func (driver) Devices() ([]launch.DeviceInfo, error) {
 	if err := native.Supported(); err != nil {
 		return nil, err
 	}
-	name := fmt.Sprintf("%s, %d threads", model(), threads.Limit())
+	name := fmt.Sprintf("%s, %d threads", cmp.Or(strings.TrimSpace(model()), runtime.GOARCH), threads.Limit())
 	return []launch.DeviceInfo{{Name: name, Target: Targets()[0]}}, nil
-}
-
-// model names the processor, or only its architecture where Linux does not say more.
-func model() string {
-	info, _ := os.ReadFile("/proc/cpuinfo")
-	for line := range strings.Lines(string(info)) {
-		if key, name, _ := strings.Cut(line, ":"); strings.TrimSpace(key) == "model name" {
-			return strings.TrimSpace(name)
-		}
-	}
-	return runtime.GOARCH
 }
 
 func (driver) Pick(_ int, held []string) (int, error) {
@@ -64,9 +53,11 @@ func (driver) Pick(_ int, held []string) (int, error) {
 			return i, nil
 		}
 	}
-	runs := Targets()
-	return 0, fmt.Errorf("the module holds code for %v, and this %s processor runs only %v: compile it with --target %s",
-		held, runtime.GOARCH, runs, runs[0])
+	return 0, fmt.Errorf("the module holds code for %v, and this %s processor runs only %v: %s", held, runtime.GOARCH, Targets(), remedy())
+}
+
+func remedy() string {
+	return "compile it with --target " + Targets()[0] + ", or cpu:all for every processor"
 }
 
 func (driver) NewStream(int) (launch.Stream, error) { return launch.NewStream(ndarray.Device{}) }

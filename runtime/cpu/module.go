@@ -176,8 +176,7 @@ func (n *node) Load(device ndarray.Device) error {
 		return nil
 	}
 	if n.code.Arch != runtime.GOARCH {
-		return fmt.Errorf("the module holds %s code for %s, and this processor is %s: compile it with --target %s",
-			n.code.Target, n.code.Arch, runtime.GOARCH, Targets()[0])
+		return fmt.Errorf("the module holds %s code for %s, and this processor is %s: %s", n.code.Target, n.code.Arch, runtime.GOARCH, remedy())
 	}
 	if _, err := (driver{}).Pick(0, []string{n.code.Target}); err != nil {
 		return err

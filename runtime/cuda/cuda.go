@@ -25,7 +25,7 @@ var vendor = &gpudevice.Vendor{Kind: "cuda", Devices: []ndarray.DeviceKind{ndarr
 
 func init() {
 	gpudevice.RegisterVendor(vendor)
-	gpudevice.Register(ndarray.CUDA, &driver{library: "libcuda.so.1"})
+	gpudevice.Register(ndarray.CUDA, &driver{library: libraryName()})
 	runtime.RegisterFileLoader("ptx", loadFile)
 	runtime.RegisterFileLoader("cubin", loadFile)
 	runtime.RegisterBinaryLoader("cuda", loadBinary)

@@ -3,6 +3,7 @@ package cuda
 import (
 	"errors"
 	"fmt"
+	"runtime"
 	"unsafe"
 
 	"github.com/trivet/trivet/internal/dl"
@@ -16,10 +17,20 @@ type driver struct {
 	version int32 // 12040 for CUDA 12.4
 }
 
+func libraryName() string {
+	if runtime.GOOS == "windows" {
+		return "nvcuda.dll"
+	}
+	return "libcuda.so.1"
+}
+
 var errNoDevice = errors.New("the NVIDIA driver finds no GPU: check nvidia-smi and CUDA_VISIBLE_DEVICES")
 
 func (d *driver) Devices() ([]gpudevice.Info, error) {
 	library, err := dl.Open(d.library)
+	if errors.Is(err, dl.ErrUnsupported) {
+		return nil, fmt.Errorf("no NVIDIA GPU can be used: %w", err)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("no NVIDIA driver is installed (a container needs --gpus): %w", err)
 	}

@@ -15,6 +15,7 @@ import (
 
 // The driver must be told what TVM 0.27's runtime tells it.
 func TestClustersReachTheDriver(t *testing.T) {
+	testenv.Linux(t)
 	path := filepath.Join(t.TempDir(), "libstandin.so")
 	output, err := exec.Command(testenv.Program(t, "gcc", "clang"), "-I"+headerFolder(t), "-shared", "-fPIC", "-o", path, "testdata/standin.c").CombinedOutput()
 	require.NoError(t, err, "%s", output)

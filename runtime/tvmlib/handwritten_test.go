@@ -27,6 +27,7 @@ import (
 // compile builds testdata/handwritten.c, with a read-only table of imported addresses as hardened builds have.
 func compile(t testing.TB, flags ...string) string {
 	t.Helper()
+	testenv.Linux(t)
 	path := filepath.Join(t.TempDir(), "my kernels.so")
 	flags = append(flags, "-shared", "-fPIC", "-Wl,-z,relro,-z,now", "-o", path, "testdata/handwritten.c")
 	output, err := exec.CommandContext(t.Context(), testenv.Program(t, "cc"), flags...).CombinedOutput()

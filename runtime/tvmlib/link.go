@@ -70,8 +70,11 @@ func (img *image) open() (*dl.Library, error) {
 }
 
 func (img *image) checkMachine() error {
-	if runtime.GOOS != "linux" {
+	if dl.Static {
 		return dl.ErrUnsupported
+	}
+	if runtime.GOOS != "linux" {
+		return fmt.Errorf("TVM's libraries run only on Linux, and this is %s: %w", runtime.GOOS, errors.ErrUnsupported)
 	}
 	machine := elf.Machine(img.elf.Header.Machine)
 	if machine != map[string]elf.Machine{"amd64": elf.EM_X86_64, "arm64": elf.EM_AARCH64}[runtime.GOARCH] {

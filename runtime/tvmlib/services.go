@@ -7,8 +7,6 @@ import (
 	"sync/atomic"
 	"unsafe"
 
-	"github.com/ebitengine/purego"
-
 	"github.com/trivet/trivet/internal/dl"
 	"github.com/trivet/trivet/internal/dltensor"
 )
@@ -33,7 +31,7 @@ var services = map[string]any{
 var serviceAddresses = sync.OnceValue(func() map[string]uintptr {
 	addresses := make(map[string]uintptr, len(services))
 	for name, service := range services {
-		addresses[name] = purego.NewCallback(service)
+		addresses[name] = dl.NewCallback(service)
 	}
 	return addresses
 })

@@ -121,6 +121,14 @@ func TestProgramsLinkOnlyWhatTheyNeed(t *testing.T) {
 	}
 }
 
+func TestTheStaticTagLeavesPuregoOutOfEveryPackage(t *testing.T) {
+	const purego = "github.com/ebitengine/purego"
+	assert.Contains(t, list(t, ".")[0].Deps, purego)
+	for _, p := range list(t, "-tags=trivet_static", "./...") {
+		assert.NotContains(t, p.Deps, purego, p.ImportPath)
+	}
+}
+
 func read(t *testing.T, path string) []byte {
 	t.Helper()
 	data, err := os.ReadFile(path)

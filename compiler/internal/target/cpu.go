@@ -76,7 +76,7 @@ func describeCPU(name string) (Target, error) {
 	variant, known := cpuvariant.Of("cpu:" + name)
 	if !known {
 		names := ir.Map(cpuvariant.All, func(v cpuvariant.Variant) string { return v.Name })
-		return Target{}, fmt.Errorf("no such CPU variant: want native, %s", strings.Join(names, ", "))
+		return Target{}, fmt.Errorf("no such CPU variant: want native, all, amd64, arm64, %s", strings.Join(names, ", "))
 	}
 	return cpuTarget(variant), nil
 }
@@ -104,11 +104,19 @@ func (t Target) Base() Target {
 	return optional(base)
 }
 
-// hostTargets lists this architecture's distinct variants, best first.
-func hostTargets() (targets []Target) {
-	for _, v := range cpuvariant.All {
-		if v.Arch == runtime.GOARCH && (v.Arch != "arm64" || v.Name != cpuvariant.Portable) {
-			targets = append(targets, optional(v))
+// architectures gives those that a name after "cpu:" stands for, with all their variants.
+var architectures = map[string][]string{"": {runtime.GOARCH}, "amd64": {"amd64"}, "arm64": {"arm64"}, "all": {"amd64", "arm64"}}
+
+// variantsOf lists the distinct variants of some architectures, each one's best first.
+func variantsOf(archs []string) (targets []Target) {
+	for _, arch := range archs {
+		for _, v := range cpuvariant.All {
+			if v.Name == cpuvariant.Portable {
+				v.Arch = "amd64" // arm64's is neon
+			}
+			if v.Arch == arch {
+				targets = append(targets, optional(v))
+			}
 		}
 	}
 	return targets

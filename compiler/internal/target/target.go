@@ -53,10 +53,13 @@ func Parse(names []string, installed Installed) ([]Target, error) {
 			return nil, fmt.Errorf("target %q: %w", name, err)
 		}
 		for _, t := range expanded {
-			if at := slices.IndexFunc(targets, func(seen Target) bool { return seen.Name == t.Name }); at >= 0 {
-				targets[at].Optional = targets[at].Optional && t.Optional
-			} else {
+			switch at := slices.IndexFunc(targets, func(seen Target) bool { return seen.Name == t.Name }); {
+			case at < 0:
 				targets = append(targets, t)
+			case t.CPU != nil && t.CPU.Arch != targets[at].CPU.Arch:
+				return nil, fmt.Errorf("%s would stand for code of both architectures: write cpu:neon for this one's", t.Name)
+			default:
+				targets[at].Optional = targets[at].Optional && t.Optional
 			}
 		}
 	}
@@ -71,8 +74,8 @@ func expand(name string, installed Installed) ([]Target, error) {
 		return nil, unknownKind(name)
 	}
 	kind := kinds[at].Device
-	if kind == CPU && variant == "" {
-		return hostTargets(), nil
+	if archs := architectures[variant]; kind == CPU && archs != nil {
+		return variantsOf(archs), nil
 	}
 	variants := []string{variant}
 	if variant == "" {

@@ -2,6 +2,7 @@ package target
 
 import (
 	"errors"
+	"runtime"
 	"slices"
 	"testing"
 
@@ -28,6 +29,24 @@ func TestNativeIsOneOfTheDefaults(t *testing.T) {
 	native, err := Parse([]string{"cpu:native"}, nil)
 	require.NoError(t, err)
 	assert.Contains(t, all, native[0])
+}
+
+func TestOneNameAddsTheOtherArchitecture(t *testing.T) {
+	archsOf := func(names ...string) map[string]string {
+		targets, err := Parse(names, nil)
+		require.NoError(t, err)
+		archs := map[string]string{}
+		for _, target := range targets {
+			archs[target.Name] = target.CPU.Arch
+		}
+		return archs
+	}
+	assert.Equal(t, archsOf("cpu:"+runtime.GOARCH), archsOf())
+	assert.Equal(t, map[string]string{"cpu:dotprod": "arm64", "cpu:neon": "arm64"}, archsOf("cpu:arm64"))
+	assert.Equal(t, "amd64", archsOf("cpu:amd64")["cpu:portable"])
+	assert.Equal(t, archsOf("cpu:amd64", "cpu:arm64"), archsOf("cpu", "cpu:all"))
+	_, err := Parse([]string{"cpu:portable", "cpu:all"}, nil)
+	assert.Equal(t, runtime.GOARCH == "arm64", err != nil, "cpu:portable alone is this machine's: %v", err)
 }
 
 func TestRefusalsShowTheWayOut(t *testing.T) {

@@ -28,7 +28,6 @@ var (
 	clangFlags = []string{fmt.Sprint("-Wframe-larger-than=", native.MaxFrame), "-Werror=frame-larger-than"}
 	linkFlags  = []string{"-shared", "-nostdlib", "-Wl,-z,defs", "-Wl,-Bsymbolic", "-Wl,-z,noexecstack", "-Wl,--build-id=none"}
 	triples    = map[string]string{"amd64": "x86_64-linux-gnu", "arm64": "aarch64-linux-gnu"}
-	clangs     = []string{"clang-19", "clang-20", "clang-21", "clang-22", "clang-23", "clang"}
 )
 
 type cCompiler struct {
@@ -43,7 +42,7 @@ func findCC(ctx context.Context, p *target.Processor) (tool, error) {
 	if runtime.GOOS == "linux" && runtime.GOARCH == p.Arch {
 		cc.command, err = hostCC()
 	} else {
-		cc.command, err = crossCC(p.Arch)
+		cc.command, err = here.crossCC(ctx, p.Arch)
 		cc.linkFlags = slices.Concat(linkFlags, []string{"-fuse-ld=lld"})
 	}
 	if err != nil {
@@ -63,7 +62,7 @@ func hostCC() (command, error) {
 	chosen := os.Getenv("CC")
 	words := strings.Fields(chosen)
 	if len(words) == 0 {
-		if cc := lookCommand(slices.Concat([]string{"cc", "gcc"}, clangs)...); cc != nil {
+		if cc := lookCommand(slices.Concat([]string{"cc", "gcc"}, clangNames)...); cc != nil {
 			return cc, nil
 		}
 		return nil, errors.New("no C compiler found: install gcc or clang (apt install gcc), or set CC")
@@ -75,15 +74,6 @@ func hostCC() (command, error) {
 		return append(cc, words[1:]...), nil
 	}
 	return nil, fmt.Errorf("CC is %q, which is not an installed program: correct it or unset it", chosen)
-}
-
-func crossCC(arch string) (command, error) {
-	clang := lookCommand(clangs...)
-	if clang == nil {
-		return nil, fmt.Errorf("compiling for linux/%s on %s/%s needs clang and lld: install them (apt install clang-19 lld-19)",
-			arch, runtime.GOOS, runtime.GOARCH)
-	}
-	return append(clang, "--target="+triples[arch]), nil
 }
 
 func (c *cCompiler) version() string { return c.name }

@@ -29,6 +29,17 @@ func lookCommand(programs ...string) command {
 	return nil
 }
 
+// lookCommands returns all the programs that are installed, once each.
+func lookCommands(programs ...string) (found []command) {
+	for _, program := range programs {
+		c := lookCommand(program)
+		if c != nil && !slices.ContainsFunc(found, func(seen command) bool { return seen[0] == c[0] }) {
+			found = append(found, c)
+		}
+	}
+	return found
+}
+
 // identity is the same by whichever link the compiler was found, so that a change of PATH keeps the cache.
 func (c command) identity() []string {
 	program, err := filepath.EvalSymlinks(c[0])
@@ -44,7 +55,7 @@ func (c command) run(ctx context.Context, dir string, args ...string) (string, e
 	cmd.Dir = dir
 	cmd.Env = append(os.Environ(), "LC_ALL=C")
 	if dir != "" {
-		cmd.Env = append(cmd.Env, "TMPDIR="+dir)
+		cmd.Env = append(cmd.Env, "TMPDIR="+dir, "TMP="+dir) // Windows reads the second
 	}
 	cmd.WaitDelay = time.Second
 	killChildrenOnCancel(cmd)

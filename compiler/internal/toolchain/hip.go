@@ -13,7 +13,7 @@ import (
 	"github.com/trivet/trivet/compiler/internal/target"
 )
 
-const installClang = "install clang and lld (apt install clang-19 lld-19), or ROCm and set ROCM_PATH"
+var installClang = here.installLLVM() + ", or ROCm and set ROCM_PATH"
 
 // hipCompiler needs nothing of ROCm: generated code uses no header and no device library.
 type hipCompiler struct {
@@ -23,20 +23,17 @@ type hipCompiler struct {
 }
 
 // hipClangs lists the clangs that are installed, ROCm's own first.
-func hipClangs() (found []command) {
+func hipClangs() []command {
 	var candidates []string
 	for _, root := range []string{os.Getenv("ROCM_PATH"), "/opt/rocm"} {
 		if root != "" {
 			candidates = append(candidates, filepath.Join(root, "llvm", "bin", "clang"), filepath.Join(root, "lib", "llvm", "bin", "clang"))
 		}
 	}
-	for _, candidate := range append(candidates, clangs...) {
-		clang := lookCommand(candidate)
-		if clang != nil && !slices.ContainsFunc(found, func(seen command) bool { return seen[0] == clang[0] }) {
-			found = append(found, clang)
-		}
+	for _, clang := range here.clangs() {
+		candidates = append(candidates, clang[0])
 	}
-	return found
+	return lookCommands(candidates...)
 }
 
 // findHIP returns the first clang that can compile for gpu.
@@ -90,12 +87,8 @@ func newHIPCompiler(ctx context.Context, clang command, gpu *target.GPU) (*hipCo
 	if err != nil {
 		return nil, err
 	}
-	linker, err := clang.ask(ctx, "-print-prog-name=ld.lld")
-	if err != nil {
-		return nil, err
-	}
-	if lookCommand(strings.TrimSpace(linker)) == nil {
-		return nil, fmt.Errorf("%s has no ld.lld: %s", clang[0], installClang)
+	if clang, err = here.withLinker(ctx, clang); err != nil {
+		return nil, fmt.Errorf("%w: %s", err, installClang)
 	}
 	format := "-mcode-object-version=5"
 	if strings.Contains(gpu.Arch, "-generic") { // these came with version 6, which older runtimes cannot load

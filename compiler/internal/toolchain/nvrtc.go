@@ -89,6 +89,9 @@ func nvrtcAt(path string) (library *nvrtc, err error) {
 
 // loadNVRTC returns the first library that compiles for gpu.
 func loadNVRTC(gpu *target.GPU) (*nvrtc, error) {
+	if here != "linux" {
+		return nil, errors.New("compiling for NVIDIA GPUs needs Linux")
+	}
 	chosen, arch := os.Getenv("TRIVET_NVRTC"), strings.TrimSuffix(gpu.Arch, "a")
 	candidates := []string{chosen}
 	if chosen == "" {
@@ -98,7 +101,7 @@ func loadNVRTC(gpu *target.GPU) (*nvrtc, error) {
 	for _, path := range candidates {
 		switch library, err := nvrtcAt(path); {
 		case errors.Is(err, dl.ErrUnsupported):
-			return nil, errors.New("compiling for NVIDIA GPUs needs Linux")
+			return nil, fmt.Errorf("load NVRTC: %w", err)
 		case err != nil && chosen != "":
 			return nil, fmt.Errorf("TRIVET_NVRTC must be the path of libnvrtc.so: %w", err)
 		case err != nil:

@@ -25,31 +25,53 @@ type Driver struct {
 	version int32 // 60241134 for HIP 6.2.41134
 }
 
-// candidates lists the newest runtime first: in $ROCM_PATH, where the loader looks, and where ROCm installs.
-func candidates() (names []string) {
-	folders := []string{"", "/opt/rocm/lib"}
-	if root := os.Getenv("ROCM_PATH"); root != "" {
-		folders = append([]string{filepath.Join(root, "lib")}, folders...)
+// installation is how a system gets the runtime.
+type installation struct {
+	product  string
+	variable string   // names its root
+	folder   string   // of libraries, under the root
+	usual    []string // folders, with "" for wherever the loader looks
+	names    []string // the newest first
+}
+
+func installationOn(system string) installation {
+	if system == "windows" { // the display driver puts one in System32
+		return installation{"AMD's driver or HIP SDK", "HIP_PATH", "bin", []string{""}, []string{"amdhip64_7.dll", "amdhip64_6.dll", "amdhip64.dll"}}
+	}
+	return installation{"ROCm", "ROCM_PATH", "lib", []string{"", "/opt/rocm/lib"},
+		[]string{"libamdhip64.so.7", "libamdhip64.so.6", "libamdhip64.so.5", "libamdhip64.so"}}
+}
+
+var installed = installationOn(runtime.GOOS)
+
+// candidates lists the libraries to try, starting under the root that the environment names.
+func (i installation) candidates() (paths []string) {
+	folders := i.usual
+	if root := os.Getenv(i.variable); root != "" {
+		folders = append([]string{filepath.Join(root, i.folder)}, folders...)
 	}
 	for _, folder := range folders {
-		for _, version := range []string{".7", ".6", ".5", ""} {
-			name := filepath.Join(folder, "libamdhip64.so"+version)
-			if _, err := os.Stat(name); folder == "" || err == nil {
-				names = append(names, name)
+		for _, name := range i.names {
+			path := filepath.Join(folder, name)
+			if _, err := os.Stat(path); folder == "" || err == nil {
+				paths = append(paths, path)
 			}
 		}
 	}
-	return names
+	return paths
 }
 
 func (d *Driver) load() error {
 	names := []string{d.Library}
 	if d.Library == "" {
-		names = candidates()
+		names = installed.candidates()
 	}
 	library, err := dl.Open(names...)
+	if errors.Is(err, dl.ErrUnsupported) {
+		return fmt.Errorf("no AMD GPU can be used: %w", err)
+	}
 	if err != nil {
-		return fmt.Errorf("no HIP runtime is installed (install ROCm, or set ROCM_PATH): %w", err)
+		return fmt.Errorf("no HIP runtime is installed (install %s, or set %s): %w", installed.product, installed.variable, err)
 	}
 	if d.api, err = bind(library); err != nil {
 		return err
@@ -58,7 +80,7 @@ func (d *Driver) load() error {
 		return err
 	}
 	if major := d.major(); major < 5 || major > 7 {
-		return fmt.Errorf("the HIP runtime is version %s, and 5 to 7 are supported: set ROCM_PATH to one of those", d.release())
+		return fmt.Errorf("the HIP runtime is version %s, and 5 to 7 are supported: set %s to one of those", d.release(), installed.variable)
 	}
 	return nil
 }
@@ -90,6 +112,9 @@ func (d *Driver) Devices() ([]gpudevice.Info, error) {
 
 // whyNoDevice looks for the usual causes. kfd is the kernel driver's device file.
 func whyNoDevice(kfd string) string {
+	if runtime.GOOS == "windows" {
+		return "see whether hipInfo lists one"
+	}
 	file, err := os.OpenFile(kfd, os.O_RDWR, 0)
 	if errors.Is(err, os.ErrNotExist) {
 		return kfd + " is missing, so the amdgpu driver is not loaded or this container was not given --device=/dev/kfd --device=/dev/dri"

@@ -41,7 +41,7 @@ func TestROCmPathComesFirst(t *testing.T) {
 	require.NoError(t, os.Mkdir(filepath.Dir(library), 0o700))
 	require.NoError(t, os.WriteFile(library, nil, 0o600))
 	t.Setenv("ROCM_PATH", root)
-	require.Equal(t, []string{library, "libamdhip64.so.7", "libamdhip64.so.6"}, candidates()[:3])
+	require.Equal(t, []string{library, "libamdhip64.so.7", "libamdhip64.so.6"}, installationOn("linux").candidates()[:3])
 }
 
 func TestHiddenDevicesAreExplained(t *testing.T) {

@@ -16,7 +16,6 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/ebitengine/purego"
 	"github.com/stretchr/testify/require"
 
 	"github.com/trivet/trivet/internal/dl"
@@ -54,7 +53,7 @@ var (
 	instances atomic.Uintptr
 	// Callbacks are never freed, so all instances share one.
 	callback = sync.OnceValue(func() uintptr {
-		return purego.NewCallback(func(instance, name, thread, device uintptr, args *arguments) uintptr {
+		return dl.NewCallback(func(instance, name, thread, device uintptr, args *arguments) uintptr {
 			found, _ := servers.Load(instance)
 			s, _ := found.(*server)
 			return s.serve(dl.String(name), thread, int(device), args)
@@ -65,6 +64,7 @@ var (
 // Install builds the stand-in and registers it until the test ends. Such tests cannot run in parallel.
 func Install(t testing.TB, options Options) *StandIn {
 	t.Helper()
+	testenv.Linux(t)
 	if options.Archs == nil {
 		options.Archs = []string{"gfx942:sramecc+:xnack-", "gfx90a:sramecc+:xnack-"}
 	}

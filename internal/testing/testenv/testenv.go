@@ -10,7 +10,10 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"testing"
+
+	"github.com/trivet/trivet/internal/dl"
 )
 
 // Missing ends a test that lacks a tool: with a failure in CI, and a skip elsewhere.
@@ -31,6 +34,14 @@ func GPU(t testing.TB, err error) {
 	}
 }
 
+// Linux skips the test on other systems, in CI too.
+func Linux(t testing.TB) {
+	t.Helper()
+	if runtime.GOOS != "linux" {
+		t.Skip("needs Linux")
+	}
+}
+
 // Program returns the path of the first of names that is on PATH.
 func Program(t testing.TB, names ...string) string {
 	t.Helper()
@@ -47,7 +58,7 @@ func Program(t testing.TB, names ...string) string {
 // and returns name. The library stays loaded.
 func Library(t testing.TB, name string) string {
 	t.Helper()
-	if err := load(name); err != nil {
+	if _, err := dl.Open(name); err != nil {
 		Missing(t, "needs the library %s: %v", name, err)
 	}
 	return name
@@ -60,7 +71,7 @@ func NVRTC(t testing.TB) string {
 		return Library(t, path)
 	}
 	for _, soname := range []string{"libnvrtc.so.13", "libnvrtc.so.12"} {
-		if load(soname) == nil {
+		if _, err := dl.Open(soname); err == nil {
 			return soname
 		}
 	}
