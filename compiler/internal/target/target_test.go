@@ -95,6 +95,7 @@ func FuzzParse(f *testing.F) {
 		for _, target := range targets {
 			again, err := Parse([]string{target.Name}, nil)
 			require.NoError(t, err)
+			target.Optional = false // it has now been asked for by name
 			require.Equal(t, []Target{target}, again)
 		}
 	})

@@ -94,7 +94,7 @@ func scriptedCC(t *testing.T, body string) (folder string) {
 	t.Helper()
 	folder = filepath.Join(t.TempDir(), "my tools")
 	require.NoError(t, os.Mkdir(folder, 0o700))
-	script := "#!/bin/sh\n[ \"$1\" = --version ] && exec echo scripted\nhere=$(dirname \"$0\")\n" + body
+	script := "#!/bin/sh\n[ \"$1\" = --version ] && exec cc --version\nhere=$(dirname \"$0\")\n" + body
 	require.NoError(t, os.WriteFile(filepath.Join(folder, "cc"), []byte(script), 0o700))
 	t.Setenv("CC", filepath.Join(folder, "cc"))
 	return folder
