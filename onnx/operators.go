@@ -68,7 +68,7 @@ func findOperator(id proto.OperatorID, opset int) (operator, error) {
 	case id.Domain == previewDomain && previewOperators[id.Name].convert != nil:
 		return previewOperators[id.Name], nil
 	case id.Domain == microsoftDomain:
-		return op, fmt.Errorf("%w %q: export the model without ONNX Runtime's optimiser, or supply it with WithOperator", errOperator, id)
+		return op, fmt.Errorf("%w %q: export the model without ONNX Runtime's optimiser, or supply the operator from Go", errOperator, id)
 	case id.Domain == "" && whyNot[id.Name] != "":
 		return op, fmt.Errorf("%w %q: %s", errOperator, id, whyNot[id.Name])
 	case id.Domain != "" || !ok:
