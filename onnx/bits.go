@@ -159,7 +159,7 @@ func convertPack(n *node) {
 }
 
 func convertUnpack(n *node) {
-	p, words, count := n.packing(), n.input(0), n.count(1, "the count")
+	p, words, count := n.packing(), n.input(0), n.size(1, "the count")
 	axis, size, wordBits := n.axis(n.integer("axis", -1), words.Rank()), te.Const(len(p.powers)), n.wordBits(words.DType())
 	groupCount := piecesOf(count, len(p.powers))
 	words = words.Require(words.Dim(axis).Eq(piecesOf(groupCount.Mul(te.Const(p.width)), wordBits)), "Unpack: the count does not fit the number of words")

@@ -20,6 +20,12 @@ func TestNodeCases(t *testing.T) {
 	inParallel(t, "emulated", func(t *testing.T) { emulateAndCheck(t, cases, 24) })
 	inParallel(t, "table", func(t *testing.T) { checkOperatorTable(t, cases) })
 	inParallel(t, "damaged", func(t *testing.T) { checkDamagedCases(t, cases) })
+	inParallel(t, "bound", func(t *testing.T) {
+		bound := withShapesBound(t, cases)
+		interpret(t, bound)
+		checkDamagedCases(t, bound)
+		compileAndCheck(t, bound, 12)
+	})
 	inParallel(t, "symbolic", func(t *testing.T) {
 		symbolic := withSymbolicSizes(t, cases)
 		interpret(t, symbolic)
@@ -80,6 +86,15 @@ func TestControlFlow(t *testing.T) {
 	inParallel(t, "damaged", func(t *testing.T) { checkDamagedCases(t, cases) })
 }
 
+func TestSizesFromData(t *testing.T) {
+	t.Parallel()
+	cases := generatedCases(t, "from_data.py", "ml_dtypes")
+	requireImported(t, cases)
+	inParallel(t, "interpreted", func(t *testing.T) { interpret(t, cases) })
+	inParallel(t, "compiled", func(t *testing.T) { compileAndCheck(t, cases, 2) })
+	inParallel(t, "emulated", func(t *testing.T) { emulateAndCheck(t, cases, 6) })
+}
+
 func TestFusedOperators(t *testing.T) {
 	t.Parallel()
 	cases := generatedCases(t, "fused.py", "ml_dtypes")
@@ -103,6 +118,29 @@ func requireImported(t *testing.T, cases []*testCase) {
 	for _, c := range cases {
 		require.NoError(t, c.refusal, c.name)
 	}
+}
+
+// withShapesBound imports the cases whose results have sizes from data again, with their lists as constants, as most models have them.
+func withShapesBound(t *testing.T, cases []*testCase) (bound []*testCase) {
+	isOpen := func(y *te.Tensor) bool {
+		_, constant := product(y.Shape()).Int()
+		return !constant
+	}
+	for _, original := range cases {
+		if original.fn == nil || !slices.ContainsFunc(original.fn.Outputs(), isOpen) {
+			continue
+		}
+		c, lists := *original, []Option{}
+		for name, array := range c.sets[0].inputs {
+			if len(array.Shape()) <= 1 {
+				lists = append(lists, WithConstant(name, array))
+			}
+		}
+		c.importBinding(func(options ...Option) (*te.Func, error) { return ReadFile(c.path, slices.Concat(lists, options)...) })
+		require.NoError(t, c.refusal, c.name)
+		bound = append(bound, &c)
+	}
+	return bound
 }
 
 // withSymbolicSizes imports the cases again with a symbol for each distinct extent above 1. Some operators need an

@@ -91,6 +91,7 @@ func TestModelsThatAreEasyToGetWrong(t *testing.T) {
 	for name, c := range map[string]trial{
 		"fmod-large": {}, "integer-pow": {}, "int32-mean": {}, "resize10-downscale": {}, "reshape-zero": {},
 		"output-listed-twice": {}, "placeholder-size-name": {}, "old-operator-form": {},
+		"window-at-run-time-offset": {}, "scales-from-sizes": {}, "resize-output-size": {tolerance: testenv.Model},
 		"size-through-float":    {tolerance: testenv.Model},
 		"batchnorm-one-axis":    {tolerance: testenv.Model},
 		"broadcast-at-run-time": {refusal: "[3, 4] and [1, 4]"},
@@ -261,15 +262,32 @@ func TestTooLongASequenceNamesTheLimit(t *testing.T) {
 			node("ids = Range start end step"), node("positions = Gather table ids")))
 }
 
+func TestOperandsFromDataThatDoNotFitFailTheRun(t *testing.T) {
+	with := func(name, refusal string, at int64, nodes ...fields) trial {
+		fn := read(t, model(18, append(nodes, input("x", typeFloat, "6"), input("at", typeInt64, "1"), output("y"), intList("k", 2))...))
+		return trial{name: name, fn: fn, refusal: refusal, inputs: arrays{"x": zeros(t, ndarray.Float32, 6), "at": list(t, at)}}
+	}
+	window := with("window", "window of 2", 5, node("end = Add at k"), node("y = Slice x at end"))
+	assert.Equal(t, "[2]", window.fn.Outputs()[0].Shape().String())
+	runEverywhere(t, window,
+		with("step", "the step is 0", 0, intList("axes", 0), node("y = Slice x at k axes at")),
+		with("axis", "axis is out of range", 1, node("y = Slice x at k at")),
+		with("range", "the step is 0", 0, node("y = Range k k at")),
+		with("reshape", "cannot become", 5, node("y = Reshape x at")),
+		with("expand", "do not broadcast", 5, node("y = Expand x at")),
+		with("tile", "-1, want one from 0", -1, node("y = Tile x at")),
+		with("top", "the axis has 6 elements", 7, node("y = TopK x at")))
+}
+
 func TestProblemsBehindARefusedNodeAreReported(t *testing.T) {
-	_, err := onnx.Read(bytes.NewReader(xToY(input("shape", typeInt64, "1"), node("a = NonZero x"),
-		node("b = Cast a", intAttribute("to", 8)), node("c = Relu b", floatAttribute("slope", 1)), node("d = Reshape c shape"),
+	_, err := onnx.Read(bytes.NewReader(xToY(input("shape", typeInt64, "1"), node("a = RegexFullMatch x"),
+		node("b = Cast a", intAttribute("to", 8)), node("c = Relu b", floatAttribute("slope", 1)), node("d = Unsqueeze c shape"),
 		node("e = Pad d", attribute("mode", 3, texts(4, "mirror"))), node("f = Softmax e", intAttribute("axis", 7)),
 		node("g = If f", graphAttribute("then_branch", node("t = StringSplit x"), output("t")), graphAttribute("else_branch", output("x"))),
-		node("y = Loop g", graphAttribute("body", input("i", typeInt64, ""), node("u = Unique i"), output("u"))))))
+		node("y = Loop g", graphAttribute("body", input("i", typeInt64, ""), node("u = ImageDecoder i"), output("u"))))))
 	for _, want := range []string{
-		"7 problems", `"NonZero"`, "unsupported type string", `attribute "slope" is not supported`, `values in input ["shape"]`,
-		`mode is "mirror"`, `"StringSplit"`, `"Unique"`,
+		"7 problems", `"RegexFullMatch"`, "unsupported type string", `attribute "slope" is not supported`, `values in input ["shape"]`,
+		`mode is "mirror"`, `"StringSplit"`, `"ImageDecoder"`,
 	} {
 		assert.ErrorContains(t, err, want)
 	}

@@ -67,11 +67,12 @@ type scope struct {
 	initializers map[string]*proto.Tensor
 	producers    map[string]*proto.Node
 	converting   map[*proto.Node]bool
+	measures     map[te.Expr]te.Expr // the size that each value from data has become
 }
 
 func (im *importer) newScope(outer *scope, opsets proto.Opsets, nodes []*proto.Node, initializers []*proto.Tensor) *scope {
 	s := &scope{
-		importer: im, outer: outer, opsets: opsets, values: map[string]*value{},
+		importer: im, outer: outer, opsets: opsets, values: map[string]*value{}, measures: map[te.Expr]te.Expr{},
 		initializers: map[string]*proto.Tensor{}, producers: map[string]*proto.Node{}, converting: map[*proto.Node]bool{},
 	}
 	if outer != nil {

@@ -3,6 +3,7 @@ package onnx
 import (
 	"cmp"
 	"math"
+	"math/bits"
 	"slices"
 
 	"github.com/trivet/trivet/ndarray"
@@ -89,19 +90,20 @@ func convertMaxRoiPool(n *node) {
 func convertUpsample(n *node) {
 	o := ops.ResizeOptions{Interpolation: n.interpolation("nearest"), Alignment: ops.AlignAsymmetric, Rounding: ops.RoundDown}
 	x := n.input(0)
-	var scales []float64
+	var scales []te.Expr
 	if n.opset < 9 {
 		for _, scale := range n.required("scales", proto.KindFloats).Floats {
-			scales = append(scales, float64(scale))
+			scales = append(scales, te.Const(scale).Cast(ndarray.Float32))
 		}
 	} else {
-		scales = n.numbers(1, "the list of scales")
+		scales = n.operands(1, ndarray.Float32, "the list of scales")
 	}
-	if o.Interpolation == ops.Nearest && slices.ContainsFunc(scales, func(scale float64) bool { return scale < 1 }) {
+	mayShrink := func(scale te.Expr) bool { return !scale.Lt(one).Same(never) }
+	if o.Interpolation == ops.Nearest && slices.ContainsFunc(scales, mayShrink) {
 		// The standard does not say which element is nearest. ONNX Runtime rounds up along an axis that shrinks.
 		shrinking, factors := o, slices.Clone(scales)
 		for i, scale := range scales {
-			factors[i], scales[i] = min(scale, 1), max(scale, 1)
+			factors[i], scales[i] = scale.Min(one), scale.Max(one)
 		}
 		shrinking.Rounding = ops.RoundUp
 		x = n.valid(n.resizeByScales(x, factors, shrinking))
@@ -137,7 +139,7 @@ func convertResize(n *node) {
 	}
 	if !n.has(sizes) || is(product(n.input(sizes).Shape()), 0) {
 		n.ignore("keep_aspect_ratio_policy")
-		n.yield(n.resizeByScales(x, n.numbers(scales, "the list of scales"), o))
+		n.yield(n.resizeByScales(x, n.operands(scales, ndarray.Float32, "the list of scales"), o))
 		return
 	}
 	shape := n.resizeToSizes(sizes, &o)
@@ -157,16 +159,26 @@ func unitScales(rank int) []ops.Ratio {
 	return slices.Repeat([]ops.Ratio{{Numerator: one, Denominator: one}}, rank)
 }
 
-func (n *node) resizeByScales(x *te.Tensor, scales []float64, o ops.ResizeOptions) *te.Tensor {
+// resizeByScales multiplies extents in float32, as ONNX Runtime does: 90 by 1.3 is 116.
+func (n *node) resizeByScales(x *te.Tensor, scales []te.Expr, o ops.ResizeOptions) *te.Tensor {
 	shape := x.Shape()
 	o.Scales = unitScales(len(shape))
 	for i, axis := range n.resizedAxes(len(scales)) {
-		scale := ops.NearestRatio(float32(scales[i]))
-		o.Scales[axis], shape[axis] = scale, shape[axis].Mul(scale.Numerator).FloorDiv(scale.Denominator)
-		n.fail(shape[axis].Err())
+		if constant, ok := constantElements[float32](filled(nil, scales[i])); ok {
+			ratio := ops.NearestRatio(constant[0])
+			n.fail(ratio.Numerator.Err())
+			if denominator, _ := ratio.Denominator.Int(); bits.OnesCount(uint(denominator)) == 1 && denominator <= finestExactScale {
+				o.Scales[axis], shape[axis] = ratio, shape[axis].Mul(ratio.Numerator).FloorDiv(ratio.Denominator)
+				continue
+			}
+		}
+		o.Scales[axis].Numerator, shape[axis] = scales[i], n.measure(shape[axis].Cast(ndarray.Float32).Mul(scales[i]).Cast(ndarray.Int64))
 	}
 	return ops.Resize(x, shape, o)
 }
+
+// finestExactScale is the denominator up to which a scale in halves, quarters and so on loses nothing in float32.
+const finestExactScale = 64
 
 func (n *node) resizeToSizes(input int, o *ops.ResizeOptions) te.Shape {
 	x, sizes := n.input(0), n.sizes(input, "the list of sizes")

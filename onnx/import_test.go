@@ -22,7 +22,7 @@ func xToY(graph ...fields) []byte {
 }
 
 func TestNodesInAnyOrder(t *testing.T) {
-	fn := read(t, xToY(node("y = Neg a"), node("unused = NonZero x"), node("a = Add x x")))
+	fn := read(t, xToY(node("y = Neg a"), node("unused = RegexFullMatch x"), node("a = Add x x")))
 	assert.Equal(t, []float32{-2, 4}, evalY(t, fn, 1, -2))
 }
 
@@ -72,7 +72,6 @@ func TestOptions(t *testing.T) {
 	assert.Equal(t, "[6, 2]", fn.Outputs()[0].Shape().String())
 
 	for want, options := range map[string][]onnx.Option{
-		`depends on the values in input ["shape"]`:            nil,
 		`there is no input "shapes"`:                          {onnx.WithShape("shapes", 2)},
 		`input "x" has 2 axes, but the shape given is [3]`:    {onnx.WithShape("x", 3)},
 		`fixes axis 1 of input "x" at 4, not 5`:               {onnx.WithShape("x", 3, 5)},
@@ -87,10 +86,10 @@ func TestOptions(t *testing.T) {
 }
 
 func TestEveryProblemIsReportedAtOnce(t *testing.T) {
-	_, err := onnx.Read(bytes.NewReader(xToY(node("a = NonZero x"), node("b = Relu a"), node("c = vendor.Magic b"),
+	_, err := onnx.Read(bytes.NewReader(xToY(node("a = RegexFullMatch x"), node("b = Relu a"), node("c = vendor.Magic b"),
 		node("d = StringSplit c"), node("e = Softmax x", intAttribute("axis", 3)), node("y = Add d e"))))
 	for _, want := range []string{
-		"4 problems", `node "a": unsupported operator "NonZero"`, `node "c": unsupported operator "vendor.Magic"`,
+		"4 problems", `node "a": unsupported operator "RegexFullMatch"`, `node "c": unsupported operator "vendor.Magic"`,
 		`node "d": unsupported operator "StringSplit"`, `node "e": Softmax: axis 3 is out of range`,
 	} {
 		assert.ErrorContains(t, err, want)
@@ -141,7 +140,7 @@ func badModels() map[string][]byte {
 		"graphs nest more than 32 deep":         xToY(nestedGraphs(40)),
 		"more than 2^48 elements":               xToY(intList("shape", 1<<40, 1<<40), node("y = ConstantOfShape shape")),
 		"from too many values": xToY(intList("shape", 1<<31), node("zeros = ConstantOfShape shape"),
-			node("sum = ReduceSum zeros"), node("y = Reshape x sum")),
+			node("sum = ReduceSum zeros"), node("y = Unsqueeze x sum")),
 	}
 }
 

@@ -13,7 +13,9 @@ import (
 )
 
 // declareInputs binds the graph's inputs, and returns those that remain the function's.
-func (s *scope) declareInputs(inputs []*proto.ValueInfo, given settings) ([]*te.Tensor, error) {
+func (s *scope) declareInputs(g *proto.Graph, given settings) ([]*te.Tensor, error) {
+	separateBranches(g)
+	inputs := g.Inputs
 	for _, in := range inputs {
 		nameSymbols(in)
 	}
@@ -51,6 +53,44 @@ func nameSymbols(in *proto.ValueInfo) {
 			in.Dims[axis].Symbol = ""
 		} else if slices.Contains(unnamed, dim.Symbol) {
 			in.Dims[axis].Symbol = fmt.Sprintf("%s[%d]", in.Name, axis)
+		}
+	}
+}
+
+// separateBranches renames a size that inputs share, if different branches read them. A merged decoder calls the length of the
+// encoder's output and that of its cache by one name, but takes an empty cache in the step that does not read it.
+// The first axis, which is the batch, stays shared.
+func separateBranches(g *proto.Graph) {
+	readers := map[string]string{} // by input, the branches that read it
+	for i, n := range g.Nodes {
+		for _, a := range n.Attributes {
+			if a.Graph == nil || n.Operator.Name != "If" {
+				continue
+			}
+			for _, name := range slices.Compact(slices.Sorted(slices.Values(outerNames(&proto.Node{Attributes: []*proto.Attribute{a}})))) {
+				readers[name] += fmt.Sprint(i, a.Name)
+			}
+		}
+	}
+	for _, n := range g.Nodes { // what is read in any case has no branch
+		for _, name := range n.Inputs {
+			delete(readers, name)
+		}
+	}
+	type use struct{ symbol, readers string }
+	names, taken := map[use]string{}, map[string]bool{}
+	for _, in := range g.Inputs {
+		for axis, dim := range in.Dims {
+			if axis == 0 || dim.Value >= 0 || slices.Contains(unnamed, dim.Symbol) {
+				continue
+			}
+			u := use{dim.Symbol, readers[in.Name]}
+			if names[u] == "" && taken[dim.Symbol] {
+				names[u] = fmt.Sprintf("%s[%d]", in.Name, axis)
+			} else if names[u] == "" {
+				names[u], taken[dim.Symbol] = dim.Symbol, true
+			}
+			in.Dims[axis].Symbol = names[u]
 		}
 	}
 }

@@ -11,6 +11,7 @@ import (
 var mixerOperators = map[string]operator{
 	"CausalConvWithState": {27, 4, convertCausalConv},
 	"GroupedMatMul":       {29, 4, convertGroupedMatMul},
+	"LinearAttention":     {27, 6, convertLinearAttention},
 }
 
 // previewDomain holds the operators that are on their way into the standard.

@@ -184,27 +184,8 @@ func (n *node) axis(axis, rank int) int {
 }
 
 func (n *node) failUnbound(i int, what string) {
-	if len(n.scope.trips) > 0 && len(n.inputs[i].decidingInputs()) == 0 {
-		n.failf("%w: %s must be the same in every trip", errOperator, what)
-	}
 	n.failf("%w", &unboundError{what, n.inputs[i].decidingInputs()})
 }
-
-// sizes returns the elements of an input that decides a shape, as constants and size expressions.
-func (n *node) sizes(i int, what string) []te.Expr {
-	x := n.valid(ops.Cast(n.input(i), ndarray.Int64))
-	if sizes, ok := x.Elements(); ok {
-		for axis, size := range sizes {
-			sizes[axis] = te.SizeOf(n.name(), size)
-		}
-		return sizes
-	}
-	return te.Dims(n.constants(i, what)...)
-}
-
-func (n *node) size(i int, what string) te.Expr { return only(n, n.sizes(i, what), what) }
-
-func (n *node) count(i int, what string) te.Expr { return n.size(i, what) }
 
 // constants returns the elements of an input that must be constant, as integers.
 func (n *node) constants(i int, what string) []int {

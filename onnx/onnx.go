@@ -39,7 +39,7 @@ func WithShape(input string, shape ...int) Option {
 	return func(s *settings) { s.shapes[input] = slices.Clone(shape) }
 }
 
-// WithConstant replaces an input with a constant, which an input whose values decide a shape has to be.
+// WithConstant replaces an input with a constant, which an input that names axes has to be.
 // The array is not copied, and must not change afterwards. One with no axes suits any input of one element whose
 // type can hold its value.
 func WithConstant(input string, value *ndarray.NDArray) Option {
@@ -145,7 +145,7 @@ func convertGraph(model *proto.Model, folder *proto.Folder, s settings) (*te.Fun
 	}
 	im.supplied = s.supplied
 	main := im.newScope(nil, model.Opsets, model.Graph.Nodes, model.Graph.Initializers)
-	inputs, err := main.declareInputs(model.Graph.Inputs, s)
+	inputs, err := main.declareInputs(model.Graph, s)
 	if err != nil {
 		return nil, err
 	}

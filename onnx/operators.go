@@ -44,20 +44,10 @@ func merged(families ...map[string]operator) map[string]operator {
 func init() {
 	operators = merged(
 		elementwiseOperators, valueOperators, shapeOperators, indexOperators, reductionOperators, windowOperators,
-		normOperators, attentionOperators, imageOperators, signalOperators, sequenceOperators,
+		normOperators, attentionOperators, imageOperators, signalOperators, sequenceOperators, selectionOperators,
 		quantizeOperators, integerProductOperators, randomOperators, bitOperators, lossOperators, optionalOperators, mixerOperators,
 		recurrentOperators, graphOperators(),
 	)
-}
-
-const (
-	dataDependent = "the shape of its result depends on data"
-)
-
-// whyNot explains the operators that models most often stumble on.
-var whyNot = map[string]string{
-	"NonMaxSuppression": dataDependent + "; export the model without it, and add ops.NonMaxSuppression in Go",
-	"NonZero":           dataDependent, "Compress": dataDependent, "Unique": dataDependent,
 }
 
 func findOperator(id proto.OperatorID, opset int) (operator, error) {
@@ -69,8 +59,6 @@ func findOperator(id proto.OperatorID, opset int) (operator, error) {
 		return previewOperators[id.Name], nil
 	case id.Domain == microsoftDomain:
 		return op, fmt.Errorf("%w %q: export the model without ONNX Runtime's optimiser, or supply the operator from Go", errOperator, id)
-	case id.Domain == "" && whyNot[id.Name] != "":
-		return op, fmt.Errorf("%w %q: %s", errOperator, id, whyNot[id.Name])
 	case id.Domain != "" || !ok:
 		return op, fmt.Errorf("%w %q", errOperator, id)
 	case opset < op.since:

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/trivet/trivet/ndarray"
 	"github.com/trivet/trivet/ops"
 	"github.com/trivet/trivet/te"
 )
@@ -15,7 +16,11 @@ const maxShapeChoices = 4
 var never = te.Const(false)
 
 func convertReshape(n *node) {
-	x, shape := n.input(0), n.sizes(1, "the shape")
+	x, shape := n.input(0), n.operands(1, ndarray.Int64, "the shape")
+	if !areSizes(shape...) {
+		n.yield(ops.Reshape(x, n.shapeFromData(x.Shape(), shape)))
+		return
+	}
 	if n.flag("allowzero") {
 		n.yield(ops.Reshape(x, shape))
 		return
@@ -39,6 +44,26 @@ func convertReshape(n *node) {
 		y = ops.Reshape(x, shape)
 	}
 	n.yield(y)
+}
+
+// shapeFromData works out what each 0 and −1 stands for before the extents are read back.
+func (n *node) shapeFromData(from, to te.Shape) te.Shape {
+	if !n.flag("allowzero") {
+		for axis, extent := range to[:min(len(from), len(to))] {
+			if is(extent, 0) || !isSize(extent) {
+				to[axis] = te.Select(extent.Eq(zero), from[axis], extent)
+			}
+		}
+	}
+	shape, hasFree := slices.Clone(to), slices.ContainsFunc(to, func(extent te.Expr) bool { return is(extent, -1) })
+	for axis, extent := range to {
+		if !hasFree && !isSize(extent) {
+			rest := product(slices.Concat(to[:axis], to[axis+1:]))
+			extent = te.Select(extent.Eq(one.Neg()).And(rest.Gt(zero)), product(from).FloorDiv(rest.Max(one)), extent)
+		}
+		shape[axis] = n.measure(extent)
+	}
+	return shape
 }
 
 // zerosCopied returns the shape that to stands for when a symbolic size in it turns out as 0, and so copies from's extent.

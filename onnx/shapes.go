@@ -8,12 +8,12 @@ import (
 	"github.com/trivet/trivet/te"
 )
 
-// shapeOperators rearrange elements by rules known before the model runs.
+// shapeOperators rearrange elements by rules that their positions alone decide.
 var shapeOperators = map[string]operator{
 	"CenterCropPad": {18, 2, convertCenterCropPad},
 	"Concat":        {4, variadic, func(n *node) { n.yield(ops.Concat(n.requiredInteger("axis"), n.tensors()...)) }},
 	"DepthToSpace":  {1, 1, func(n *node) { n.yield(ops.DepthToSpace(n.input(0), n.requiredInteger("blocksize"), blockOrder(n))) }},
-	"Expand":        {8, 2, func(n *node) { n.yield(ops.Expand(n.input(0), n.sizes(1, "the shape"))) }},
+	"Expand":        {8, 2, convertExpand},
 	"Flatten":       {1, 1, convertFlatten},
 	"Pad":           {2, 4, convertPad},
 	"Reshape":       {5, 2, convertReshape},
@@ -94,7 +94,7 @@ func convertPad(n *node) {
 	var pads []te.Expr
 	if n.opset < 11 {
 		pads, o.Value = te.Dims(n.integers("pads")...), filled(nil, n.coefficient("value", 0).Cast(x.DType()))
-	} else if pads = n.sizes(1, "the list of pads"); n.has(2) && !is(product(n.input(2).Shape()), 0) {
+	} else if pads = n.signedSizes(1, "the list of pads"); n.has(2) && !is(product(n.input(2).Shape()), 0) {
 		o.Value = n.scalar(2)
 	}
 	axes := axesBetween(0, x.Rank())
@@ -109,25 +109,15 @@ func convertPad(n *node) {
 	n.yield(ops.Pad(x, o))
 }
 
-func convertSlice(n *node) {
-	var starts, ends []te.Expr
-	if n.opset < 10 {
-		starts, ends = te.Dims(n.integers("starts")...), te.Dims(n.integers("ends")...)
-	} else {
-		starts, ends = n.sizes(1, "the list of starts"), n.sizes(2, "the list of ends")
+func convertExpand(n *node) {
+	x, shape := n.input(0), n.operands(1, ndarray.Int64, "the shape")
+	for axis, extent := range shape {
+		if own := axis + x.Rank() - len(shape); own >= 0 && !isSize(extent) && !is(x.Dim(own), 1) {
+			extent = te.Select(extent.Eq(one), x.Dim(own), extent)
+		}
+		shape[axis] = n.measure(extent)
 	}
-	steps := slices.Repeat([]int{1}, len(starts))
-	if n.has(4) {
-		steps = n.constants(4, "the list of steps")
-	}
-	if len(ends) != len(starts) || len(steps) != len(starts) {
-		n.failf("there are %d starts, %d ends and %d steps", len(starts), len(ends), len(steps))
-	}
-	y := n.input(0)
-	for i, axis := range n.axesFor(n.integersOrInput("axes", 3, 10), len(starts), y.Rank()) {
-		y = ops.Slice(y, axis, starts[i], ends[i], steps[i])
-	}
-	n.yield(y)
+	n.yield(ops.Expand(x, shape))
 }
 
 func convertSplit(n *node) {

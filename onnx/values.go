@@ -1,8 +1,6 @@
 package onnx
 
 import (
-	"math"
-
 	"github.com/trivet/trivet/ndarray"
 	"github.com/trivet/trivet/onnx/internal/proto"
 	"github.com/trivet/trivet/ops"
@@ -93,38 +91,31 @@ func convertEyeLike(n *node) {
 func convertRange(n *node) {
 	n.ignore("stash_type") // halves are stepped in float32 in any case
 	dtype := n.input(0).DType()
-	var count, start, step te.Expr
-	if dtype.IsInt() {
-		delta := n.constant(2, "the step")
-		if delta == 0 {
-			n.failf("the step is 0")
-		}
-		start, step = n.size(0, "the start"), te.Const(delta)
-		count = n.size(1, "the limit").Sub(start).Mul(ops.Sign(step)).Sub(one).FloorDiv(step.Abs()).Add(one)
-	} else {
-		count, start, step = n.floatRange()
+	working, countOf := ndarray.Int64, n.integerRange
+	if dtype.IsFloat() {
+		working, countOf = ndarray.Float64, n.floatRange
 	}
-	n.yield(te.Compute("Range", te.Shape{count.Max(zero)}, func(i te.Expr) te.Expr {
+	start, limit, step := n.operand(0, working, "the start"), n.operand(1, working, "the limit"), n.operand(2, working, "the step")
+	count := n.measure(countOf(start, limit, step).Max(zero))
+	if dtype.IsFloat() && dtype != ndarray.Float64 {
+		start, step = start.Cast(ndarray.Float32), step.Cast(ndarray.Float32)
+	}
+	n.yield(te.Compute("Range", te.Shape{count}, func(i te.Expr) te.Expr {
 		return start.Add(i.Cast(start.DType()).Mul(step)).Cast(dtype)
 	}))
 }
 
-// floatRange allows a limit that is a size cast to a float, as exporters write arange(n, dtype=float).
-func (n *node) floatRange() (count, start, step te.Expr) {
-	first, delta := n.number(0, "the start"), n.number(2, "the step")
-	if delta == 0 || math.IsNaN(delta) {
-		n.failf("the step is %v", delta)
+func (n *node) integerRange(start, limit, step te.Expr) (count te.Expr) {
+	return limit.Sub(start).Mul(ops.Sign(step)).Sub(one).FloorDiv(n.stride(step)).Add(one)
+}
+
+func (n *node) floatRange(start, limit, step te.Expr) (count te.Expr) {
+	const message = "Range: the step is 0 or NaN"
+	invalid := step.Abs().Gt(zero).Not()
+	if invalid.Same(te.Const(true)) {
+		n.failf("the step is %v", step)
 	}
-	limit, ok := ops.Cast(n.scalar(1), ndarray.Float64).Elements()
-	if !ok {
-		n.failUnbound(1, "the limit")
-	}
-	start, step = te.Const(first), te.Const(delta)
-	count = te.SizeOf(n.name(), limit[0].Sub(start).Div(step).Ceil().Cast(ndarray.Int64))
-	if n.input(0).DType() == ndarray.Float64 {
-		start = start.Cast(ndarray.Float64)
-	}
-	return count, start, step
+	return limit.Sub(start).Div(step).Ceil().Cast(ndarray.Int64).Add(invalid.Cast(ndarray.Int64).Within(one, message))
 }
 
 func convertShape(n *node) {

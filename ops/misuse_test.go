@@ -21,7 +21,7 @@ var operators = []any{
 	ops.DeformConv, ops.DepthToSpace, ops.Einsum, ops.Expand, ops.Fourier, ops.Frames, ops.Gather, ops.GatherElements,
 	ops.GatherND, ops.GridSample, ops.GroupNorm, ops.LayerNorm, ops.LocalResponseNorm, ops.LogSoftmax, ops.LogSumExp,
 	ops.Map[func(x, y te.Expr) te.Expr], ops.MatMul, ops.Max, ops.MaxPool, ops.MaxUnpool, ops.Mean, ops.Min, ops.Moments,
-	ops.NonMaxSuppression, ops.Norm, ops.NormPool, ops.Normalize, ops.OneHot, ops.Pad, ops.Prod, ops.RMSNorm, ops.Reshape,
+	ops.NonMaxSuppression, ops.NonZero, ops.Compress, ops.Norm, ops.NormPool, ops.Normalize, ops.OneHot, ops.Pad, ops.Prod, ops.RMSNorm, ops.Reshape,
 	ops.Resize, ops.ReverseSequence, ops.RoiAlign, ops.Rotary, ops.ScatterElements, ops.ScatterND, ops.Slice, ops.Softmax,
 	ops.SpaceToDepth, ops.Split, ops.Squeeze, ops.Sum, ops.Tile, ops.TopK, ops.Transpose, ops.Tril, ops.Triu,
 	ops.Unsqueeze, ops.UpdateCache, ops.Vector,

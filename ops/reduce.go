@@ -196,7 +196,7 @@ func TopK(x *te.Tensor, k te.Expr, axis int, o TopKOptions) (values, indices *te
 	if !b.ok() {
 		return b.failed(), b.failed()
 	}
-	indices = b.finish(narrow(te.ArgSort("TopK", x, axis, !o.Smallest), axis, zero, k))
+	indices = narrow(b.finish(te.ArgSort("TopK", x, axis, !o.Smallest)), axis, zero, k)
 	return GatherElements(x, indices, axis), indices
 }
 

@@ -31,7 +31,8 @@ const (
 	RoundUp
 )
 
-// Ratio is an exact scale, made of sizes.
+// Ratio is an exact scale, made of sizes. Or its Numerator is a float32, which may come from data, and its Denominator 1:
+// coordinates are then divided by that in float32, and round as ONNX Runtime's do.
 type Ratio struct{ Numerator, Denominator te.Expr }
 
 // ResizeOptions configures [Resize].
@@ -128,6 +129,11 @@ func (r resampling) regionEnds() (first, last te.Expr) {
 // and let the compiler see through whole-number scales.
 func (r resampling) coordinate(o te.Expr) (n, d te.Expr) {
 	up, down := r.scale.Numerator, r.scale.Denominator
+	if up.DType().IsFloat() && r.Region == nil && r.Alignment != AlignCorners {
+		return asFraction(r.roundedCoordinate(o.Cast(up.DType())))
+	} else if up.DType().IsFloat() {
+		up = one // neither of those uses the scale
+	}
 	if factor := up.FloorDiv(down); isConstant(factor) && factor.Mul(down).Same(up) {
 		up, down = factor, one
 	}
@@ -137,9 +143,7 @@ func (r resampling) coordinate(o te.Expr) (n, d te.Expr) {
 		first, last := r.regionEnds()
 		toReal := func(e te.Expr) te.Expr { return e.Cast(first.DType()) }
 		progress := te.Select(r.to.Eq(one), half, toReal(o).Div(toReal(r.to.Sub(one))))
-		position := first.Mul(one.Sub(progress)).Add(last.Mul(progress)).Mul(toReal(r.from.Sub(one)))
-		unit := te.Const(1 << 24)
-		return position.Mul(unit).Round().Cast(ndarray.Int64), unit
+		return asFraction(first.Mul(one.Sub(progress)).Add(last.Mul(progress)).Mul(toReal(r.from.Sub(one))))
 	case r.Alignment == AlignHalfPixelSymmetric:
 		return centre.Sub(up).Add(r.from.Mul(up)).Sub(r.to.Mul(down)), d
 	case r.Alignment == AlignPyTorch:
@@ -154,14 +158,53 @@ func (r resampling) coordinate(o te.Expr) (n, d te.Expr) {
 	return centre.Sub(up), d
 }
 
+func asFraction(position te.Expr) (n, d te.Expr) {
+	unit := te.Const(1 << 24)
+	return position.Mul(unit).Round().Cast(ndarray.Int64), unit
+}
+
+// roundedCoordinate is coordinate for a scale that is a float.
+func (r resampling) roundedCoordinate(o te.Expr) te.Expr {
+	scale := r.scale.Numerator
+	centre := o.Add(half).Div(scale)
+	switch r.Alignment {
+	case AlignHalfPixelSymmetric:
+		from, to := r.from.Cast(o.DType()), r.to.Cast(o.DType())
+		return from.Mul(half).Mul(one.Sub(to.Div(scale.Mul(from)))).Add(centre).Sub(half)
+	case AlignPyTorch:
+		return te.Select(r.to.Eq(one), zero, centre.Sub(half))
+	case AlignAsymmetric:
+		return o.Div(scale)
+	case AlignCentres:
+		return centre
+	default:
+		return centre.Sub(half)
+	}
+}
+
+// widened returns how many elements a filter reaches when it is stretched by the inverse of the scale.
+func (s Ratio) widened(radius te.Expr) te.Expr {
+	if dtype := s.Numerator.DType(); dtype.IsFloat() {
+		return te.SizeOf("Resize.radius", radius.Cast(dtype).Div(s.Numerator).Ceil().Cast(ndarray.Int64))
+	}
+	return ceilDiv(radius.Mul(s.Denominator), s.Numerator)
+}
+
+// A rounded coordinate that is within one part in tiesWithin of a half counts as that half, as in ONNX Runtime.
+const tiesWithin = 1_000_000
+
 func (r resampling) nearest(x *te.Tensor) *te.Tensor {
 	return te.Compute("Resize", with(x.Shape(), r.axis, r.to), func(index []te.Expr) te.Expr {
 		n, d := r.coordinate(index[r.axis])
+		slack := zero
+		if r.scale.Numerator.DType().IsFloat() {
+			slack = d.FloorDiv(te.Const(tiesWithin))
+		}
 		switch r.Rounding {
 		case RoundHalfDown:
-			n = n.Add(d.Sub(one).FloorDiv(two))
+			n = n.Add(d.Sub(one).FloorDiv(two)).Sub(slack)
 		case RoundHalfUp:
-			n = n.Add(d.FloorDiv(two))
+			n = n.Add(d.FloorDiv(two)).Add(slack)
 		case RoundUp:
 			n = n.Add(d.Sub(one))
 		case RoundDown:
@@ -175,7 +218,7 @@ func (r resampling) filtered(x *te.Tensor, f filter) *te.Tensor {
 	ratio := func(n, d te.Expr) te.Expr { return n.Cast(dtype).Div(d.Cast(dtype)) }
 	radius, narrowing := f.radius(), one
 	if r.Antialias {
-		radius = ceilDiv(radius.Mul(r.scale.Denominator), r.scale.Numerator).Max(radius)
+		radius = r.scale.widened(radius).Max(radius)
 		narrowing = ratio(r.scale.Numerator, r.scale.Denominator).Min(one)
 	}
 	taps := radius.Mul(two)

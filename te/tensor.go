@@ -162,6 +162,16 @@ func (t *Tensor) Elements() ([]Expr, bool) {
 	return exprsOf(elements), elements != nil
 }
 
+// Terms is [Tensor.Elements] for values that may also depend on data. It sees through the short tensors that t is computed from,
+// so that a shape with one extent from data keeps its constants, and x+4 is known to lie 4 past x.
+func (t *Tensor) Terms() ([]Expr, bool) {
+	if elements, ok := t.Elements(); ok || t.Err() != nil {
+		return elements, ok
+	}
+	terms := t.described().Terms()
+	return exprsOf(terms), terms != nil
+}
+
 // Greatest returns the largest element of a tensor that is not empty, as a size, if its elements are plainly linear in
 // their indices, as the positions in a sequence are.
 func (t *Tensor) Greatest() (Expr, bool) {

@@ -10,6 +10,7 @@ import (
 var optimisedModels = []string{
 	"control/bert_fused", "decoders/llama_genai_fp32",
 	"control/bert_fused_fastgelu", "decoders/llama_genai_int4", "decoders/llama_genai_rotary", "decoders/llama_optimum", "decoders/gpt2_optimum",
+	"decoders/seq2seq_merged",
 }
 
 const essentialOptimisedModels = 2
@@ -35,4 +36,14 @@ func (b backend) checkFixtures(t *testing.T, paths []string, essential int) {
 
 func TestOptimisedModels(t *testing.T) {
 	forEachBackend(t, func(t *testing.T, b backend) { b.checkFixtures(t, optimisedModels, essentialOptimisedModels) })
+}
+
+// measuredModels have results whose sizes come from data, and may be 0.
+var measuredModels = []string{"control/detector_nms", "control/duration_expand"}
+
+func TestModelsWithSizesFromData(t *testing.T) {
+	for _, path := range measuredModels {
+		fixture(t, path).interpret(t)
+	}
+	forEachBackend(t, func(t *testing.T, b backend) { b.checkFixtures(t, measuredModels, 1) })
 }

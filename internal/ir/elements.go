@@ -51,6 +51,43 @@ func resolve(e *Expr) *Expr {
 	})(e)
 }
 
+// Terms returns the values of a small tensor as expressions of sizes and of loads, or nil if it is not small.
+func (t *Tensor) Terms() []*Expr {
+	const maxInlined = 64 // for each element; keeps the cost from growing with the graph
+	count, ok := t.Len().Int()
+	if !ok || count > MaxElements {
+		return nil
+	}
+	terms := make([]*Expr, count)
+	for i := range terms {
+		inlined := 0
+		terms[i] = Rewriter(func(e *Expr, rewrite func(*Expr) *Expr) *Expr {
+			if e.Op != OpLoad {
+				return rewriteLazily(e, rewrite)
+			}
+			source, index := e.Tensor, Map(e.Args, rewrite)
+			if !allConstant(index) {
+				return Load(source, index...)
+			}
+			at, inside := source.position(index)
+			switch {
+			case inside && source.Elements() != nil:
+				return source.Elements()[at]
+			case inside && source.isTransparent() && inlined < maxInlined:
+				inlined++
+				return rewrite(source.At(index))
+			}
+			return Load(source, index...)
+		})(Load(t, Unflatten(Int(i), t.Shape)...))
+	}
+	return terms
+}
+
+// isTransparent reports whether a load of t may give way to its body, with no rounding or condition lost, and no sum repeated.
+func (t *Tensor) isTransparent() bool {
+	return t.Kind == Compute && t.Type == Arithmetic(t.Type) && !t.Body.HasReduce() && len(t.Guards) == 0
+}
+
 // Greatest returns the largest element of a tensor that is not empty, or nil unless they are linear in its axes.
 func (t *Tensor) Greatest() *Expr {
 	const maxInlined = 64 // keeps the cost from growing with the graph
