@@ -45,10 +45,12 @@ func sparePanels(words *ir.Expr) int {
 // isOnTiles reports whether a schedule is for AMX. Its TileN is then the columns of a task, and TaskM its squares of rows.
 func isOnTiles(s schedule.Schedule) bool { return s.TileM == squareSide }
 
+// fewestColumns is a task's least width. Each gathers its rows again, which takes about as long as 24 columns do.
+const fewestColumns = 64
+
 // tileSchedules lists ways to divide the product among tasks, the best guess first.
 func (p *product) tileSchedules() (list []schedule.Schedule) {
-	// A task gathers its rows again, which takes about as long as multiplying them by 24 columns.
-	const fewestColumns, mostColumns, columnsPerRow = 64, 512, 4
+	const mostColumns, columnsPerRow = 512, 4
 	rows := p.newTileRows()
 	m, n := p.lowerer.typical(rows.count), p.lowerer.typical(p.n)
 	if p.m.HasSize() {
@@ -57,9 +59,12 @@ func (p *product) tileSchedules() (list []schedule.Schedule) {
 	squares := ceilDiv(m, squareSide)
 	height := evenShare(squares, max(rows.blockBytes(n)/(squareSide*rows.rowBytes()), 1))
 	columns := min(max(columnsPerRow*m, fewestColumns), mostColumns)
-	width := squareSide * evenShare(ceilDiv(n, squareSide), columns/squareSide)
+	strips := evenShare(ceilDiv(n, squareSide), columns/squareSide)
+	whole := schedule.Schedule{TaskM: height, TileN: strips * squareSide}
+	best := rows.shared(whole, squares, n)
+	height, width := best.TaskM, best.TileN
 	for _, s := range []schedule.Schedule{
-		{TaskM: height, TileN: width}, {TaskM: ceilDiv(height, 2), TileN: width}, {TaskM: min(2*height, squares), TileN: width},
+		best, whole, {TaskM: ceilDiv(height, 2), TileN: width}, {TaskM: min(2*height, squares), TileN: width},
 		{TaskM: 1, TileN: width}, {TaskM: height, TileN: squareSide * ceilDiv(n, squareSide)},
 	} {
 		if s.TileM = squareSide; !slices.Contains(list, s) {
@@ -69,12 +74,37 @@ func (p *product) tileSchedules() (list []schedule.Schedule) {
 	return list
 }
 
-// blockBytes returns how much memory a task's rows should take. If all of B stays in the second cache, reading it again
-// is cheap, and they keep to the first. A shifted block copies its reach again in each task, so it is never small.
+// shared halves a task until there are enough for many threads, while that costs one thread next to nothing.
+func (r *tileRows) shared(s schedule.Schedule, squares, columns int) schedule.Schedule {
+	const enoughTasks, chunkCycles = 16, 64
+	batches := r.lowerer.typical(family.Size(r.Batch))
+	for batches*ceilDiv(squares, s.TaskM)*ceilDiv(columns, s.TileN) < enoughTasks {
+		strips := s.TileN / squareSide
+		switch {
+		case s.TaskM*strips*r.chunks*chunkCycles < shortestTask:
+			return s
+		case s.TaskM > 1 && r.isBCached(columns):
+			s.TaskM = ceilDiv(s.TaskM, 2)
+		case s.TileN > fewestColumns:
+			s.TileN = squareSide * ceilDiv(strips, 2)
+		default:
+			return s
+		}
+	}
+	return s
+}
+
+// isBCached reports whether all of B stays in the second cache, so that reading it again is cheap.
+func (r *tileRows) isBCached(columns int) bool {
+	return columns*r.depth()*word.Size() <= r.lowerer.cpu.Costs.L2Tensor
+}
+
+// blockBytes returns how much memory a task's rows should take. With a cached B they keep to the first cache. A shifted
+// block copies its reach again in each task, so it is never small.
 func (r *tileRows) blockBytes(columns int) int {
-	const cachedB, inFirstCache, fewestShifted = 600 << 10, 20 << 10, 96 << 10
+	const inFirstCache, fewestShifted = 20 << 10, 96 << 10
 	room := r.lowerer.cpu.Costs.BlockOfA
-	if columns*r.depth()*word.Size() <= cachedB {
+	if r.isBCached(columns) {
 		room = inFirstCache
 	}
 	if r.slide != nil {

@@ -39,13 +39,14 @@ func (d cDialect) defineDot(p *printer, v *loop.Value) (name string) {
 	case target.PMADDWD:
 		// Even and odd bytes are widened apart, since pmaddubsw would saturate.
 		unsigned, signed := p.vector(ndarray.Uint16, 2*v.Lanes), p.vector(ndarray.Int16, 2*v.Lanes)
-		multiply := `"vpmaddwd %2, %1, %0" : "=v"(r) : "v"(a), "v"(b)`
+		// The addition is in the same statement, or gcc would make all of a step's products first, and spill the sums.
+		add := `"vpmaddwd %3, %2, %1; vpaddd %1, %0, %0" : "+&v"(s), "=v"(r) : "v"(a), "v"(b)`
 		if !d.FMA {
-			multiply = `"pmaddwd %2, %0" : "=x"(r) : "0"(a), "x"(b)`
+			add = `"movdqa %2, %1; pmaddwd %3, %1; paddd %1, %0" : "+x"(s), "=&x"(r) : "x"(a), "x"(b)`
 		}
-		p.define("INLINE %[1]s pairs_%[1]s(%[2]s a, %[3]s b) { %[1]s r; __asm__(%[4]s); return r; }", words, unsigned, signed, multiply)
-		body = fmt.Sprintf(`s += pairs_%[1]s((%[2]s)a & 255, (%[3]s)((%[2]s)b << 8) >> 8); __asm__("" : "+v"(s)); `+
-			`s += pairs_%[1]s((%[2]s)a >> 8, (%[3]s)b >> 8); __asm__("" : "+v"(s)); return s;`, words, unsigned, signed)
+		p.define("INLINE %[1]s pairs_%[1]s(%[1]s s, %[2]s a, %[3]s b) { %[1]s r; __asm__(%[4]s); return s; }", words, unsigned, signed, add)
+		body = fmt.Sprintf(`s = pairs_%[1]s(s, (%[2]s)a & 255, (%[3]s)((%[2]s)b << 8) >> 8); `+
+			`return pairs_%[1]s(s, (%[2]s)a >> 8, (%[3]s)b >> 8);`, words, unsigned, signed)
 	}
 	p.define("INLINE %[1]s dot_%[1]s(%[1]s s, %[1]s a, %[1]s b) { %[2]s }", words, body)
 	return "dot_" + words

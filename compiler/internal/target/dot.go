@@ -33,7 +33,7 @@ func byteDot(instruction Instruction, a ndarray.DType, registers, temporaries in
 var (
 	vnni    = byteDot(VPDPBUSD, ndarray.Uint8, 1, 1)
 	avxVNNI = byteDot(VexVPDPBUSD, ndarray.Uint8, 1, 1)
-	pmaddwd = byteDot(PMADDWD, ndarray.Uint8, 2, 4)
+	pmaddwd = byteDot(PMADDWD, ndarray.Uint8, 2, 5)
 	sdot    = byteDot(SDOT, ndarray.Int8, 1, 1)
 	smull   = byteDot(SMULL, ndarray.Int8, 1, 3)
 
