@@ -26,6 +26,7 @@ from report import SUBJECT, Row, Table, on_threads
 
 HEADLINE = ["resnet50", "mobilenetv2", "minilm"]
 LARGE = ["vit", "detector", "whisper-encoder"]
+ON_REQUEST = [*LARGE, "bert-base", "distilgpt2"]
 PRETRAINED = ["minilm-published", "resnet50", "vit", "distilgpt2", "whisper-encoder"]
 LENGTHS = {f"minilm-length-{length}": length for length in (8, 37, 128, 512)}
 KERNELS = {
@@ -149,7 +150,8 @@ class Suites:
 
     def quantised(self) -> Iterator[Table]:
         """three models in int8 and bfloat16, with each of --variants; OpenVINO joins with --peers openvino"""
-        return quantised.Suite(self.options, self.scratch, self.failures).tables(list(filter(self._wanted, HEADLINE)))
+        names = [*filter(self._wanted, HEADLINE), *(name for name in ON_REQUEST if name in self.options.only)]
+        return quantised.Suite(self.options, self.scratch, self.failures).tables(names)
 
     def matvec(self) -> Iterator[Table]:
         """a matrix from main memory times a vector, in each type of weight; --only takes shapes, such as 4096x4096"""
@@ -251,6 +253,7 @@ def parse_options() -> argparse.Namespace:
         "--variants", nargs="+", default=quantised.DEFAULT_VARIANTS, choices=quantised.VARIANTS,
         help=f"the tables of quantised; default: {' '.join(quantised.DEFAULT_VARIANTS)}",
     )  # fmt: skip
+    add("--symbolic", action="store_true", help="in quantised, leave a text model's batch and length symbolic")
     add("--profile", action="store_true", help="in quantised, also write each module's profile to --out")
     add("--tune", type=float, metavar="SECONDS", help="also time each kernel after tuning it for this long")
     add("--rounds", type=int, default=7, help="turns that each engine takes; default: %(default)s")

@@ -86,7 +86,8 @@ class Suite:
         return "onnxruntime:vnni" if "amx_int8" in self.features and key != "amx" else "onnxruntime"
 
     def _compile(self, name: str, key: str) -> None:
-        module, flags = self.scratch / f"{name}-{key}.trivet", [*self.networks[name].fixed_shapes(), *self.variants[key].flags]
+        shapes = [] if self.options.symbolic else self.networks[name].fixed_shapes()
+        module, flags = self.scratch / f"{name}-{key}.trivet", [*shapes, *self.variants[key].flags]
         try:
             contest.compile_module(self._file(name, key), module, flags)
             self.modules[name, key] = module

@@ -28,6 +28,8 @@ CASES = {
     "minilm-int8": Case("minilm-published", "int8"),
     "minilm-int4": Case("minilm-published", "int4"),
     "resnet50-int8": Case("resnet50", "int8"),
+    "minilm-fp8": Case("minilm-published", "fp8"),
+    "resnet50-fp8": Case("resnet50", "fp8"),
 }
 
 
@@ -74,15 +76,11 @@ def measure(name: str, models: Path, scratch: Path) -> Row:
 
     ours, theirs = folder / "ours.trivet", folder / "theirs.onnx"
     contest.compile_module(model, ours, flags)
-    if case.kind == "int4":
-        four_bits(model, theirs)
-    else:
-        int8_files.quantise(model, theirs, calibration)
-    got = {
-        SUBJECT: int8_files.joined([run(ours, inputs) for inputs in save(held_out, folder / "held-out")]),
-        REFERENCE: int8_files.evaluate(theirs, held_out),
-    }
+    got = {SUBJECT: int8_files.joined([run(ours, inputs) for inputs in save(held_out, folder / "held-out")])}
+    files = {"module": ours, "float32 file": model}
+    if case.kind != "fp8":
+        files[f"{REFERENCE}'s file"] = four_bits(model, theirs) if case.kind == "int4" else int8_files.quantise(model, theirs, calibration)
+        got[REFERENCE] = int8_files.evaluate(theirs, held_out)
     want = int8_files.evaluate(model, held_out)
-    files = {"module": ours, f"{REFERENCE}'s file": theirs, "float32 file": model}
     sizes = {f"{what}, MB": f"{path.stat().st_size / 1e6:.1f}" for what, path in files.items()}
     return Row(name, {who: 100 * int8_files.distance(want, outputs) for who, outputs in got.items()}, sizes)
