@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/trivet/trivet/internal/scalar"
 	"github.com/trivet/trivet/internal/suggest"
@@ -197,15 +198,17 @@ func placeholder(in *proto.ValueInfo, fixed map[string]fixedSize) (*te.Tensor, e
 	return x, x.Err()
 }
 
-// typicalSizes guesses what to schedule for: a batch of one, and images of the usual size.
+// typicalSizes guesses what to schedule for: a batch of one, and images of the usual size. The batch is the first
+// axis, unless another is named so, as in a recurrent model.
 func typicalSizes(inputs []*te.Tensor) map[string]int {
 	typical := map[string]int{}
 	for _, x := range inputs {
+		batch := slices.IndexFunc(x.Shape(), func(extent te.Expr) bool { return strings.HasPrefix(strings.ToLower(extent.String()), "batch") })
 		for axis, extent := range x.Shape() {
 			if _, constant := extent.Int(); constant {
 				continue
 			}
-			if axis == 0 && x.Rank() > 1 {
+			if axis == max(batch, 0) && x.Rank() > 1 {
 				typical[extent.String()] = 1
 			} else if x.Rank() == 4 {
 				typical[extent.String()] = 224

@@ -186,7 +186,7 @@ func Pad(x *te.Tensor, o PadOptions) *te.Tensor {
 		}
 	}
 	return b.compute(shape, func(index []te.Expr) te.Expr {
-		source, inside := slices.Clone(index), te.Const(true)
+		source, near, inside, foldsOnce := slices.Clone(index), slices.Clone(index), te.Const(true), te.Const(true)
 		for axis, before := range o.Before {
 			switch {
 			case is(before, 0) && is(o.After[axis], 0):
@@ -194,8 +194,14 @@ func Pad(x *te.Tensor, o PadOptions) *te.Tensor {
 				source[axis] = index[axis].Sub(before)
 				inside = inside.And(within(source[axis], x.Dim(axis)))
 			default:
-				source[axis] = o.Border.fold(index[axis].Sub(before.Max(zero)), kept[axis]).Sub(before.Min(zero))
+				position, cropped := index[axis].Sub(before.Max(zero)), before.Min(zero)
+				source[axis] = o.Border.fold(position, kept[axis]).Sub(cropped)
+				near[axis] = o.Border.foldOnce(position, kept[axis]).Sub(cropped)
+				foldsOnce = foldsOnce.And(before.Max(o.After[axis]).Lt(kept[axis]))
 			}
+		}
+		if o.Border == BorderReflect || o.Border == BorderWrap {
+			return te.Select(foldsOnce, x.At(near...), x.At(source...))
 		}
 		return te.Select(inside, x.At(source...), fill)
 	})
@@ -213,6 +219,17 @@ func (border Border) fold(position, extent te.Expr) te.Expr {
 	default:
 	}
 	return clamp(position, zero, extent.Sub(one))
+}
+
+// foldOnce is fold for a position that is less than extent beyond an edge, which takes no division.
+func (border Border) foldOnce(position, extent te.Expr) te.Expr {
+	last := extent.Sub(one)
+	if border == BorderWrap {
+		position = te.Select(position.Lt(zero), position.Add(extent), te.Select(position.Gt(last), position.Sub(extent), position))
+	} else {
+		position = position.Max(position.Neg()).Min(last.Mul(two).Sub(position))
+	}
+	return clamp(position, zero, last)
 }
 
 // Triu zeroes what lies below a diagonal of the last two axes. Diagonal 0 is the main one, and 1 the next above.

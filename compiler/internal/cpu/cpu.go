@@ -45,6 +45,9 @@ func (l *Lowerer) Lower(t *ir.Tensor, s schedule.Schedule) []*loop.Kernel {
 		if p.decoding != nil {
 			return p.lowerDecoded(s)
 		}
+		if p.oftenHasOneRow() {
+			return p.lowerWithOneRow(s)
+		}
 		return []*loop.Kernel{p.lower(s)}
 	}
 	if r := family.AsRows(t); r != nil && !family.IsWindow(t) {
