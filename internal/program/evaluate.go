@@ -17,20 +17,53 @@ func (f *Function) Evaluate(symbols []int64) ([]int64, error) { return f.Evaluat
 // EvaluateInto is Evaluate, in the memory of an earlier result.
 func (f *Function) EvaluateInto(values, symbols []int64) ([]int64, error) {
 	values = slices.Grow(values[:0], len(f.Sizes))[:len(f.Sizes)]
-	for i, op := range f.Sizes {
-		switch op.Code {
-		case SizeConst, SizeFloatConst:
-			values[i] = op.A
-		case SizeSymbol:
-			values[i] = symbols[op.A]
-		default:
-			var fits bool
-			if values[i], fits = op.Code.apply(values[op.A], values[op.B]); !fits {
-				return nil, errOverflow
-			}
+	for i := range f.Sizes {
+		if !f.update(values, symbols, Size(i)) {
+			return nil, errOverflow
 		}
 	}
 	return values, nil
+}
+
+// Dependents lists, in order, the sizes that follow from a symbol.
+func (f *Function) Dependents(symbol int) []Size {
+	dependents, follows := []Size{}, make([]bool, len(f.Sizes))
+	for i, op := range f.Sizes {
+		switch op.Code {
+		case SizeConst, SizeFloatConst:
+		case SizeSymbol:
+			follows[i] = op.A == int64(symbol)
+		default:
+			follows[i] = follows[op.A] || follows[op.B]
+		}
+		if follows[i] {
+			dependents = append(dependents, Size(i))
+		}
+	}
+	return dependents
+}
+
+// Update works out some of the sizes again, in values, and reports whether they all fit 64 bits.
+func (f *Function) Update(values, symbols []int64, sizes []Size) bool {
+	for _, size := range sizes {
+		if !f.update(values, symbols, size) {
+			return false
+		}
+	}
+	return true
+}
+
+func (f *Function) update(values, symbols []int64, size Size) (fits bool) {
+	switch op := &f.Sizes[size]; op.Code {
+	case SizeConst, SizeFloatConst:
+		values[size] = op.A
+	case SizeSymbol:
+		values[size] = symbols[op.A]
+	default:
+		values[size], fits = op.Code.apply(values[op.A], values[op.B])
+		return fits
+	}
+	return true
 }
 
 func (code SizeCode) apply(a, b int64) (result int64, fits bool) {

@@ -124,7 +124,7 @@ func (m *member) drain(next *int64, low, high int64) (finished int64) {
 		if atomic.LoadInt32(c.status) != 0 { // skip the whole share
 			return finished + 1 + high - atomic.SwapInt64(next, high)
 		}
-		m.call(&c.table.Steps[c.board.step], task-m.first)
+		m.call(&c.table.Steps[c.board.step], c.table.inTurn(task, low, high)-m.first)
 		finished++
 		m.left = m.givesWay()
 	}

@@ -29,7 +29,34 @@ type Table struct {
 	Steps []Step
 	Local int // bytes for each thread
 	Width int // the most tasks in a step
+
+	stint     uint64 // in which it was last walked
+	backwards bool
 }
+
+// orient turns a table round each time that a loop comes back to it. A thread then begins a step with the tasks that it
+// did last, whose weights are still in its cache. In one direction only, weights that do not quite fit would all miss.
+func (t *Table) orient(stint uint64) {
+	if t.stint != stint {
+		t.stint, t.backwards = stint, false
+	} else if t.Width > 1 {
+		t.backwards = !t.backwards
+	}
+}
+
+// inTurn returns which of the tasks from low to high is done in the place of one.
+//
+//go:nosplit
+//go:norace
+func (t *Table) inTurn(task, low, high int64) int64 {
+	if t.backwards {
+		return low + high - 1 - task
+	}
+	return task
+}
+
+// stints counts the times that any walker has taken a thread.
+var stints atomic.Uint64
 
 // turn is how long a walker keeps its thread, from table to table, once another caller is waiting for it.
 const turn = 10 * time.Millisecond
@@ -39,6 +66,7 @@ const turn = 10 * time.Millisecond
 type Walker struct {
 	caller      *worker // nil at rest
 	most        int     // threads, or 0 for all
+	stint       uint64
 	crew        *crew
 	wantedSince time.Time
 }
@@ -54,7 +82,7 @@ func (w *Walker) Hold(ctx context.Context, most int) (err error) {
 	if w.caller, err = borrowWorker(); err != nil {
 		threads.Release()
 	}
-	w.most = most
+	w.most, w.stint = most, stints.Add(1)
 	return err
 }
 
@@ -75,6 +103,7 @@ func (w *Walker) Walk(table *Table, status *int32) error {
 	if err := w.caller.reserve(table.Local); err != nil {
 		return err
 	}
+	table.orient(w.stint)
 	width := table.Width
 	if w.most > 0 {
 		width = min(width, w.most)

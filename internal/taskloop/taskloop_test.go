@@ -34,6 +34,9 @@ void fail(const long *args, long task, char *local) { TALLY->status = 7; }
 void gate(const long *args, long task, char *local) { while (!READ(open)) {} }
 /* Each task waits for another, so two threads must be there. */
 void meet(const long *args, long task, char *local) { for (ADD(finished); READ(finished) % 2 && !READ(status);) {} }
+/* Appends the task's number, from 1, as a digit. */
+void spell(const long *args, long task, char *local) { TALLY->finished = 10 * TALLY->finished + task + 1; }
+void sum(const long *args, long task, char *local) { __atomic_add_fetch(&TALLY->finished, 1L << 4 * task, __ATOMIC_SEQ_CST); }
 void nothing(const long *args, long task, char *local) {}
 `
 
@@ -86,7 +89,7 @@ func (r rig) table(kernel string, local int, tasks ...int64) *Table {
 }
 
 func join(a, b *Table) *Table {
-	return &Table{slices.Concat(a.Steps, b.Steps), max(a.Local, b.Local), max(a.Width, b.Width)}
+	return &Table{Steps: slices.Concat(a.Steps, b.Steps), Local: max(a.Local, b.Local), Width: max(a.Width, b.Width)}
 }
 
 func (r rig) walk(w *Walker, table *Table) {
@@ -94,6 +97,30 @@ func (r rig) walk(w *Walker, table *Table) {
 		assert.NoError(r, w.Hold(r.Context(), 0))
 	}
 	assert.NoError(r, w.Walk(table, &r.status))
+}
+
+func TestALoopTurnsItsTableRound(t *testing.T) {
+	r := newRig(t, 1)
+	table := r.table("spell", 1, 3)
+	var w Walker
+	for _, trips := range []int{3, 2} {
+		for range trips {
+			r.walk(&w, table)
+		}
+		w.Rest()
+	}
+	assert.EqualValues(t, 123_321_123_123_321, r.finished.Load())
+}
+
+func TestACrewDoesEachTaskInBothDirections(t *testing.T) {
+	r := newRig(t, 3)
+	table := r.table("sum", 1, 11)
+	var w Walker
+	defer w.Rest()
+	for trip := range int64(4) {
+		r.walk(&w, table)
+		assert.Equal(t, (trip+1)*0x111_1111_1111, r.finished.Load())
+	}
 }
 
 func TestStepsRunInOrderAndTasksOnceWhileWalkersCompete(t *testing.T) {

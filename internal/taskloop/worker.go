@@ -92,7 +92,7 @@ func (a *alone) RunNative() {
 	for i := range a.table.Steps {
 		step := &a.table.Steps[i]
 		for task := int64(0); task < step.Tasks && atomic.LoadInt32(a.status) == 0; task++ {
-			a.call(step, task)
+			a.call(step, a.table.inTurn(task, 0, step.Tasks))
 		}
 	}
 }

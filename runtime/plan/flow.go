@@ -19,10 +19,12 @@ type flow struct {
 	parts  []part
 	values []value
 	inputs []buffer
+	// dependents has the sizes that follow from each symbol that has ever been set.
+	dependents [][]program.Size
 
 	// The rest belongs to the current run.
 	now     schedule // only its symbols and sizes
-	stale   bool     // a symbol has changed since the sizes were worked out
+	changed []int    // the symbols that have been set since the sizes were worked out
 	outputs []*ndarray.NDArray
 	moving  []*buffer
 	word    [8]byte
@@ -40,6 +42,7 @@ type part struct {
 func newFlow(l *lane) *flow {
 	code := l.code.Flow
 	f := &flow{lane: l, code: code, parts: make([]part, len(l.parts)), values: make([]value, code.Values), inputs: make([]buffer, len(l.code.Inputs))}
+	f.dependents = make([][]program.Size, len(l.symbols))
 	for i, function := range l.parts {
 		p := &f.parts[i]
 		p.Function, p.stream, p.status = function, l.stream, l.status
@@ -78,7 +81,8 @@ func (f *flow) serve(ctx context.Context, inputs, outputs []*ndarray.NDArray, ac
 
 func (f *flow) run(ctx context.Context) error {
 	l := f.lane
-	f.now.symbols, f.stale, f.queued = append(f.now.symbols[:0], l.symbols...), true, 0
+	f.now.symbols, f.now.sizes = append(f.now.symbols[:0], l.symbols...), append(f.now.sizes[:0], l.schedule.sizes...)
+	f.changed, f.queued = f.changed[:0], 0
 	for i := range f.values {
 		f.values[i].hold(nil)
 	}
@@ -110,18 +114,32 @@ func (f *flow) deliver(ctx context.Context) error {
 	return nil
 }
 
-// refresh brings the sizes up to date with the symbols.
-func (f *flow) refresh() (err error) {
-	if f.stale {
-		f.now.sizes, err = f.lane.code.EvaluateInto(f.now.sizes, f.now.symbols)
-		f.stale = err != nil
+// refresh brings the sizes up to date with the symbols. A trip pays only for those that it changes.
+func (f *flow) refresh() error {
+	if len(f.changed) == 0 {
+		return nil
 	}
-	return err
+	return f.update()
+}
+
+func (f *flow) update() (err error) {
+	code, changed := f.lane.code, f.changed
+	f.changed = changed[:0]
+	for _, symbol := range changed {
+		if f.dependents[symbol] == nil {
+			f.dependents[symbol] = code.Dependents(symbol)
+		}
+		if !code.Update(f.now.sizes, f.now.symbols, f.dependents[symbol]) { // perhaps only beside another symbol's old value
+			f.now.sizes, err = code.EvaluateInto(f.now.sizes, f.now.symbols)
+			return err
+		}
+	}
+	return nil
 }
 
 func (f *flow) set(symbol int, value int64) {
 	if f.now.symbols[symbol] != value {
-		f.now.symbols[symbol], f.stale = value, true
+		f.now.symbols[symbol], f.changed = value, append(f.changed, symbol)
 	}
 }
 

@@ -147,10 +147,25 @@ func asSize(t *ir.Tensor) *ir.Expr {
 
 // source returns the tensor whose memory t can share.
 func source(t *ir.Tensor) *ir.Tensor {
-	for t.Aliased() != nil && len(t.Guards) == 0 && t.Aliased().Type == t.Type {
-		t = t.Aliased()
+	for len(t.Guards) == 0 && isSameElements(t) {
+		t = t.Body.Tensor
 	}
 	return t
+}
+
+// isSameElements reports whether t is another tensor, but for axes of extent 1. A trip's stacked result is.
+func isSameElements(t *ir.Tensor) bool {
+	if t.Kind != ir.Compute || t.Body.Op != ir.OpLoad || t.Body.Tensor.Type != t.Type {
+		return false
+	}
+	var index, shape []*ir.Expr
+	for axis, extent := range t.Body.Tensor.Shape {
+		if i := t.Body.Args[axis]; !extent.Is(1) || !i.Is(0) {
+			index, shape = append(index, i), append(shape, extent)
+		}
+	}
+	axes := slices.DeleteFunc(slices.Clone(t.Axes), func(v *ir.Expr) bool { return v.Extent.Is(1) })
+	return slices.Equal(index, axes) && slices.Equal(shape, ir.Extents(axes))
 }
 
 // isRecomputed reports whether each part that reads t computes it, so that it is folded or fused there.
