@@ -56,5 +56,6 @@ func (n *node) surveyGraphs() {
 // isMisfit reports whether a node's problem is only that its inputs do not fit it.
 func isMisfit(source *proto.Node, err error) bool {
 	_, unbound := errors.AsType[*unboundError](err)
-	return len(source.Inputs) > 0 && !unbound && !isCertain(err) && !errors.Is(err, errOperator) && !errors.Is(err, errInternal)
+	return len(source.Inputs) > 0 && !unbound && !isCertain(err) && !errors.Is(err, errOperator) && !errors.Is(err, errInternal) &&
+		!errors.Is(err, errCarried)
 }

@@ -192,8 +192,17 @@ func convertIf(n *node) {
 // insist takes one side, and fails any run that would take the other.
 func (n *node) insist(condition te.Expr, taken side, reason string) {
 	holds := te.SizeOf(n.name(), condition.Cast(ndarray.Int64)).Eq(one)
+	require := func(t *te.Tensor) *te.Tensor {
+		return n.valid(t.Require(holds, fmt.Sprintf("If %q: %s", n.name(), reason)))
+	}
 	for _, v := range taken.values {
-		n.yield(n.tensorOf(v).Require(holds, fmt.Sprintf("If %q: %s", n.name(), reason)))
+		if v.failed || v.tensor != nil {
+			n.yield(require(n.tensorOf(v)))
+			continue
+		}
+		s := n.whole(v)
+		s.elements, s.shapes = require(s.elements), require(s.shapes)
+		n.yieldSeries(s)
 	}
 }
 
@@ -245,7 +254,7 @@ func (m *meeting) add(a, b *te.Tensor) {
 
 func (m *meeting) addSeries(n *node, a, b series) {
 	if a.earlier != b.earlier {
-		n.fail(errGrowing(n))
+		n.needWhole(a, b)
 	}
 	either := n.chain(a, b)
 	if !either.isEmpty() {

@@ -50,7 +50,6 @@ func (n *node) valueOf(t *te.Tensor) *value { return &value{tensor: n.valid(t), 
 
 func (n *node) tensorsOf(values []*value) []*te.Tensor { return ir.Map(values, n.tensorOf) }
 
-// convertLoop carries tensors from trip to trip. Of a sequence it collects what each trip appends, which is copied once.
 func convertLoop(n *node) {
 	const limit, condition, firstCarried = 0, 1, 2
 	count := max(len(n.inputs)-firstCarried, 0)
@@ -65,55 +64,39 @@ func convertLoop(n *node) {
 	if n.has(condition) {
 		o.While, _ = n.element(n.input(condition), ndarray.Bool)
 	}
-	var initial []*te.Tensor
-	isTensor := func(i int) bool { return n.value(firstCarried+i).tensor != nil }
-	for i := range count {
-		if isTensor(i) {
-			initial = append(initial, n.input(firstCarried+i))
-		}
+	carriers := make([]*carrier, count)
+	for i := range carriers {
+		carriers[i] = &carrier{initial: n.value(firstCarried + i)}
 	}
 	n.capture()
 
-	since, appended := ir.Now(), make([]series, count)
-	loop := n.repeat(o, initial, func(trip te.Expr, carried []*te.Tensor) (result te.Trip) {
+	var loop te.Trip
+	var since ir.Moment
+	oneTrip := func(trip te.Expr, carried []*te.Tensor) (result te.Trip) {
 		inputs := []*value{n.valueOf(declared(body.Inputs[limit], trip)), n.valueOf(declared(body.Inputs[condition], te.Const(true)))}
-		for i := range count {
-			if isTensor(i) {
-				inputs, carried = append(inputs, n.valueOf(carried[0])), carried[1:]
-			} else {
-				inputs = append(inputs, &value{series: &series{earlier: new(int)}})
-			}
+		for _, c := range carriers {
+			inputs = append(inputs, c.current(n, &carried))
 		}
 		outputs := n.trip(body, []te.Expr{trip}, inputs)
 		result.Continue, _ = n.element(n.tensorOf(outputs[0]), ndarray.Bool)
-		for i, out := range outputs[1:][:count] {
-			if isTensor(i) {
-				result.Next = append(result.Next, n.tensorOf(out))
-				continue
-			}
-			if out.series == nil || out.series.earlier != inputs[firstCarried+i].series.earlier {
-				n.fail(errGrowing(n))
-			}
-			if appended[i] = *out.series; !appended[i].isEmpty() {
-				result.Joined = append(result.Joined, appended[i].elements, appended[i].shapes)
-			}
+		for i, c := range carriers {
+			c.pass(n, outputs[1+i], since, &result)
 		}
 		result.Stacked = n.tensorsOf(outputs[1+count:])
 		return result
-	})
-
-	for i, all := range appended {
-		switch {
-		case isTensor(i):
-			n.yield(loop.Next[0])
-			loop.Next = loop.Next[1:]
-		case all.isEmpty():
-			n.results = append(n.results, n.value(firstCarried+i))
-		default:
-			all.elements, all.shapes, loop.Joined = loop.Joined[0], loop.Joined[1], loop.Joined[2:]
-			all.forgetSince(since)
-			n.yieldSeries(n.chain(n.seriesOf(n.value(firstCarried+i)), all))
-		}
+	}
+	for settled := false; !settled; {
+		settled = n.settles(carriers, func() {
+			var initial []*te.Tensor
+			for _, c := range carriers {
+				initial = append(initial, c.start(n)...)
+			}
+			since = ir.Now()
+			loop = n.repeat(o, initial, oneTrip)
+		})
+	}
+	for _, c := range carriers {
+		c.finish(n, since, &loop)
 	}
 	n.yield(loop.Stacked...)
 }

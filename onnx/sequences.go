@@ -98,7 +98,11 @@ func convertSequenceInsert(n *node) {
 }
 
 func convertSplitToSequence(n *node) {
-	x, squeeze := n.input(0), n.integer("keepdims", 1) == 0 && !n.has(1)
+	x, squeeze := n.input(0), n.integer("keepdims", 1) == 0
+	if squeeze && n.has(1) { // ONNX says to keep the axis, but PyTorch's unbind relies on ONNX Runtime, which drops it for a 1
+		extents, _ := constantInts(n.valid(ops.Cast(n.input(1), ndarray.Int64)))
+		squeeze = n.input(1).Rank() == 0 && slices.Equal(extents, []int{1})
+	}
 	axis := n.axis(n.integer("axis", 0), x.Rank())
 	if !n.splitsToList(x.Dim(axis)) {
 		n.splitToSeries(x, axis, squeeze)

@@ -15,13 +15,8 @@ type series struct {
 	elements *te.Tensor // of all its tensors, one after another; nil if it is known to have none
 	shapes   *te.Tensor // [length, rank]
 	extents  []te.Expr  // those that all its tensors share; the zero Expr for the others
-	// earlier is set inside a loop that carries the sequence, and tells it from others. The rest is then only what this
-	// trip has appended.
-	earlier *int
-}
-
-func errGrowing(n *node) error {
-	return fmt.Errorf("%s: %w: a loop may only append to a sequence that it carries; carry a tensor to read or change it", n.Operator, errOperator)
+	// earlier is set inside a loop that only appends to the sequence. The rest is then what this trip has appended.
+	earlier *carrier
 }
 
 func (s series) isEmpty() bool   { return s.elements == nil }
@@ -75,10 +70,7 @@ func (n *node) seriesOf(v *value) series {
 // whole returns a sequence that is to be read.
 func (n *node) whole(v *value) series {
 	s := n.seriesOf(v)
-	if s.earlier != nil {
-		n.fail(errGrowing(n))
-	}
-	if s.isEmpty() {
+	if n.needWhole(s); s.isEmpty() {
 		n.failf("the sequence is empty")
 	}
 	return s

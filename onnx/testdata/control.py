@@ -157,6 +157,47 @@ def loops() -> Iterator[Case]:
         [normal(4, 2), ints(1), ints(2)],
     )
     yield graph(
+        "reads_its_list",
+        """(float[n, 3] x) => (float[?, 3] y) {
+            rows = SplitToSequence<keepdims = 0>(x, one)  trips = SequenceLength(rows)  head = SequenceAt(rows, zero)
+            start = SequenceConstruct(head)  back = Neg(one)
+            list = Loop(trips, yes, start) <body = b (int64 i, bool go, seq(float[?]) before) => (bool on, seq(float[?]) after) {
+                on = Identity(go)  last = SequenceAt(before, back)  row = SequenceAt(rows, i)
+                next = Mul(last, row)  after = SequenceInsert(before, next) }>
+            y = ConcatFromSequence<axis = 0, new_axis = 1>(list) }""",
+        [normal(4, 3)],
+        [normal(1, 3)],
+    )
+    yield graph(
+        "reads_a_list_that_starts_empty",
+        """(float[n] x, int64 most) => (float[?] y, int64 count) {
+            empty = SequenceEmpty()  begins = Greater(most, zero)
+            list = Loop("", begins, empty) <body = b (int64 i, bool go, seq(float[?]) before) => (bool on, seq(float[?]) after) {
+                later = Greater(i, zero)
+                after = If(later) <else_branch = b () => (seq(float[?]) b) { b = SequenceInsert(before, x) },
+                    then_branch = a () => (seq(float[?]) a) {
+                        last = SequenceAt(before, zero)  longer = Concat<axis = 0>(x, last)  a = SequenceInsert(before, longer, zero) }>
+                length = SequenceLength(after)  on = Less(length, most) }>
+            more = SequenceInsert(list, x)  y = ConcatFromSequence<axis = 0>(more)  count = SequenceLength(list) }""",
+        [normal(2), ints(3)],
+        [normal(3), ints(0)],
+    )
+    yield graph(
+        "replaces_in_nested_loops",
+        """(float[2] x, int64 trips) => (float[?] y, float[?] z) {
+            minus = Neg(x)  pair = SequenceConstruct(x, minus)  single = SequenceConstruct(minus)  two = Add(one, one)
+            list, log = Loop(trips, yes, pair, single) <body = outer (int64 i, bool go, seq(float[?]) before, seq(float[?]) short)
+                    => (bool on, seq(float[?]) after, seq(float[?]) long) {
+                on = Identity(go)
+                after = Loop(two, yes, before) <body = inner (int64 j, bool go2, seq(float[?]) old) => (bool on2, seq(float[?]) new) {
+                    on2 = Identity(go2)  was = SequenceAt(old, j)  is = Mul(was, x)
+                    fewer = SequenceErase(old, j)  new = SequenceInsert(fewer, is, j) }>
+                head = SequenceAt(after, zero)  long = SequenceInsert(short, head) }>
+            y = ConcatFromSequence<axis = 0>(list)  z = ConcatFromSequence<axis = 0>(log) }""",
+        [normal(2), ints(3)],
+        [normal(2), ints(0)],
+    )
+    yield graph(
         "scan_backwards_across",
         """(float[3] state, float[3, n] x, float[n, 3] z) => (float[3] last, float[3, n] sums, float[n, 3] products) {
             last, sums, products = Scan(state, x, z) <num_scan_inputs = 2, scan_input_axes = [-1, 0], scan_input_directions = [1, 0],

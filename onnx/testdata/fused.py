@@ -5,10 +5,10 @@ import pathlib
 from collections.abc import Iterator
 from typing import Any
 
+import cases
 import numpy as np
 from onnx import ModelProto
 
-import cases
 from quantised import Array, Fed, Graph, noise
 
 BATCH, TOKENS, HEADS, DEPTH = 2, 5, 4, 16

@@ -3,11 +3,10 @@
 import pathlib
 import urllib.request
 
+import cases
 import numpy as np
 import onnx
 import onnxruntime
-
-import cases
 
 MINILM = "https://huggingface.co/Xenova/all-MiniLM-L6-v2/resolve/main/onnx/model_quantized.onnx"
 SENTENCES = [[101, 2023, 2003, 2019, 2742, 6251, 102], [101, 2169, 6251, 2003, 4991, 102, 0]]

@@ -10,13 +10,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import cases
 import ml_dtypes
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
-
-import cases
 
 Array = NDArray[Any]
 MICROSOFT = "com.microsoft"
@@ -47,7 +46,7 @@ class Graph:
     fed: dict[str, Array] = field(default_factory=dict)
     constants: dict[str, Array] = field(default_factory=dict)
 
-    def then(self, operator: str, *operands: Operand, outputs: int = 1, **attributes: Any) -> "Graph":
+    def then(self, operator: str, *operands: Operand, outputs: int = 1, **attributes: object) -> "Graph":
         """Adds a node. The operand "last" is the first output of the node before."""
         domain, _, operator = operator.replace("ms.", f"{MICROSOFT}.").rpartition(".")
         names = [self.name_of(operand) for operand in operands]
@@ -93,12 +92,12 @@ def noise(*shape: int, dtype: DTypeLike = np.float32) -> Array:
     return np.asarray(random.standard_normal(shape)).astype(dtype)
 
 
-def codes(dtype: Any, *shape: int) -> Array:
+def codes(dtype: DTypeLike, *shape: int) -> Array:
     limits = ml_dtypes.iinfo(dtype)
     return np.asarray(random.integers(limits.min, limits.max + 1, shape)).astype(dtype)
 
 
-def weights(dtype: Any, *shape: int) -> Array:
+def weights(dtype: DTypeLike, *shape: int) -> Array:
     return np.asarray(codes(dtype, *shape) // 2).astype(dtype)
 
 
@@ -106,12 +105,12 @@ def scales(*shape: int, near: float = 0.02, dtype: DTypeLike = np.float32) -> Ar
     return np.asarray(random.uniform(near / 2, near * 2, shape)).astype(dtype)
 
 
-def parameters(dtype: Any, near: float = 0.02) -> tuple[Array, Array]:
+def parameters(dtype: DTypeLike, near: float = 0.02) -> tuple[Array, Array]:
     """A scale, and a zero point near the middle of the range."""
     return scales(near=near), np.array(np.iinfo(dtype).min + random.integers(100, 156), dtype)
 
 
-def activation(dtype: Any, *shape: int) -> tuple[Fed, Array, Array]:
+def activation(dtype: DTypeLike, *shape: int) -> tuple[Fed, Array, Array]:
     return Fed(codes(dtype, *shape)), *parameters(dtype)
 
 
@@ -144,7 +143,8 @@ def float8() -> Iterator[Graph]:
         every = np.arange(256, dtype=np.uint8).view(dtype)
         values = np.sort(every.astype(np.float32)[np.isfinite(every)])
         ties = (values[1:] + values[:-1]) / 2
-        x = np.concatenate([values, ties, np.nextafter(ties, -np.inf), np.nextafter(ties, np.inf), np.array([np.inf, -np.inf, np.nan, 1e30], np.float32)])
+        extremes = np.array([np.inf, -np.inf, np.nan, 1e30], np.float32)
+        x = np.concatenate([values, ties, np.nextafter(ties, -np.inf), np.nextafter(ties, np.inf), extremes])
         graph = Graph("float8_cast", 24, by_reference=True, tolerance=0).then("Cast", Fed(x), to=type_of(dtype), saturate=saturate)
         yield graph.then("Cast", "last", to=TensorProto.FLOAT)
         scale, zero = scales(7), np.zeros(7, dtype)
@@ -177,7 +177,8 @@ def products() -> Iterator[Graph]:
             yield Graph("conv").then("ConvInteger", x, w, x_zero, weights(b), **window)
     batched = Fed(codes(np.uint8, 2, 5, 9)), Fed(codes(np.uint8, 2, 9, 4)), codes(np.uint8, 2, 5, 1), codes(np.uint8, 2, 1, 4)
     yield Graph("rows", by_reference=True).then("MatMulInteger", *batched)
-    yield Graph("filters", by_reference=True).then("ConvInteger", Fed(codes(np.uint8, 1, 3, 6, 6)), codes(np.uint8, 4, 3, 2, 2), None, codes(np.uint8, 4))
+    image = Fed(codes(np.uint8, 1, 3, 6, 6))
+    yield Graph("filters", by_reference=True).then("ConvInteger", image, codes(np.uint8, 4, 3, 2, 2), None, codes(np.uint8, 4))
 
 
 def layers() -> Iterator[Graph]:
@@ -200,7 +201,7 @@ def layers() -> Iterator[Graph]:
 
 
 def bert() -> Iterator[Graph]:
-    def ints(*values: Any) -> Fed:
+    def ints(*values: object) -> Fed:
         return Fed(np.array(values, np.int32))
 
     def flags(*shape: int) -> Fed:
@@ -213,7 +214,8 @@ def bert() -> Iterator[Graph]:
         operands = x, weights(dtype, 24, 72), noise(72), x_scale, scales(*columns, near=0.002), mask, x_zero, zero
         yield Graph("attention", tolerance=1e-3 if i == 5 else 1e-5).then("ms.QAttention", *operands, num_heads=3)
         if mask is None:
-            yield Graph("causal").then("ms.QAttention", *operands, Fed(noise(2, 2, 3, 4, 8)), outputs=2, num_heads=3, unidirectional=1, scale=0.2)
+            past = Fed(noise(2, 2, 3, 4, 8))
+            yield Graph("causal").then("ms.QAttention", *operands, past, outputs=2, num_heads=3, unidirectional=1, scale=0.2)
     for dtype, whole in zip(BYTES, [True, False], strict=True):
         tables = [codes(dtype, *shape) for shape in [(30, 20), (9, 20), (2, 20), (20,), (20,)]]
         table_scales, zeros = zip(*(parameters(dtype) for _ in tables), strict=True)
