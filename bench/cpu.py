@@ -16,6 +16,7 @@ from pathlib import Path
 import numpy as np
 
 import contest
+import control
 import matvec
 import quantised
 import quantiser
@@ -161,6 +162,20 @@ class Suites:
         """the error and the size of --quantize beside ONNX Runtime's quantisers, with published weights; nothing is timed"""
         measure = partial(quantiser.measure, models=self.options.models, scratch=self.scratch)
         yield Table("Quantisers", "% from float32", self._rows(quantiser.CASES, measure))
+
+    def control(self) -> Iterator[Table]:
+        """Silero, recurrent layers and empty loops, with symbolic sizes"""
+
+        def measure(name: str, group: dict[str, control.Workload], scale: float, threads: int = 1) -> Row:
+            results = self._race(*group[name](self.scratch), {SUBJECT: []}, threads)
+            return Row(name, {who: ms * scale for who, ms in times(results).items()}, {"error": f"{results[SUBJECT].error:.1e}"})
+
+        yield Table("Silero on one thread", "µs", self._rows(control.DETECTORS, partial(measure, group=control.DETECTORS, scale=1e3)))
+        for threads in self.options.threads:
+            rows = self._rows(control.LAYERS, partial(measure, group=control.LAYERS, scale=1, threads=threads))
+            yield Table(f"Recurrent layers on {on_threads(threads)}", "ms", rows)
+        rows = self._rows(control.LOOPS, partial(measure, group=control.LOOPS, scale=1e6 / control.TRIPS))
+        yield Table("Empty loops on one thread", "ns a trip", rows)
 
     def export(self) -> Iterator[Table]:
         """only write the ONNX files, ImageNet's labels and a photograph"""

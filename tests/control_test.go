@@ -192,3 +192,22 @@ func TestControlFlowInTheInterpreter(t *testing.T) {
 func TestControlFlow(t *testing.T) {
 	forEachBackend(t, func(t *testing.T, b backend) { b.check(t, compiler.Options{}, controlCases()...) })
 }
+
+// loopingModels are exports with branches, loops and recurrent layers. The first few hold most kinds.
+var loopingModels = []string{
+	"control/stream_if", "control/loop_scan_outputs", "control/bilstm_lengths",
+	"control/gru", "control/loop_scripted", "control/scan", "control/while_cond",
+}
+
+const essentialLoopingModels = 3
+
+func TestLoopingModelsInTheInterpreter(t *testing.T) {
+	t.Parallel()
+	for _, path := range loopingModels {
+		t.Run(path, func(t *testing.T) { fixture(t, path).interpret(t) })
+	}
+}
+
+func TestLoopingModels(t *testing.T) {
+	forEachBackend(t, func(t *testing.T, b backend) { b.checkFixtures(t, loopingModels, essentialLoopingModels) })
+}

@@ -5,10 +5,10 @@ import pathlib
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import cases
 import numpy as np
 from onnx import parser
 
-import cases
 from quantised import Array, noise, random
 
 Case = tuple[str, str, Sequence[Sequence[Any]]]

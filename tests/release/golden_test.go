@@ -191,6 +191,7 @@ func writeVersion(t *testing.T) {
 	built, err := compiler.Build(t.Context(), options, functions...)
 	require.NoError(t, err)
 	require.NoError(t, built.SaveToFile(filepath.Join(folder, "model.trivet"), ""))
+	writeControl(t, folder)
 
 	options = compiler.Options{Targets: []string{"cpu:avx2"}, Tuning: compiler.Tuning{Budget: time.Minute, Records: filepath.Join(folder, "tuning.json")}}
 	parts, err := compiler.BuildParts(t.Context(), options, dense())
@@ -199,34 +200,41 @@ func writeVersion(t *testing.T) {
 	require.NoError(t, parts[0].Devices[0].SaveToFile(filepath.Join(folder, "kernels.cpu"), ""))
 }
 
+// forEachDevice gives test each device that the golden files have code for.
+func forEachDevice(t *testing.T, test func(t *testing.T, device string)) {
+	for _, device := range []string{"cpu", "rocm-emu", "cuda:0"} {
+		t.Run(device, func(t *testing.T) {
+			if device == "cuda:0" {
+				devices, err := cuda.Devices()
+				if testenv.GPU(t, err); len(devices) == 0 || !strings.HasPrefix(devices[0].Arch, "sm_90") {
+					t.Skip("needs a Hopper GPU")
+				}
+			}
+			test(t, device)
+		})
+	}
+}
+
 func TestGoldenModulesRun(t *testing.T) {
 	forEachVersion(t, func(t *testing.T, folder string) {
-		for _, device := range []string{"cpu", "rocm-emu", "cuda:0"} {
-			t.Run(device, func(t *testing.T) {
-				if device == "cuda:0" {
-					devices, err := cuda.Devices()
-					if testenv.GPU(t, err); len(devices) == 0 || !strings.HasPrefix(devices[0].Arch, "sm_90") {
-						t.Skip("needs a Hopper GPU")
-					}
+		forEachDevice(t, func(t *testing.T, device string) {
+			path := filepath.Join(folder, "model.trivet")
+			for _, f := range goldenFunctions {
+				if f.since > versionOf(t, path) {
+					continue
 				}
-				path := filepath.Join(folder, "model.trivet")
-				for _, f := range goldenFunctions {
-					if f.since > versionOf(t, path) {
-						continue
-					}
-					model, err := trivet.Open(path, trivet.WithFunction(f.build().Name()), trivet.WithDevice(device))
-					require.NoError(t, err)
-					f.check(t, model)
-					require.NoError(t, model.Close())
-				}
-			})
-		}
+				model, err := trivet.Open(path, trivet.WithFunction(f.build().Name()), trivet.WithDevice(device))
+				require.NoError(t, err)
+				f.check(t, model)
+				require.NoError(t, model.Close())
+			}
+		})
 	})
 }
 
 func TestOnlyModulesThatNeedVersion2HaveIt(t *testing.T) {
 	testenv.Program(t, "cc")
-	for version, f := range map[int]*te.Func{1: dense(), 2: counts()} {
+	for f, version := range map[*te.Func]int{dense(): 1, counts(): 2, collatz(): 2} {
 		built, err := compiler.Build(t.Context(), compiler.Options{Targets: []string{"cpu"}}, f)
 		require.NoError(t, err)
 		path := filepath.Join(t.TempDir(), "model.trivet")
