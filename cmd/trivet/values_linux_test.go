@@ -15,8 +15,9 @@ import (
 	"github.com/trivet/trivet/internal/testing/testenv"
 )
 
-// oneNodeModel returns an ONNX file that computes y from the int64 input n, which has the given axes.
-func oneNodeModel(t *testing.T, operator string, dims ...uint64) string {
+// oneNodeModel returns an ONNX file that computes y from the int64 input n, which has the given axes and is
+// each of the operands.
+func oneNodeModel(t *testing.T, operator string, operands int, dims ...uint64) string {
 	number := func(field protowire.Number, value uint64) []byte {
 		return protowire.AppendVarint(protowire.AppendTag(nil, field, protowire.VarintType), value)
 	}
@@ -28,23 +29,23 @@ func oneNodeModel(t *testing.T, operator string, dims ...uint64) string {
 		shape = append(shape, nested(1, number(1, dim))...)
 	}
 	const int64Type, irVersion, opset = 7, 8, 17
-	node := nested(1, nested(1, []byte("n")), nested(2, []byte("y")), nested(4, []byte(operator)))
+	node := nested(1, slices.Repeat(nested(1, []byte("n")), operands), nested(2, []byte("y")), nested(4, []byte(operator)))
 	input := nested(11, nested(1, []byte("n")), nested(2, nested(1, number(1, int64Type), nested(2, shape))))
 	output := nested(12, nested(1, []byte("y")))
 	return fileWith(t, "model.onnx", slices.Concat(number(1, irVersion), nested(7, node, input, output), nested(8, number(2, opset))))
 }
 
 func TestOneValueStandsForAnInput(t *testing.T) {
-	filled := oneNodeModel(t, "ConstantOfShape", 1)
-	refusal := refuse(t, "inspect", filled)
+	refusal := refuse(t, "inspect", oneNodeModel(t, "Unsqueeze", 2, 1))
 	assert.Contains(t, refusal, "--constant")
 	assert.NotRegexp(t, goOption, refusal)
+	filled := oneNodeModel(t, "ConstantOfShape", 1, 1)
 	assert.Contains(t, succeed(t, "inspect", filled, "--constant", "n=16000"), "float32[16000]")
 	assert.Contains(t, refuse(t, "inspect", filled, "--constant", "n=1.5"), `input "n": int64 cannot hold the value 1.5`)
 	assert.Contains(t, refuse(t, "inspect", filled, "--constant", "n=16k"), "as in NAME=16000")
 
 	testenv.Program(t, "cc")
-	negated := oneNodeModel(t, "Neg")
+	negated := oneNodeModel(t, "Neg", 1)
 	for _, flag := range []string{"--constant", "--input"} {
 		assert.Contains(t, succeed(t, "run", negated, flag, "n=9007199254740993"), "-9007199254740993", flag)
 	}
