@@ -186,3 +186,17 @@ func TestConvTransposeKeepsANaNWhereItIsRead(t *testing.T) {
 	}
 	forEachBackend(t, func(t *testing.T, b backend) { b.check(t, compiler.Options{}, subjects...) })
 }
+
+func TestLargeAnglesAmongSmallOnes(t *testing.T) {
+	x := input("x", n)
+	angles := tetest.Fill(ndarray.Float32, dims(203), func(i int) float64 {
+		if i%37 == 0 {
+			return []float64{4096, -1e30, nan, 3e9, inf, -70_000}[i/37]
+		}
+		return float64(i*i%101) - 50.5
+	})
+	guarded := ops.Map(func(e te.Expr) te.Expr { return te.Select(e.Gt(te.Const(0)), e.Cos(), e.Sin()) }, x)
+	fn := te.NewFunc("angles", list(x), ops.Map(te.Expr.Sin, x).Named("sine"), guarded.Named("either"))
+	s := interpreted(t, fn, testenv.Float32, tetest.Arrays{"x": angles})
+	forEachBackend(t, func(t *testing.T, b backend) { b.check(t, compiler.Options{}, s) })
+}

@@ -44,6 +44,14 @@ func atAnyRows(l layer, rows ...int) application {
 	return a
 }
 
+func atAnyLength(l layer, channels int, lengths ...int) application {
+	a := application{layer: l, x: input("x", te.Const(1), te.Const(channels), n)}
+	for _, length := range lengths {
+		a.calls = append(a.calls, dims(1, channels, length))
+	}
+	return a
+}
+
 func (a application) function(name string) *te.Func {
 	return te.NewFunc(name, []*te.Tensor{a.x}, a.layer(a.x))
 }
@@ -82,6 +90,9 @@ func thresholds() []threshold {
 		{"winograd_2x2", `w: float32\[4, 4, 64, 64\]`, at(same, 1, 64, 10, 10), at(same, 1, 64, 3, 3)},
 		{"winograd_4x2", `w: float32\[6, 4, 64, 64\]`, at(same, 1, 64, 13, 13), at(same, 1, 64, 10, 10)},
 		{"winograd_4x4", `w: float32\[6, 6, 64, 64\]`, at(same, 1, 64, 19, 19), at(same, 1, 64, 13, 13)},
+		{"winograd_line", `w: float32\[7, 3, 64, 64\]`, atAnyLength(line(11, 3), 64, 1, 50, 131), at(line(11, 3), 1, 64, 5)},
+		{"winograd_short_line", `w: float32\[8, 1, 96, 96\]`, at(line(5, 1), 2, 96, 77), at(line(5, 1), 1, 96, 3)},
+		{"split_columns", `sum\(k\d+ < 32:`, at(softmax, 2, 1100, 19), at(softmax, 2, 900, 19)},
 		{"dilated", copyOfInput, at(conv(21, 3, 4, 4), 1, 19, 11, 13), at(conv(21, 1, 0, 1), 1, 19, 11, 13)},
 		{"transposed_result", `contraction\(.* shared \d+`, at(residual(pointwise), 1, 35, 23, 19), at(channelsLast, 1, 35, 23, 19)},
 		{"transposed_deep_result", partialsAreReread, at(pointwise, 1, 9500, 5, 7), at(pointwise, 1, 500, 5, 7)},
@@ -138,6 +149,15 @@ func conv(filters, kernel, pad, dilation int) layer {
 		channels, _ := x.Dim(1).Int()
 		return ops.Conv(x, te.Constant("w", wavy(filters, channels, kernel, kernel)), ops.ConvOptions{Window: padded(pad, dilation)})
 	}
+}
+
+// line is a residual convolution along one axis.
+func line(taps, dilation int) layer {
+	return residual(func(x *te.Tensor) *te.Tensor {
+		channels, _ := x.Dim(1).Int()
+		w := ops.Window{Before: dims(taps / 2 * dilation), After: dims(taps / 2 * dilation), Dilations: dims(dilation)}
+		return ops.Conv(x, te.Constant("w", wavy(channels, channels, taps)), ops.ConvOptions{Window: w})
+	})
 }
 
 func depthwise(kernel int) layer {

@@ -15,12 +15,13 @@ type kernel struct {
 }
 
 func (l *Lowerer) newKernel(family string) kernel {
-	return kernel{loop.NewBuilder(family, loop.Options{Shuffles: l.cpu.Arch == "amd64" && l.cpu.FMA, Math: func(op ir.Op, args ...*ir.Expr) *ir.Expr {
+	expand := func(op ir.Op, args ...*ir.Expr) *ir.Expr {
 		if op.IsTranscendental() {
 			return mathfn.Expand(op, args...)
 		}
 		return nil
-	}}), l}
+	}
+	return kernel{loop.NewBuilder(family, loop.Options{Shuffles: l.cpu.Arch == "amd64" && l.cpu.FMA, Math: expand, SmallAngles: true}), l}
 }
 
 // A task must be long beside the atomic operation that claims it, and short enough for many threads to share a

@@ -95,3 +95,18 @@ func (r *Rows) ContiguousInRuns(length int) bool {
 	address := ir.Substitute(ir.Flatten(load.Args, load.Tensor.Shape), ir.Bindings{r.Along: ir.MulAdd(run, length, within)})
 	return Stride(address, within).Is(1)
 }
+
+// Across returns the axis of Outer along which the largest tensor that the first pass reads is consecutive, if that is not so
+// along the row. Otherwise it returns nil.
+func (r *Rows) Across() *ir.Expr {
+	if r.Contiguous() {
+		return nil
+	}
+	load := widestLoad(r.Passes[0].Value, []*ir.Expr{r.Along})
+	for _, v := range r.Outer {
+		if Stride(ir.Flatten(load.Args, load.Tensor.Shape), v).Is(1) {
+			return v
+		}
+	}
+	return nil
+}

@@ -12,6 +12,8 @@ type Options struct {
 	// Math rewrites an operation in terms of others, or returns nil to leave it to the dialect.
 	// It must rewrite every transcendental operation that the dialect lacks.
 	Math func(op ir.Op, args ...*ir.Expr) *ir.Expr
+	// SmallAngles says that a branch costs less than reducing every float32 angle in float64.
+	SmallAngles bool
 	// Float8, if set, rewrites an OpFromFloat8 or an OpToFloat8 with the target's own instruction, or returns nil to
 	// have it expanded to arithmetic.
 	Float8 func(conversion *ir.Expr) *ir.Expr

@@ -131,6 +131,9 @@ func (b *Builder) arithmetic(e *ir.Expr) *Value {
 			operands = ir.Map(operands, b.Let)
 		}
 		if expanded := b.options.Math(e.Op, operands...); expanded != nil {
+			if b.options.SmallAngles && t == ndarray.Float32 && (e.Op == ir.OpSin || e.Op == ir.OpCos) && expanded.Op != ir.OpConst {
+				return b.byAngle(e.Op, operands[0], expanded)
+			}
 			return b.Eval(expanded)
 		}
 	}

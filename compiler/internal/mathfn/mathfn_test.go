@@ -162,6 +162,25 @@ func TestUnaryFunctions(t *testing.T) {
 	}
 }
 
+func TestSmallAngles(t *testing.T) {
+	for quarters, op := range []ir.Op{ir.OpSin, ir.OpCos} {
+		for _, fused := range []bool{false, true} {
+			e := &expansion{dtype: ndarray.Float32, fused: fused, nodes: []*ir.Expr{ir.NewVar("x", ndarray.Float32)}, operands: [][]int{nil}}
+			e.add(mathfn.OfSmallAngle(op, e.nodes[0]))
+			e.values = make([]ir.Scalar, len(e.nodes))
+			arguments := e.arguments(t)
+			for eighths := 1.0; eighths*math.Pi/4 < mathfn.SmallAngle; eighths++ { // where the most cancels, and the series are longest
+				arguments = append(arguments, e.rounded(eighths*math.Pi/4), -e.rounded(eighths*math.Pi/4))
+			}
+			for _, x := range arguments {
+				if math.Abs(x) < mathfn.SmallAngle {
+					require.LessOrEqual(t, e.ulps(preciseSin(x, int64(quarters)), e.at(x)), 5.0, "%v(%v)", op, x)
+				}
+			}
+		}
+	}
+}
+
 func TestPow(t *testing.T) {
 	eachVariant(t, ir.OpPow, func(t *testing.T, e *expansion) {
 		check := func(x, y float64) {

@@ -54,15 +54,36 @@ func quarterTurns(x number) (n, r number) {
 	return choose(isReduced, x.constant(0), n.to(x.Type)), choose(isReduced, x, r)
 }
 
+// SmallAngle bounds the float32 arguments of OfSmallAngle.
+const SmallAngle = 1 << 12
+
+// halfPiParts add up to pi/2. All but the last have so few bits that their products with a small angle's quarter turns are exact.
+var halfPiParts = []float64{0x1.92p0, 0x1.fb4p-12, 0x1.444p-24, math.Pi/2 - 0x1.92p0 - 0x1.fb4p-12 - 0x1.444p-24}
+
+// OfSmallAngle is Expand for the sine or the cosine of a float32 whose magnitude is below SmallAngle. It takes a fifth of the work.
+func OfSmallAngle(op ir.Op, angle *ir.Expr) *ir.Expr {
+	r := number{angle}
+	n := r.times(2 / math.Pi).round().plus(0) // the negative of 0 would lose the sign of a zero angle
+	for _, part := range halfPiParts {
+		r = r.sub(n.times(part))
+	}
+	return sinOfTurns(n, r, map[ir.Op]float64{ir.OpCos: 1}[op]).Expr
+}
+
 // shiftedSin returns the sine of x plus a number of quarter turns.
 func shiftedSin(x number, quarters float64) number {
 	n, r := quarterTurns(x)
-	quadrant := n.plus(x.format().rounder() + quarters)
+	return sinOfTurns(n, r, quarters)
+}
+
+// sinOfTurns returns the sine of (n+quarters)*pi/2 + r.
+func sinOfTurns(n, r number, quarters float64) number {
+	quadrant := n.plus(r.format().rounder() + quarters)
 	square := r.mul(r)
 	sine := sinSeries.at(square).mul(square).plus(1).mul(r)
 	cosine := cosSeries.at(square).mul(square).plus(1)
-	isEven := ir.Eq(quadrant.bitwise(ir.OpAnd, 1).bits(), ir.Const(x.format().bits, 0))
-	return choose(isEven, sine, cosine).flipped(quadrant.bitwise(ir.OpShl, pick[uint64](x, 30, 62)))
+	isEven := ir.Eq(quadrant.bitwise(ir.OpAnd, 1).bits(), ir.Const(r.format().bits, 0))
+	return choose(isEven, sine, cosine).flipped(quadrant.bitwise(ir.OpShl, pick[uint64](r, 30, 62)))
 }
 
 func sin(x number) number { return shiftedSin(x, 0) }

@@ -111,10 +111,34 @@ func (p *integerProduct) dotSum(name string) *ir.Expr {
 		sum = ir.Sub(sum, folded(name, ir.Mul(columnSums, p.a.zero)))
 	}
 	if !p.b.zero.Is(0) {
-		rowSums := hoisted(name, p.over(p.a.padded()))
+		rowSums := hoisted(name, p.rowSum(name))
 		sum = ir.Sub(sum, ir.Mul(rowSums, p.b.zero))
 	}
 	return sum
+}
+
+// rowSum is the sum of A's codes. Windows overlap, so a convolution first sums the channels, once for each position.
+func (p *integerProduct) rowSum(name string) *ir.Expr {
+	code, axes := p.a.code, p.reduce.Args[1:]
+	isChannel := func(v *ir.Expr) bool {
+		uses := slices.DeleteFunc(slices.Clone(code.Args), func(index *ir.Expr) bool { return !index.Uses(v) })
+		return slices.Equal(uses, []*ir.Expr{v}) && !p.a.guard.Uses(v)
+	}
+	at := slices.IndexFunc(axes, isChannel)
+	if at < 0 {
+		return p.over(p.a.padded())
+	}
+	taps, axis := slices.Delete(slices.Clone(axes), at, at+1), slices.Index(code.Args, axes[at])
+	if family.Size(taps).Max <= 1 {
+		return p.over(p.a.padded())
+	}
+	others := func(list []*ir.Expr) []*ir.Expr { return slices.Delete(slices.Clone(list), axis, axis+1) }
+	sums := ir.NewCompute(name, others(code.Tensor.Shape), func(index []*ir.Expr) *ir.Expr {
+		k := ir.NewAxis("k", axes[at].Extent)
+		return ir.Reduce(ir.Sum, ir.Cast(ndarray.Int32, ir.Load(code.Tensor, slices.Insert(slices.Clone(index), axis, k)...)), k)
+	})
+	padding := ir.Mul(p.a.zero, ir.Cast(ndarray.Int32, axes[at].Extent))
+	return ir.Reduce(ir.Sum, ir.Select(p.a.guard, ir.Load(sums, others(code.Args)...), padding), taps...)
 }
 
 // windowSum is for a sum that no dot instruction fits, such as a depthwise convolution's. Float32 is as exact for

@@ -5,9 +5,12 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/trivet/trivet/compiler/internal/family"
+	"github.com/trivet/trivet/internal/interp"
 	"github.com/trivet/trivet/internal/ir"
+	"github.com/trivet/trivet/internal/testing/testenv"
 	"github.com/trivet/trivet/internal/testing/tetest"
 	"github.com/trivet/trivet/ndarray"
 	"github.com/trivet/trivet/ops"
@@ -32,6 +35,34 @@ func TestWinogradTilesGrowWithTheImage(t *testing.T) {
 			got = [2]int{f[0].m, f[1].m}
 		}
 		assert.Equal(t, want, got, "an image of side %d", side)
+	}
+}
+
+func TestWinogradAlongALineKeepsTheResults(t *testing.T) {
+	const channels, filters = 3, 2
+	random := testenv.Random(t, 1, 2)
+	noise := func(shape ...int) *ndarray.NDArray {
+		return tetest.Fill(ndarray.Float32, shape, func(int) float64 { return random.NormFloat64() })
+	}
+	for taps := 2; taps <= 13; taps++ {
+		w := ops.Window{Dilations: []int{1 + taps%3*2}, Before: []int{random.IntN(20)}, After: []int{random.IntN(20)}}
+		weights := te.Constant("w", noise(filters, channels, taps))
+		direct := fused(te.Shape{te.Size("batch"), te.Const(channels), te.Size("length")}, func(x *te.Tensor) *te.Tensor {
+			return ops.Conv(x, weights, ops.ConvOptions{Window: w})
+		})
+		c := family.AsContraction(direct.Outputs[0])
+		f, _ := asLineFilter(direct, c)
+		rewritten := *direct
+		rewritten.Outputs = []*ir.Tensor{f.convolve(c)}
+		for _, spare := range []int{0, 1, 6, 23} {
+			length := max((taps-1)*w.Dilations[0]+1-w.Before[0]-w.After[0], 1) + spare
+			inputs := map[string]*ndarray.NDArray{"x": noise(1+spare%2, channels, length)}
+			want, err := interp.Eval(t.Context(), direct, inputs, direct.Outputs)
+			require.NoError(t, err)
+			got, err := interp.Eval(t.Context(), &rewritten, inputs, rewritten.Outputs)
+			require.NoError(t, err)
+			require.NoError(t, testenv.CompareArrays(want[0], got[0], testenv.Model), "%d taps, %+v, length %d", taps, w, length)
+		}
 	}
 }
 

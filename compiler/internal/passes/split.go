@@ -17,8 +17,7 @@ const (
 func SplitRows(fn *ir.Func) *ir.Func {
 	return fn.Transformed(func(_, t *ir.Tensor) *ir.Tensor {
 		rows := family.AsRows(t)
-		if rows == nil || t.IsConstant() || family.AsContraction(t) != nil || family.IsWindow(t) ||
-			slices.ContainsFunc(rows.Passes, func(p family.Pass) bool { return p.Reducer.CarriesIndex() }) {
+		if !isSplittable(rows) {
 			return t
 		}
 		// Split passes no longer share their work. A symbolic length is not to be trusted when there is only one row.
@@ -26,20 +25,46 @@ func SplitRows(fn *ir.Func) *ir.Func {
 		if (fn.Estimate(count) >= fewRows || fn.Estimate(length) < long) && (!count.Is(1) || length.Max < long) {
 			return t
 		}
-		results := ir.Bindings{}
-		for _, pass := range rows.Passes {
-			results[pass.Result] = inChunks(t.Name, rows, pass.Reducer, ir.Substitute(pass.Value, results))
-		}
-		split := *t
-		spread := slices.DeleteFunc(slices.Clone(t.Axes), func(v *ir.Expr) bool { return slices.Contains(rows.Outer, v) })
-		results[rows.Along] = ir.Flatten(spread, ir.Extents(spread))
-		split.Body = ir.Substitute(rows.Body, results)
-		return ir.Seal(split)
+		return split(rows, chunk)
 	})
 }
 
+// SplitColumns does the same where each step along a long row skips other rows, as in the instance norm of a tensor whose
+// channels are last. A short chunk of all the rows is then one stretch of memory, which is read while it is in cache.
+func SplitColumns(fn *ir.Func) *ir.Func {
+	const shortChunk, fewestChunks, fewestColumns = 32, 32, 8
+	return fn.Transformed(func(_, t *ir.Tensor) *ir.Tensor {
+		rows := family.AsRows(t)
+		if !isSplittable(rows) || fn.Estimate(rows.Along.Extent) < shortChunk*fewestChunks {
+			return t
+		}
+		across := rows.Across()
+		if across == nil || fn.Estimate(across.Extent) < fewestColumns {
+			return t
+		}
+		rows.Outer = append(slices.DeleteFunc(rows.Outer, func(v *ir.Expr) bool { return v == across }), across)
+		return split(rows, shortChunk)
+	})
+}
+
+func isSplittable(rows *family.Rows) bool {
+	return rows != nil && !rows.Tensor.IsConstant() && family.AsContraction(rows.Tensor) == nil && !family.IsWindow(rows.Tensor) &&
+		!slices.ContainsFunc(rows.Passes, func(p family.Pass) bool { return p.Reducer.CarriesIndex() })
+}
+
+func split(rows *family.Rows, chunk int) *ir.Tensor {
+	t, results := *rows.Tensor, ir.Bindings{}
+	for _, pass := range rows.Passes {
+		results[pass.Result] = inChunks(t.Name, rows, chunk, pass.Reducer, ir.Substitute(pass.Value, results))
+	}
+	spread := slices.DeleteFunc(slices.Clone(t.Axes), func(v *ir.Expr) bool { return slices.Contains(rows.Outer, v) })
+	results[rows.Along] = ir.Flatten(spread, ir.Extents(spread))
+	t.Body = ir.Substitute(rows.Body, results)
+	return ir.Seal(t)
+}
+
 // inChunks returns the load of a row's result.
-func inChunks(name string, rows *family.Rows, r ir.Reducer, value *ir.Expr) *ir.Expr {
+func inChunks(name string, rows *family.Rows, chunk int, r ir.Reducer, value *ir.Expr) *ir.Expr {
 	length, outer, wide := rows.Along.Extent, ir.Extents(rows.Outer), ir.Arithmetic(value.Type)
 	chunks := ir.CeilDiv(length, ir.Int(chunk))
 	partial := ir.NewCompute(name, append([]*ir.Expr{chunks}, outer...), func(index []*ir.Expr) *ir.Expr {

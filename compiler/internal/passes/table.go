@@ -56,6 +56,7 @@ func For(c Config) (list []Pass) {
 		{always, infallible("requantise", Requantise)},
 		{always, infallible("split", SplitRows)},
 		{always, infallible("layout", Layout)},
+		{cpu, infallible("columns", SplitColumns)},
 		{cpu, infallible(unpin, func(fn *ir.Func) *ir.Func { return Unpin(fn, winograd) })},
 		{winograd, infallible("winograd", Winograd)},
 		{gpu, infallible("projections", Projections)},

@@ -10,8 +10,8 @@ import (
 	"github.com/trivet/trivet/ndarray"
 )
 
-// Winograd computes 3x3 convolutions with constant weights by Winograd's minimal filtering, where that pays even
-// though the larger weights come from main memory. Each becomes a transform of the input's tiles, a batch of matrix
+// Winograd computes 3x3 convolutions, and those along one axis, with constant weights by Winograd's minimal filtering, where
+// that pays even though the larger weights come from main memory. Each becomes a transform of the input's tiles, a batch of matrix
 // products, and a transform back that keeps the epilogue. It expects the channels of the result to be last.
 func Winograd(fn *ir.Func) *ir.Func {
 	return fn.Transformed(func(_, t *ir.Tensor) *ir.Tensor {
@@ -19,27 +19,35 @@ func Winograd(fn *ir.Func) *ir.Func {
 		if c == nil || t.IsConstant() || !suitsWinograd(fn, c) {
 			return t
 		}
+		if line, pays := asLineFilter(fn, c); pays {
+			return line.convolve(c)
+		}
 		return cheapestTiling(fn, c).convolve(c)
 	})
 }
 
 // suitsWinograd reports whether Winograd would rewrite c.
 func suitsWinograd(fn *ir.Func, c *family.Contraction) bool {
-	return isPlain3x3(c) && cheapestTiling(fn, c) != nil
+	_, isLine := asLineFilter(fn, c)
+	return isLine || isPlain3x3(c) && cheapestTiling(fn, c) != nil
+}
+
+// hasPlainFilters reports whether c's weights are one group of float32 constants. Narrow weights stay narrow.
+func hasPlainFilters(c *family.Contraction) bool {
+	return len(c.Batch) == 0 && len(c.N) == 1 && slices.Equal(c.Index, c.Tensor.Axes) && c.B.IsConstant() && c.IsPlain() &&
+		c.B.Load.Type == ndarray.Float32
 }
 
 func isPlain3x3(c *family.Contraction) bool {
 	slides := c.Slides()
-	return len(slides) == 2 && len(c.K) == 3 && len(c.Batch) == 0 && len(c.N) == 1 && slices.Equal(c.Index, c.Tensor.Axes) &&
-		c.B.IsConstant() && c.IsPlain() && c.B.Load.Type == ndarray.Float32 && // narrow weights stay narrow
-
+	return len(slides) == 2 && len(c.K) == 3 && hasPlainFilters(c) &&
 		!slices.ContainsFunc(slides, func(s family.Slide) bool { return s.Stride != 1 || s.Dilation != 1 || !s.Tap.Extent.Is(3) })
 }
 
 // filter is F(m, 3), which gives m results from m+2 inputs with m+2 products.
 type filter struct {
 	m             int
-	weights       [][3]float64
+	weights       [][]float64
 	input, output func([]*ir.Expr) []*ir.Expr
 }
 
@@ -55,7 +63,7 @@ func plus(a *ir.Expr, scale float64, b *ir.Expr) *ir.Expr {
 
 var filters = []filter{{
 	m:       2,
-	weights: [][3]float64{{1, 0, 0}, {.5, .5, .5}, {.5, -.5, .5}, {0, 0, 1}},
+	weights: [][]float64{{1, 0, 0}, {.5, .5, .5}, {.5, -.5, .5}, {0, 0, 1}},
 	input: func(d []*ir.Expr) []*ir.Expr {
 		return []*ir.Expr{plus(d[0], -1, d[2]), plus(d[1], 1, d[2]), plus(d[2], -1, d[1]), plus(d[1], -1, d[3])}
 	},
@@ -64,7 +72,7 @@ var filters = []filter{{
 	},
 }, {
 	m: 4,
-	weights: [][3]float64{
+	weights: [][]float64{
 		{1. / 4, 0, 0}, {-1. / 6, -1. / 6, -1. / 6}, {-1. / 6, 1. / 6, -1. / 6},
 		{1. / 24, 1. / 12, 1. / 6}, {1. / 24, -1. / 12, 1. / 6}, {0, 0, 1},
 	},
@@ -185,15 +193,18 @@ func (f *tiling) transformWeights(b family.Operand, r, s, channel, n *ir.Expr) *
 
 // transformTaps replaces the three taps along an axis of t with f's points.
 func (f *filter) transformTaps(t *ir.Tensor, axis int) *ir.Tensor {
-	var data []byte
-	for _, row := range f.weights {
-		for _, g := range row {
-			data = binary.LittleEndian.AppendUint32(data, math.Float32bits(float32(g)))
-		}
-	}
-	g := ir.Seal(ir.Tensor{Kind: ir.Constant, Name: "winograd", Type: ndarray.Float32, Shape: []*ir.Expr{f.points(), ir.Int(3)}, Data: data})
+	g := constantMatrix(f.weights)
 	return ir.NewCompute(t.Name, slices.Replace(slices.Clone(t.Shape), axis, axis+1, f.points()), func(index []*ir.Expr) *ir.Expr {
 		k := ir.NewAxis("k", ir.Int(3))
 		return ir.Reduce(ir.Sum, ir.Mul(ir.Load(g, index[axis], k), ir.Load(t, slices.Replace(slices.Clone(index), axis, axis+1, k)...)), k)
 	})
+}
+
+func constantMatrix(rows [][]float64) *ir.Tensor {
+	var data []byte
+	for _, x := range slices.Concat(rows...) {
+		data = binary.LittleEndian.AppendUint32(data, math.Float32bits(float32(x)))
+	}
+	shape := []*ir.Expr{ir.Int(len(rows)), ir.Int(len(rows[0]))}
+	return ir.Seal(ir.Tensor{Kind: ir.Constant, Name: "winograd", Type: ndarray.Float32, Shape: shape, Data: data})
 }
