@@ -21,6 +21,7 @@ import matvec
 import quantised
 import quantiser
 import report
+import voices
 import workloads
 from contest import PEERS, Result
 from report import SUBJECT, Row, Table, on_threads
@@ -139,6 +140,12 @@ class Suites:
 
         for title, group in KERNELS.items():
             yield Table(f"{title} on one thread", "ms", self._rows(group, partial(measure, group=group)), series="one thread")
+
+    def voices(self) -> Iterator[Table]:
+        """Piper, and Kokoro in float32 and quantised, as published"""
+        suite = voices.Suite(self.options, self.scratch, self._module)
+        for threads in self.options.threads:
+            yield Table(f"Voices on {on_threads(threads)}", "ms", self._rows(voices.WORKLOADS, partial(suite.measure, threads=threads)))
 
     def accuracy(self) -> Iterator[Table]:
         """published models against ONNX Runtime, with symbolic sizes where they have them; nothing is timed"""
