@@ -3,6 +3,7 @@ package trivet_test
 import (
 	"os"
 	"path/filepath"
+	"syscall"
 	"testing"
 	"testing/fstest"
 
@@ -81,7 +82,7 @@ func TestWhatCannotBeOpenedIsNamed(t *testing.T) {
 		options []trivet.Option
 		want    string
 	}{
-		{"absent.trivet", nil, "open absent.trivet: no such file"},
+		{"absent.trivet", nil, "open absent.trivet: " + syscall.ENOENT.Error()},
 		{t.TempDir(), nil, "is a directory"},
 		{"testdata/onnx/resnet_tiny/model.onnx", nil, "trivet compile makes a module from a model"},
 		{cut, nil, "cut short or damaged: it has 3000 of"},

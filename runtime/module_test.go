@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -109,7 +110,7 @@ func TestAnUnknownFormatSaysWhatWouldDo(t *testing.T) {
 		"model":      "has no extension",
 		"model.tar":  `unknown format "tar": module.loadfile_tar is not registered; this program reads [`,
 		"kernels.so": `import _ "github.com/trivet/trivet/runtime/tvmlib"`,
-		"none.word":  "no such file",
+		"none.word":  syscall.ENOENT.Error(),
 	} {
 		_, err := runtime.LoadFile(path, "")
 		assert.ErrorContains(t, err, want)

@@ -221,10 +221,11 @@ func TestGPUDriversLoadOnWindowsUnderTheirNamesThere(t *testing.T) {
 	assert.Regexp(t, `rocm:0 Stand-in.*<nil>`, present[1])
 }
 
-func TestMemorySavesAndTheCacheWorkOnWindows(t *testing.T) {
+func TestMemorySavesTheClockAndTheCacheWorkOnWindows(t *testing.T) {
 	needGuests(t)
 	start := underWine(t)
-	for _, program := range testsForWine(t, "internal/hostmem", "internal/atomicfile", "internal/temporary", "compiler/internal/toolchain") {
+	packages := []string{"internal/hostmem", "internal/atomicfile", "internal/temporary", "internal/clock", "compiler/internal/toolchain"}
+	for _, program := range testsForWine(t, packages...) {
 		output, err := start(program, "-test.v", "-test.short").CombinedOutput()
 		assert.NoError(t, err, "%s", output)
 		assert.Contains(t, string(output), "--- PASS", program)

@@ -228,6 +228,9 @@ func FromFile(file fs.File) (*io.SectionReader, error) {
 	if err != nil {
 		return nil, err
 	}
+	if info.IsDir() { // Windows' own error would not say so
+		return nil, errors.New("it is a directory")
+	}
 	if seekable, ok := file.(io.ReaderAt); ok && info.Mode().IsRegular() {
 		return io.NewSectionReader(seekable, 0, info.Size()), nil
 	}

@@ -5,6 +5,7 @@ import (
 	"time"
 	"unsafe"
 
+	"github.com/trivet/trivet/internal/clock"
 	"github.com/trivet/trivet/internal/hostmem"
 	"github.com/trivet/trivet/internal/taskloop"
 	"github.com/trivet/trivet/ndarray"
@@ -48,9 +49,9 @@ func (*hostStream) Synchronize() error     { return nil }
 func (*hostStream) Close() error           { return nil }
 
 func (*hostStream) Time(work func() error) (time.Duration, error) {
-	start := time.Now()
+	start := clock.Now()
 	err := work()
-	return time.Since(start), err
+	return clock.Since(start), err
 }
 
 func (s *hostStream) Status() (*int32, uintptr, error) {

@@ -79,7 +79,7 @@ func TestALibraryThatDoesNotStandAloneIsRefused(t *testing.T) {
 	for want, source := range map[string]string{
 		`imports, such as "absent"`: `long absent(void); long f(void) { return absent(); }`,
 		"relocations":               `static long x; long *pointer = &x;`,
-		"constructors":              `static volatile long x; __attribute__((constructor)) static void start(void) { x = 1; }`,
+		"constructors":              `static volatile long x; void _init(void) { x = 1; }`,
 		"thread-local data":         `__thread long x = 1;`,
 	} {
 		_, err := Load(cctest.Library(t, source), true)

@@ -28,6 +28,7 @@ type Driver struct {
 // installation is how a system gets the runtime.
 type installation struct {
 	product  string
+	lister   string   // its program that lists GPUs
 	variable string   // names its root
 	folder   string   // of libraries, under the root
 	usual    []string // folders, with "" for wherever the loader looks
@@ -36,9 +37,10 @@ type installation struct {
 
 func installationOn(system string) installation {
 	if system == "windows" { // the display driver puts one in System32
-		return installation{"AMD's driver or HIP SDK", "HIP_PATH", "bin", []string{""}, []string{"amdhip64_7.dll", "amdhip64_6.dll", "amdhip64.dll"}}
+		return installation{"AMD's driver or HIP SDK", "hipInfo", "HIP_PATH", "bin", []string{""},
+			[]string{"amdhip64_7.dll", "amdhip64_6.dll", "amdhip64.dll"}}
 	}
-	return installation{"ROCm", "ROCM_PATH", "lib", []string{"", "/opt/rocm/lib"},
+	return installation{"ROCm", "rocminfo", "ROCM_PATH", "lib", []string{"", "/opt/rocm/lib"},
 		[]string{"libamdhip64.so.7", "libamdhip64.so.6", "libamdhip64.so.5", "libamdhip64.so"}}
 }
 
@@ -112,23 +114,22 @@ func (d *Driver) Devices() ([]gpudevice.Info, error) {
 
 // whyNoDevice looks for the usual causes. kfd is the kernel driver's device file.
 func whyNoDevice(kfd string) string {
-	if runtime.GOOS == "windows" {
-		return "see whether hipInfo lists one"
+	if runtime.GOOS == "linux" {
+		file, err := os.OpenFile(kfd, os.O_RDWR, 0)
+		if errors.Is(err, os.ErrNotExist) {
+			return kfd + " is missing, so the amdgpu driver is not loaded or this container was not given --device=/dev/kfd --device=/dev/dri"
+		}
+		if err != nil {
+			return fmt.Sprintf("%v: add this user to the group that owns it, usually render", err)
+		}
+		defer file.Close()
 	}
-	file, err := os.OpenFile(kfd, os.O_RDWR, 0)
-	if errors.Is(err, os.ErrNotExist) {
-		return kfd + " is missing, so the amdgpu driver is not loaded or this container was not given --device=/dev/kfd --device=/dev/dri"
-	}
-	if err != nil {
-		return fmt.Sprintf("%v: add this user to the group that owns it, usually render", err)
-	}
-	defer file.Close()
 	for _, name := range []string{"HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"} {
 		if value, set := os.LookupEnv(name); set {
 			return fmt.Sprintf("%s=%q may hide it", name, value)
 		}
 	}
-	return "see whether rocminfo lists one"
+	return "see whether " + installed.lister + " lists one"
 }
 
 func (d *Driver) describe(id int) (info gpudevice.Info, err error) {

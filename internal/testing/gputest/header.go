@@ -35,6 +35,7 @@ const HIPHeader = "hip/hip_runtime_api.h"
 // HIPFlags returns the C compiler's flags for HIPHeader: that of $ROCM_PATH, of /opt/rocm, or of Debian's package.
 func HIPFlags(t testing.TB) []string {
 	t.Helper()
+	testenv.Linux(t)
 	for _, root := range []string{os.Getenv("ROCM_PATH"), "/opt/rocm", "/usr"} {
 		if _, err := os.Stat(filepath.Join(root, "include", HIPHeader)); err == nil {
 			return []string{"-D__HIP_PLATFORM_AMD__", "-I" + filepath.Join(root, "include")}

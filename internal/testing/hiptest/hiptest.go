@@ -64,7 +64,6 @@ var (
 // Install builds the stand-in and registers it until the test ends. Such tests cannot run in parallel.
 func Install(t testing.TB, options Options) *StandIn {
 	t.Helper()
-	testenv.Linux(t)
 	if options.Archs == nil {
 		options.Archs = []string{"gfx942:sramecc+:xnack-", "gfx90a:sramecc+:xnack-"}
 	}

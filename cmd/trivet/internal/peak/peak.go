@@ -5,7 +5,8 @@ package peak
 import (
 	"math"
 	"sync"
-	"time"
+
+	"github.com/trivet/trivet/internal/clock"
 )
 
 // chains of dependent multiply-adds cover the latency of two FMA units, and fit in sixteen registers.
@@ -40,13 +41,13 @@ func best(threads int, work func(thread int)) float64 {
 	quickest := math.Inf(1)
 	for range rounds {
 		var helpers sync.WaitGroup
-		start := time.Now()
+		start := clock.Now()
 		for thread := 1; thread < threads; thread++ {
 			helpers.Go(func() { work(thread) })
 		}
 		work(0)
 		helpers.Wait()
-		quickest = min(quickest, float64(time.Since(start)))
+		quickest = min(quickest, float64(clock.Since(start)))
 	}
 	return quickest
 }
