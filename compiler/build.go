@@ -14,6 +14,7 @@ import (
 	"github.com/trivet/trivet/compiler/internal/fold"
 	"github.com/trivet/trivet/compiler/internal/host"
 	"github.com/trivet/trivet/compiler/internal/loop"
+	"github.com/trivet/trivet/compiler/internal/nest"
 	"github.com/trivet/trivet/compiler/internal/passes"
 	"github.com/trivet/trivet/compiler/internal/schedule"
 	"github.com/trivet/trivet/compiler/internal/target"
@@ -147,6 +148,7 @@ type job struct {
 	backend  backend
 	assembly *host.Assembly
 	units    []unit
+	nests    []string // of the tensors that are scheduled by hand
 }
 
 // loops returns the loop IR of each kernel, under its symbol.
@@ -163,6 +165,9 @@ func (b *build) generate(ctx context.Context, t target.Target) (*job, error) {
 		return nil, err
 	}
 	if err := b.dump(fileName(t)+".loop", j.loops); err != nil {
+		return nil, err
+	}
+	if err := b.dumpNests(j); err != nil {
 		return nil, err
 	}
 	j.units = j.backend.units(j.assembly.Kernels)
@@ -222,16 +227,21 @@ func (b *build) lower(ctx context.Context, j *job, fn *ir.Func) error {
 
 // lowering returns what chooses each tensor's schedule, and lowers it.
 func (b *build) lowering(j *job, fn *ir.Func) host.Lower {
-	lowerer, own := j.backend.lowerer(fn), map[*ir.Tensor]bool{}
+	automatic, byHand, own := j.backend.lowerer(fn), nest.NewLowerer(fn, j.target), map[*ir.Tensor]bool{}
 	for _, t := range ir.Sorted(fn.Outputs...) {
 		own[t] = true
 	}
 	return func(t *ir.Tensor) ([]*loop.Kernel, error) {
+		lowerer, err := lowererOf(t, automatic, byHand)
+		if err != nil {
+			return nil, err
+		}
 		candidates := lowerer.Schedules(t)
 		chosen := candidates[0]
 		if b.choose != nil {
 			chosen = b.choose(lowering{j.target, b.precisionOn(j.target), fn, own, lowerer, t, candidates})
 		}
+		j.noteNest(lowerer, chosen)
 		return withDeepVariant(lowerer, t, lowerer.Lower(t, chosen)), nil
 	}
 }

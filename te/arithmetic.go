@@ -1,6 +1,8 @@
 package te
 
 import (
+	"cmp"
+
 	"github.com/trivet/trivet/internal/ir"
 	"github.com/trivet/trivet/ndarray"
 )
@@ -43,6 +45,7 @@ func (e Expr) binary(op ir.Op, d domain, other Expr) Expr {
 	}
 	result := d.apply(op, x.Type, e.untyped && other.untyped, func() *ir.Expr { return ir.Binary(op, x, y) })
 	result.overflows = e.overflows || other.overflows || ir.Wraps(op, x, y)
+	result.unitAxes = cmp.Or(e.unitAxes, other.unitAxes)
 	return result
 }
 
@@ -53,6 +56,7 @@ func (e Expr) unary(op ir.Op, d domain) Expr {
 	x := d.admit(e).node
 	result := d.apply(op, x.Type, e.untyped, func() *ir.Expr { return ir.Unary(op, x) })
 	result.overflows = e.overflows || (op == ir.OpNeg || op == ir.OpAbs) && ir.Wraps(ir.OpMul, x, ir.Int(-1))
+	result.unitAxes = e.unitAxes
 	return result
 }
 

@@ -46,13 +46,14 @@ func call[F Body](body F, i []Expr) Expr {
 }
 
 // over calls body with a new axis for each size.
-func over[F Body](name string, shape Shape, body F) (axes []*ir.Expr, value *ir.Expr, err error) {
+func over[F Body](name string, shape Shape, body F) (axes []*ir.Expr, value Expr, err error) {
 	sizes, err := shape.nodes()
 	if err != nil {
-		return nil, nil, err
+		return nil, value, err
 	}
 	axes = ir.NewAxes(name, sizes)
-	value, err = call(body, exprsOf(axes)).typed()
+	value = call(body, exprsOf(axes))
+	value.node, err = value.typed()
 	return axes, value, err
 }
 
@@ -78,7 +79,9 @@ func Compute[F Body](name string, shape Shape, body F) *Tensor {
 	if err != nil {
 		return Failed(err)
 	}
-	return define(ir.Tensor{Kind: ir.Compute, Name: name, Type: value.Type, Shape: ir.Extents(axes), Axes: axes, Body: value}, nil)
+	return define(ir.Tensor{
+		Kind: ir.Compute, Name: name, Type: value.node.Type, Shape: ir.Extents(axes), Axes: axes, Body: value.node, UnitAxes: value.unitAxes,
+	}, nil)
 }
 
 func reduce[F Body](r ir.Reducer, d domain, shape Shape, body F) Expr {
@@ -86,7 +89,9 @@ func reduce[F Body](r ir.Reducer, d domain, shape Shape, body F) Expr {
 	if err != nil {
 		return Expr{err: err}
 	}
-	return d.apply(r.Op(), value.Type, false, func() *ir.Expr { return ir.Reduce(r, value, axes...) })
+	result := d.apply(r.Op(), value.node.Type, false, func() *ir.Expr { return ir.Reduce(r, value.node, axes...) })
+	result.unitAxes = ir.UnitAxes(axes) | value.unitAxes<<len(axes)
+	return result
 }
 
 // Sum adds body's values at every index of the shape.

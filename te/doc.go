@@ -18,6 +18,8 @@
 //
 // [If] and [Loop] branch and loop on run-time values, and [SizeOf] makes a size of one.
 //
+// The compiler chooses each kernel's loops, unless [Tensor.Schedule] writes them by hand.
+//
 // Builders never panic. A mistake travels through whatever is built from it, with the file and line that made it,
 // until Err, [Func.Eval] or compiler.Build reports it. Expressions, tensors and functions are immutable, and safe
 // to share between goroutines.

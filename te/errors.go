@@ -26,10 +26,18 @@ func failf(format string, args ...any) *Tensor { return Failed(mistakef(format, 
 
 func wrap(t *ir.Tensor, err error) *Tensor { return (*Tensor)(ir.NewTensorHandle(t, err)) }
 
-// mistakef prefixes an error with the place where the user's code called the builders. Errors made for a front
-// end have no such place: it names the node or the field instead.
+// mistakef prefixes an error with the place where the user's code called the builders.
 func mistakef(format string, args ...any) error {
 	err := fmt.Errorf(format, args...)
+	if place := caller(); place != "" {
+		return fmt.Errorf("%s: %w", place, err)
+	}
+	return err
+}
+
+// caller returns the file and line at which the user's code called the builders. A front end has no such place: it
+// names the node or the field instead.
+func caller() string {
 	module := strings.TrimSuffix(reflect.TypeFor[Expr]().PkgPath(), "te")
 	callers := make([]uintptr, 64)
 	frames := runtime.CallersFrames(callers[:runtime.Callers(2, callers)])
@@ -39,10 +47,10 @@ func mistakef(format string, args ...any) error {
 		local, _ := strings.CutPrefix(frame.Function, module)
 		switch pkg, _, _ := strings.Cut(local, "."); {
 		case pkg == "onnx" || pkg == "opspec":
-			return err
+			return ""
 		case pkg != "te" && pkg != "ops" && !strings.HasPrefix(pkg, "internal/") && !strings.HasPrefix(pkg, "contrib/") || strings.HasSuffix(frame.File, "_test.go"):
-			return fmt.Errorf("%s:%d: %w", filepath.Base(frame.File), frame.Line, err)
+			return fmt.Sprintf("%s:%d", filepath.Base(frame.File), frame.Line)
 		}
 	}
-	return err
+	return ""
 }

@@ -15,6 +15,7 @@ type Expr struct {
 	// untyped marks a constant that has not yet met a partner. Its node is int64, uint64, float64 or bool.
 	untyped   bool
 	overflows bool
+	unitAxes  uint64 // as in ir.Tensor
 	err       error
 }
 
@@ -162,6 +163,7 @@ func Select(cond, a, b Expr) Expr {
 	}
 	result := exprOf(ir.Select(cond.node, x, y))
 	result.overflows = cond.overflows || a.overflows && !cond.node.Is(0) || b.overflows && !cond.node.Is(1)
+	result.unitAxes = cmp.Or(cond.unitAxes, a.unitAxes, b.unitAxes)
 	return result
 }
 
@@ -174,7 +176,7 @@ func (e Expr) Cast(to ndarray.DType) Expr {
 		return Errorf("cannot cast to %v", to)
 	}
 	result := exprOf(ir.Cast(to, e.node))
-	result.overflows = e.overflows
+	result.overflows, result.unitAxes = e.overflows, e.unitAxes
 	return result
 }
 

@@ -103,7 +103,10 @@ func (t *Tensor) alias(edit func(*ir.Tensor)) *Tensor {
 	if err != nil {
 		return Failed(err)
 	}
-	return wrap(node.Alias(edit), nil)
+	return wrap(node.Alias(func(a *ir.Tensor) {
+		a.Wraps = true
+		edit(a)
+	}), nil)
 }
 
 // Named returns t under another name, as for an output.

@@ -17,11 +17,24 @@ import (
 	"github.com/trivet/trivet/tests/internal/trial"
 )
 
-func addPipeline() *te.Func {
+func addPipeline(schedule func(*te.Tensor) *te.Tensor) *te.Func {
 	a, b := input("A", n), input("B")
-	c := te.Compute("C", a.Shape(), func(i te.Expr) te.Expr { return a.At(i).Add(b.At()) }).Materialize()
-	d := te.Compute("D", a.Shape(), func(i te.Expr) te.Expr { return c.At(i).Add(te.Const(1)) })
+	c := schedule(te.Compute("C", a.Shape(), func(i te.Expr) te.Expr { return a.At(i).Add(b.At()) }))
+	d := schedule(te.Compute("D", a.Shape(), func(i te.Expr) te.Expr { return c.At(i).Add(te.Const(1)) }))
 	return te.NewFunc("myadd", []*te.Tensor{a, b}, d)
+}
+
+// inBlocks is the schedule of TVM's test, and the like for a CPU.
+func inBlocks(t *te.Tensor) *te.Tensor {
+	return t.Schedule(te.GPU, func(s *te.Schedule) {
+		block, thread := s.Split(s.Axis(0), 256)
+		s.Bind(block, te.BlockX)
+		s.Bind(thread, te.ThreadX)
+	}).Schedule(te.CPU, func(s *te.Schedule) {
+		task, lanes := s.Split(s.Axis(0), 256)
+		s.Parallel(task)
+		s.Vectorize(lanes)
+	})
 }
 
 // sourceMarks is something that each text of a vendor's device module must hold.
@@ -47,7 +60,11 @@ var reloads = map[string]func(t *testing.T, device *runtime.Module, format strin
 
 // TestAddPipeline follows TVM's test of that name: the host and device modules are built apart, and the second is
 // saved, loaded and imported into the first.
-func TestAddPipeline(t *testing.T) {
+func TestAddPipeline(t *testing.T) { roundTrip(t, addPipeline((*te.Tensor).Materialize), 0) }
+
+func TestAddPipelineScheduledByHand(t *testing.T) { roundTrip(t, addPipeline(inBlocks), 2) }
+
+func roundTrip(t *testing.T, pipeline *te.Func, byHand int) {
 	const length = 1027
 	a := tetest.Fill(ndarray.Float32, dims(length), func(i int) float64 { return float64(i) / 4 })
 	scalar := f32(nil, 0.125)
@@ -56,10 +73,11 @@ func TestAddPipeline(t *testing.T) {
 	forEachBackend(t, func(t *testing.T, b backend) {
 		for name, reload := range reloads {
 			t.Run(name, func(t *testing.T) {
-				part := b.build(t, compiler.Options{}, addPipeline())
+				part := b.build(t, compiler.Options{}, pipeline)
 				require.Len(t, part.Devices, 1)
 				device := part.Devices[0]
 				require.Len(t, device.FuncNames(), 2, "C and D are a kernel each")
+				require.Equal(t, byHand, countScheduled(device))
 				for format, mark := range sourceMarks[b.vendor()] {
 					text, err := device.Source(format)
 					require.NoError(t, err)

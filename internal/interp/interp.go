@@ -64,7 +64,7 @@ func Sample(ctx context.Context, fn *ir.Func, inputs map[string]*ndarray.NDArray
 			switch {
 			case e.Op == ir.OpReduce:
 				return e
-			case e.Op == ir.OpLoad && e.Tensor.Kind == ir.Compute && inlined < maxInlined:
+			case e.Op == ir.OpLoad && (e.Tensor.Kind == ir.Compute || e.Tensor.Kind == ir.Scheduled) && inlined < maxInlined:
 				inlined++
 				return rewrite(e.Tensor.At(e.Args))
 			}

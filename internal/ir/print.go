@@ -28,6 +28,14 @@ func (p *Printer) Expr(e *Expr) string {
 	return p.text(e)
 }
 
+// Call makes p write a variable as the given name, with no number.
+func (p *Printer) Call(variable *Expr, name string) {
+	if p.names == nil {
+		p.names = map[*Expr]string{}
+	}
+	p.names[variable] = name
+}
+
 // List returns the texts of the expressions, between brackets.
 func (p *Printer) List(es []*Expr) string { return "[" + strings.Join(Map(es, p.Expr), ", ") + "]" }
 
@@ -113,6 +121,8 @@ func (t *Tensor) String() string {
 		return fmt.Sprintf("%s argsort of %s along %d, descending %t", head, t.Operands[0].Name, t.Axis, t.Descending)
 	case Scatter:
 		head += fmt.Sprintf(" %s scattered at %s", t.Operands[0].Name, p.List(t.Destination))
+	case Scheduled:
+		head += " scheduled by hand"
 	case Extern:
 		return fmt.Sprintf("%s extern %s%v", head, t.Function, Map(t.Operands, func(o *Tensor) string { return o.Name }))
 	}

@@ -13,18 +13,19 @@ type Kind uint8
 
 // The kinds of tensor.
 const (
-	Input    Kind = iota
-	Constant      // Data
-	Compute       // Body at each point of Axes
-	Scan          // the same, in order along Axis; Body may read earlier results
-	Sort          // the positions that stably sort Operands[0] along Axis, NaN being greatest
-	Scatter       // Operands[0], then Body stored at Destination for each point of Axes in order
-	Extern        // what the packed function Function writes, called with Args
-	Measure       // the size that the int64 scalar Operands[0] holds; see control.go for this and the rest
-	Branch        // see BranchParts
-	Loop          // see LoopParts
-	Trip          // any one trip of a loop
-	Result        // the value at Position among those of the Branch, Loop or Trip Operands[0]
+	Input     Kind = iota
+	Constant       // Data
+	Compute        // Body at each point of Axes
+	Scan           // the same, in order along Axis; Body may read earlier results
+	Sort           // the positions that stably sort Operands[0] along Axis, NaN being greatest
+	Scatter        // Operands[0], then Body stored at Destination for each point of Axes in order
+	Extern         // what the packed function Function writes, called with Args
+	Measure        // the size that the int64 scalar Operands[0] holds; see control.go for this and the rest
+	Branch         // see BranchParts
+	Loop           // see LoopParts
+	Trip           // any one trip of a loop
+	Result         // the value at Position among those of the Branch, Loop or Trip Operands[0]
+	Scheduled      // a Compute whose loops follow its one entry in Schedules; see schedule.go
 )
 
 // Tensor is a named array of values. It does not change once sealed.
@@ -49,6 +50,11 @@ type Tensor struct {
 	Guards      []Guard
 	Materialize bool     // keeps the tensor in a kernel of its own
 	Fused       []string // the names of the tensors inlined into this one
+
+	Schedules []HandSchedule
+	Reduced   []*Expr // the axes of the reductions that Schedules arrange
+	UnitAxes  uint64  // a bit for each axis that the reduction was written with, and lost for having at most one point
+	Wraps     bool    // it is what te's Named, Require or Materialize made of the tensor that it copies
 
 	order    uint64
 	reads    []*Tensor
@@ -233,7 +239,7 @@ func (t *Tensor) Rewritten(expr func(*Expr) *Expr, operand func(*Tensor) *Tensor
 	c.Shape, c.Axes, c.Body, c.Destination = Map(t.Shape, rewrite), Map(t.Axes, rewrite), rewrite(t.Body), Map(t.Destination, rewrite)
 	c.Guards = Map(t.Guards, func(g Guard) Guard { return Guard{rewrite(g.Holds), g.Message} })
 	c.Args = Map(t.Args, func(a ExternArg) ExternArg { a.Scalar = rewrite(a.Scalar); return a })
-	c.Operands = Map(t.Operands, operand)
+	c.Operands, c.Reduced = Map(t.Operands, operand), Map(t.Reduced, rewrite)
 	if !changed && slices.Equal(c.Operands, t.Operands) {
 		return t
 	}

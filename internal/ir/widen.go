@@ -58,6 +58,7 @@ func (w *widener) widen(t *Tensor) *Tensor {
 	if wide.Type, wide.Body = Arithmetic(t.Type), rewrite(t.Body); wide.Body == t.Body {
 		return t
 	}
+	wide.Operands = Map(t.Operands, func(staged *Tensor) *Tensor { return w.wide[staged] })
 	if t.Kind == Scan {
 		wide.Body = Rewriter(func(e *Expr, rewrite func(*Expr) *Expr) *Expr {
 			if e.Op != OpEarlier {

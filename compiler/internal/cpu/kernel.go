@@ -5,6 +5,7 @@ import (
 
 	"github.com/trivet/trivet/compiler/internal/loop"
 	"github.com/trivet/trivet/compiler/internal/mathfn"
+	"github.com/trivet/trivet/compiler/internal/target"
 	"github.com/trivet/trivet/internal/ir"
 )
 
@@ -15,13 +16,18 @@ type kernel struct {
 }
 
 func (l *Lowerer) newKernel(family string) kernel {
+	return kernel{NewBuilder(family, l.cpu), l}
+}
+
+// NewBuilder starts a kernel for a processor.
+func NewBuilder(family string, cpu *target.Processor) *loop.Builder {
 	expand := func(op ir.Op, args ...*ir.Expr) *ir.Expr {
 		if op.IsTranscendental() {
 			return mathfn.Expand(op, args...)
 		}
 		return nil
 	}
-	return kernel{loop.NewBuilder(family, loop.Options{Shuffles: l.cpu.Arch == "amd64" && l.cpu.FMA, Math: expand, SmallAngles: true}), l}
+	return loop.NewBuilder(family, loop.Options{Shuffles: cpu.Arch == "amd64" && cpu.FMA, Math: expand, SmallAngles: true})
 }
 
 // A task must be long beside the atomic operation that claims it, and short enough for many threads to share a

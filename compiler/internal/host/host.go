@@ -116,7 +116,10 @@ func (f *function) compute(ctx context.Context, t *ir.Tensor) error {
 		return err
 	}
 	var kernels []*loop.Kernel
-	reads := slices.Clone(t.Operands)
+	var reads []*ir.Tensor
+	if t.Kind != ir.Scheduled { // which may compute its operands as it stages them
+		reads = slices.Clone(t.Operands)
+	}
 	if t.Kind != ir.Extern {
 		var err error
 		if kernels, err = f.lower(t); err != nil {

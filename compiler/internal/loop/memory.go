@@ -159,8 +159,13 @@ func (b *Builder) Store(t *ir.Tensor, offset, value *ir.Expr) {
 
 // Write is Store for a value already in registers.
 func (b *Builder) Write(t *ir.Tensor, offset *ir.Expr, v *Value) {
+	b.WriteWhere(t, offset, v, ir.Bool(true))
+}
+
+// WriteWhere is Write for the lanes in which cond holds.
+func (b *Builder) WriteWhere(t *ir.Tensor, offset *ir.Expr, v *Value, cond *ir.Expr) {
 	b.Output(t)
-	s := b.access(Store, t, offset, ir.Bool(true))
+	s := b.access(Store, t, offset, cond)
 	s.Args = append([]*Value{s.Args[0], b.fit(v, t.Type, s.Dst.Lanes)}, s.Args[1:]...)
 	s.Dst = nil
 	b.Emit(s)

@@ -31,7 +31,7 @@ func Decodings(fn *ir.Func) *ir.Func {
 			})
 			return t
 		}
-		if !slices.ContainsFunc(t.Reads(), func(read *ir.Tensor) bool { return widening[read] }) {
+		if t.Kind == ir.Scheduled || !slices.ContainsFunc(t.Reads(), func(read *ir.Tensor) bool { return widening[read] }) {
 			return t
 		}
 		decoding := t.Rewritten(inline, func(operand *ir.Tensor) *ir.Tensor { return operand })

@@ -51,12 +51,14 @@ func Fuse(fn *ir.Func) *ir.Func {
 	fused.Outputs = ir.Map(fn.Outputs, lookup)
 	readers := fused.Readers()
 	for i, out := range fused.Outputs {
-		// A scan, sort or scatter cannot be inlined, but it can write the output that merely copies it.
-		if source := out.Aliased(); source != nil && slices.Contains([]ir.Kind{ir.Scan, ir.Sort, ir.Scatter}, source.Kind) &&
+		// A scan, sort, scatter or scheduled tensor cannot be inlined, but it can write the output that merely copies it.
+		if source := out.Aliased(); source != nil && slices.Contains([]ir.Kind{ir.Scan, ir.Sort, ir.Scatter, ir.Scheduled}, source.Kind) &&
 			len(readers[source]) == 1 && len(readers[out]) == 1 && !source.IsConstant() {
 			named := *source
 			named.Name, named.Fused = out.Name, append(slices.Clip(source.Fused), source.Name)
 			fused.Outputs[i] = ir.Seal(named)
+		} else if rounded := roundedByHand(out, readers); rounded != nil {
+			fused.Outputs[i] = rounded
 		}
 	}
 	return &fused
@@ -139,6 +141,9 @@ func dropsCheck(t, reader *ir.Tensor) bool {
 // gains reports whether reader is better off as merged, which has t inlined.
 func (f *fuser) gains(t, reader, merged *ir.Tensor) bool {
 	role := f.roles[t]
+	if reader.Kind == ir.Scheduled && slices.Contains(reader.Operands, t) { // it is computed where it is staged
+		return false
+	}
 	if t.Aliased() != nil {
 		return true
 	}
@@ -152,6 +157,8 @@ func (f *fuser) gains(t, reader, merged *ir.Tensor) bool {
 	anchored := isAnchor(reader)
 	once := len(loads) == 1 && !summed && sameLen(t, reader)
 	switch {
+	case reader.Kind == ir.Scheduled:
+		return !t.Body.HasReduce() && (role != epilogue || leadsToStaged(t, reader))
 	case role == view:
 		return !summed || family.AsContraction(reader) == nil || family.AsContraction(merged) != nil
 	case t.Body.HasReduce() && reader.Kind != ir.Compute:

@@ -9,10 +9,10 @@ import (
 	"github.com/trivet/trivet/internal/ir"
 )
 
-// isInternal reports whether only generated loads see how t is stored.
+// isInternal reports whether only generated loads see how t is stored. A schedule written by hand counts on its layout.
 func isInternal(t *ir.Tensor, readers []*ir.Tensor) bool {
 	return t.Kind == ir.Compute && !t.IsConstant() &&
-		!slices.ContainsFunc(readers, func(r *ir.Tensor) bool { return r == nil || slices.Contains(r.Operands, t) })
+		!slices.ContainsFunc(readers, func(r *ir.Tensor) bool { return r == nil || r.Kind == ir.Scheduled || slices.Contains(r.Operands, t) })
 }
 
 // restore rebuilds fn with each internal tensor stored as change says. change receives the tensor as it was and

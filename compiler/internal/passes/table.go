@@ -33,6 +33,7 @@ type Pass struct {
 func For(c Config) (list []Pass) {
 	const always = true
 	cpu, gpu := c.Target.CPU != nil, c.Target.GPU != nil
+	hardware := map[bool]ir.Hardware{true: ir.CPU, false: ir.GPU}[cpu]
 	winograd := cpu && !c.Strict && !c.Half.IsFloat() // whose transforms would magnify the rounding
 	unpin := map[bool]string{true: "unpin", false: "unpin-direct"}[winograd]
 	integers := "integers"
@@ -43,6 +44,7 @@ func For(c Config) (list []Pass) {
 		runs bool
 		Pass
 	}{
+		{always, infallible(fmt.Sprint("schedules-", hardware), func(fn *ir.Func) *ir.Func { return Schedules(fn, hardware) })},
 		{always, infallible("sums", Sums)},
 		{always, Pass{"check", Check}},
 		{cpu, infallible("widen", Widen)},

@@ -26,7 +26,7 @@ type product struct {
 
 func asProduct(t *ir.Tensor) *product {
 	reduce := family.OnlyReduction(t)
-	if reduce == nil || t.IsConstant() {
+	if reduce == nil || t.IsConstant() || len(t.Schedules) > 0 { // whose loops are written for floats
 		return nil
 	}
 	left, right, ok := family.Factors(reduce)

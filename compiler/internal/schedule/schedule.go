@@ -16,6 +16,8 @@ type Schedule struct {
 	TileK int `json:"tile_k,omitempty"`
 	// TaskM is the tiles of rows that a CPU thread takes across the columns together.
 	TaskM int `json:"task_m,omitempty"`
+	// Factors is what a schedule written by hand takes at each of its choices, with commas between.
+	Factors string `json:"factors,omitempty"`
 
 	// The rest is for GPUs, where TileM and TileN are also the neighbouring results of a window that one thread computes.
 

@@ -39,7 +39,7 @@ func (g *GPU) Room(bytes int) int {
 	if bytes > g.SharedPerBlock {
 		return 0
 	}
-	return g.SharedPerUnit / (bytes + g.sharedReserve)
+	return g.SharedPerUnit / max(bytes+g.sharedReserve, 1)
 }
 
 const kib = 1024

@@ -52,6 +52,9 @@ func (h hasher) tensor(t *ir.Tensor) int {
 		if !t.IsConstant() {
 			fmt.Fprintln(h, t.Kind, t.Axis, t.Descending, h.list(t.Axes), h.list(t.Exprs()), ir.Map(t.Operands, h.tensor))
 		}
+		if t.Kind == ir.Scheduled {
+			fmt.Fprintln(h, h.list(t.Reduced), t.Schedules[0].Key())
+		}
 		fmt.Fprintln(h, "tensor", t.Type, t.IsConstant(), h.list(t.Shape))
 		h.tensors[t] = len(h.tensors)
 	}

@@ -31,7 +31,7 @@ var families = map[string]func(*drawer) []*te.Tensor{
 	"scatter": (*drawer).scatter, "gather": (*drawer).gather, "network": (*drawer).network,
 }
 
-// Families lists what Draw takes.
+// Families lists what Draw takes, apart from Nests.
 func Families() []string { return slices.Sorted(maps.Keys(families)) }
 
 // Draw returns a function of a family, named after the family and the seed.
@@ -39,7 +39,11 @@ func Draw(family string, seed int) Drawn {
 	stream := fnv.New64a()
 	fmt.Fprint(stream, family)
 	d := &drawer{Rand: rand.New(rand.NewPCG(uint64(seed), stream.Sum64())), sizes: map[string][calls]int{}}
-	outputs := families[family](d)
+	draw := families[family]
+	if family == Nests {
+		draw = (*drawer).nest
+	}
+	outputs := draw(d)
 	for i, out := range outputs {
 		outputs[i] = out.Named(fmt.Sprint("y", i))
 	}
