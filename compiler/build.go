@@ -63,7 +63,6 @@ func BuildParts(ctx context.Context, options Options, funcs ...*te.Func) (parts 
 	if b.funcs, err = nodesOf(funcs); err != nil {
 		return nil, err
 	}
-	b.flows = splitAll(b.funcs)
 	if err := options.check(); err != nil {
 		return nil, err
 	}
@@ -77,6 +76,7 @@ func BuildParts(ctx context.Context, options Options, funcs ...*te.Func) (parts 
 	if err := b.quantizeAll(ctx); err != nil {
 		return nil, err
 	}
+	b.flows = splitAll(b.funcs)
 	if targets, err = b.settleVariants(ctx, targets); err != nil {
 		return nil, err
 	}
