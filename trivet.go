@@ -1,4 +1,4 @@
-// Package trivet runs compiled tensor programs on the CPU and on AMD and NVIDIA GPUs, with no Python, no
+// Package trivet runs compiled tensor programs on the CPU and on AMD, NVIDIA and Vulkan GPUs, with no Python, no
 // compiler and no cgo.
 //
 //	model, err := trivet.Open("minilm.trivet")
@@ -19,7 +19,8 @@ import (
 	_ "github.com/trivet/trivet/runtime/cpu"  // registers its device and loaders
 	_ "github.com/trivet/trivet/runtime/cuda" // likewise
 	"github.com/trivet/trivet/runtime/plan"
-	_ "github.com/trivet/trivet/runtime/rocm" // likewise
+	_ "github.com/trivet/trivet/runtime/rocm"   // likewise
+	_ "github.com/trivet/trivet/runtime/vulkan" // likewise
 )
 
 // Option changes how a model is opened.
@@ -31,7 +32,7 @@ type options struct {
 	noGraphs         bool
 }
 
-// WithDevice names the device to run on: "cpu", "rocm:0", "cuda:1" and so on. Without it, a model runs on the
+// WithDevice names the device to run on: "cpu", "rocm:0", "cuda:1", "vulkan:0" and so on. Without it, a model runs on the
 // first GPU that it has code for, or else on the CPU; but if its code for a GPU's vendor fits none of those that
 // are present, opening fails.
 func WithDevice(name string) Option { return func(o *options) { o.device = name } }

@@ -15,9 +15,10 @@ var generators = map[target.Kind]struct {
 	extension string // of a source file
 	backend   func(*build, target.Target) backend
 }{
-	target.CPU:  {"c", newCPUBackend},
-	target.ROCm: {"hip", gpuVendor{emit.HIP, rocmModule}.newBackend},
-	target.CUDA: {"cu", gpuVendor{emit.CUDA, cudaModule}.newBackend},
+	target.CPU:    {"c", newCPUBackend},
+	target.ROCm:   {"hip", gpuVendor{emit.HIP, rocmModule}.newBackend},
+	target.Vulkan: {"spv", newVulkanBackend},
+	target.CUDA:   {"cu", gpuVendor{emit.CUDA, cudaModule}.newBackend},
 }
 
 func rocmModule(code serialize.DeviceCode, source string, compiled toolchain.Code) (*runtime.Module, error) {

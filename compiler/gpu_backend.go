@@ -25,8 +25,11 @@ type gpuBackend struct {
 }
 
 func (v gpuVendor) newBackend(b *build, t target.Target) backend {
-	precision := gpu.Precision{Half: b.half(), TF32: b.Precision == "tf32", Strict: b.Strict}
-	return gpuBackend{v, t.GPU, emit.NewEncoder(v.dialect(t.GPU)), precision}
+	return gpuBackend{v, t.GPU, emit.NewEncoder(v.dialect(t.GPU)), b.gpuPrecision()}
+}
+
+func (b *build) gpuPrecision() gpu.Precision {
+	return gpu.Precision{Half: b.half(), TF32: b.Precision == "tf32", Strict: b.Strict}
 }
 
 func (g gpuBackend) lowerer(fn *ir.Func) lowerer { return gpu.NewLowerer(fn, g.gpu, g.precision) }

@@ -14,7 +14,7 @@ import (
 
 // Toolchain says whether this machine can compile for one kind of target.
 type Toolchain struct {
-	Kind    string // "cpu", "rocm" or "cuda"
+	Kind    string // "cpu", "rocm", "cuda" or "vulkan"
 	Target  string // a common target of that kind, such as "rocm:gfx942"
 	Version string // the compiler that Build would use
 	Err     error  // if there is none, what to install

@@ -7,12 +7,17 @@ import (
 
 	"github.com/trivet/trivet/compiler/internal/cpu"
 	"github.com/trivet/trivet/compiler/internal/target"
+	"github.com/trivet/trivet/internal/ir"
+	"github.com/trivet/trivet/ndarray"
 )
 
 // settleVariants applies CPUPrecision, and replaces each optional CPU variant whose instructions no kernel would use
-// with the one that it extends.
+// with the one that it extends. It drops an optional GPU variant whose matrices would be idle.
 func (b *build) settleVariants(ctx context.Context, targets []target.Target) (settled []target.Target, err error) {
 	for _, t := range targets {
+		if t.Optional && t.GPU != nil && !b.multipliesFloat16() {
+			continue
+		}
 		if t, err = b.settleVariant(ctx, t); err != nil {
 			return nil, fmt.Errorf("compile for %s: %w", t.Name, err)
 		}
@@ -30,7 +35,7 @@ func (b *build) settleVariant(ctx context.Context, t target.Target) (target.Targ
 	if t.CPU != nil && b.CPUPrecision == "bf16" {
 		t.CPU.AllowBFloat16()
 	}
-	if !t.Optional {
+	if !t.Optional || t.CPU == nil {
 		return t, nil
 	}
 	for _, fn := range b.plainFuncs() {
@@ -43,4 +48,10 @@ func (b *build) settleVariant(ctx context.Context, t target.Target) (target.Targ
 		}
 	}
 	return b.settleVariant(ctx, t.Base())
+}
+
+func (b *build) multipliesFloat16() bool {
+	isFloat16 := func(t *ir.Tensor) bool { return t.Type == ndarray.Float16 }
+	hasFloat16 := func(fn *ir.Func) bool { return slices.ContainsFunc(ir.Sorted(fn.Outputs...), isFloat16) }
+	return b.half() == ndarray.Float16 || slices.ContainsFunc(b.plainFuncs(), hasFloat16)
 }

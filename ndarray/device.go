@@ -20,13 +20,14 @@ const (
 	CUDA
 	ROCm
 	ROCmEmulator
+	Vulkan
 )
 
-var deviceNames = []string{CPU: "cpu", CUDA: "cuda", ROCm: "rocm", ROCmEmulator: "rocm-emu"}
+var deviceNames = []string{CPU: "cpu", CUDA: "cuda", ROCm: "rocm", ROCmEmulator: "rocm-emu", Vulkan: "vulkan"}
 
-var devicePackages = []string{CUDA: "runtime/cuda", ROCm: "runtime/rocm", ROCmEmulator: "runtime/rocm/emulator"}
+var devicePackages = []string{CUDA: "runtime/cuda", ROCm: "runtime/rocm", ROCmEmulator: "runtime/rocm/emulator", Vulkan: "runtime/vulkan"}
 
-// String returns "cpu", "cuda", "rocm" or "rocm-emu".
+// String returns "cpu", "cuda", "rocm", "rocm-emu" or "vulkan".
 func (k DeviceKind) String() string {
 	if int(k) >= len(deviceNames) {
 		return fmt.Sprintf("device(%d)", uint8(k))
@@ -45,7 +46,7 @@ func ParseDevice(name string) (Device, error) {
 	kindName, number, numbered := strings.Cut(strings.ToLower(strings.TrimSpace(name)), ":")
 	kind := slices.Index(deviceNames, kindName)
 	if kind < 0 {
-		return Device{}, fmt.Errorf("unknown device %q%s: want cpu, rocm:N, cuda:N or rocm-emu",
+		return Device{}, fmt.Errorf("unknown device %q%s: want cpu, rocm:N, cuda:N, vulkan:N or rocm-emu",
 			name, suggest.Hint(kindName, deviceNames))
 	}
 	device := Device{Kind: DeviceKind(kind)}
@@ -104,7 +105,7 @@ func (d Device) memory() (Memory, error) {
 // Stream is a queue of work on a GPU, which runs in order.
 type Stream interface {
 	Device() Device
-	// Handle returns the driver's own stream: a hipStream_t or a CUstream.
+	// Handle returns the driver's own stream: a hipStream_t or a CUstream. Vulkan has none, and gives a number of Trivet's.
 	Handle() uintptr
 	// Synchronize waits for all that was queued.
 	Synchronize() error

@@ -58,6 +58,8 @@ func enabled(target string) bool {
 	case "cuda", "gpu", "nvptx":
 	case "rocm":
 		kind = ndarray.ROCm
+	case "vulkan":
+		kind = ndarray.Vulkan
 	default:
 		return false
 	}

@@ -43,7 +43,7 @@ func TestModuleGlobalsOfEveryEra(t *testing.T) {
 		assert.Equal(t, string(ptx), callGlobal[string](t, era.source, module))
 		assert.True(t, callGlobal[bool](t, era.enabled, "llvm -mcpu=skylake"))
 		assert.True(t, callGlobal[bool](t, era.enabled, "cuda"))
-		assert.False(t, callGlobal[bool](t, era.enabled, "vulkan"))
+		assert.False(t, callGlobal[bool](t, era.enabled, "metal"))
 	}
 }
 

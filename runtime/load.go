@@ -21,7 +21,7 @@ var (
 // loaderPackages says which import registers each of Trivet's own formats and kinds.
 var loaderPackages = map[string]string{
 	"trivet": "plan", "plan": "plan", "cpu": "cpu", "so": "tvmlib",
-	"hsaco": "rocm", "hip": "rocm", "ptx": "cuda", "cubin": "cuda", "cuda": "cuda",
+	"hsaco": "rocm", "hip": "rocm", "ptx": "cuda", "cubin": "cuda", "cuda": "cuda", "vulkan": "vulkan",
 }
 
 // RegisterFileLoader registers load as module.loadfile_<format>, and under the names of later TVM releases.

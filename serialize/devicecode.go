@@ -10,17 +10,18 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/trivet/trivet/internal/shadermap"
 	"github.com/trivet/trivet/internal/tvmstream"
 )
 
-// DeviceCode is what TVM stores of a ROCm or CUDA module: as one stream, or as a code file and a sidecar.
+// DeviceCode is what TVM stores of a ROCm, CUDA or Vulkan module: as one stream, or as a code file and a sidecar.
 //
 // One that was read is written in the variant it came in, byte for byte. A new one is written in the
 // variant that most TVM releases read: that of v0.6, or of v0.21 if a function has ArgExtraTags.
 type DeviceCode struct {
-	Format    string         // such as "hsaco", "ptx" or "cubin"
+	Format    string         // such as "hsaco", "ptx", "cubin" or "vulkan"
 	Functions []FunctionInfo // in the order stored
-	Code      []byte
+	Code      []byte         // what the code file holds
 
 	variant tableVariant
 }
@@ -46,7 +47,7 @@ const (
 	tableV06  tableVariant = iota // the tags' key is thread_axis_tags
 	tableV08                      // it is launch_param_tags
 	tableV021                     // a fourth field, arg_extra_tags
-	tableV024                     // other white space
+	tableV024                     // other white space, and each shader in a string
 )
 
 // Limits on a function table, far above real use.
@@ -122,7 +123,7 @@ func ReadDeviceCode(r io.Reader) (*DeviceCode, error) {
 		if args += f.argCount(); args > maxTableArgs {
 			stream.Failf("%w", errTooManyArgs)
 		}
-		if i == 0 && stream.Err() == nil && source.atExtraTags(len(f.ArgTypes)) {
+		if i == 0 && stream.Err() == nil && source.atExtraTags(len(f.ArgTypes), d.hasShaders()) {
 			d.variant = tableV021
 		}
 		if d.variant == tableV021 {
@@ -130,7 +131,12 @@ func ReadDeviceCode(r io.Reader) (*DeviceCode, error) {
 		}
 		d.Functions = append(d.Functions, f)
 	}
-	d.Code = stream.Bytes()
+	d.dateByTags()
+	if d.hasShaders() {
+		d.readShaders(stream)
+	} else {
+		d.Code = stream.Bytes()
+	}
 	err := stream.Err()
 	if err == nil {
 		err = d.Validate()
@@ -138,8 +144,23 @@ func ReadDeviceCode(r io.Reader) (*DeviceCode, error) {
 	if err != nil {
 		return nil, fmt.Errorf("read a device module's stream: %w", err)
 	}
-	d.dateByTags()
 	return d, nil
+}
+
+// hasShaders reports whether a stream holds the code as a map of shaders, and not as a string.
+func (d *DeviceCode) hasShaders() bool { return d.Format == shadermap.Format }
+
+func (d *DeviceCode) readShaders(stream *tvmstream.Reader) {
+	shaders, wrapped := shadermap.Read(stream)
+	switch {
+	case !wrapped:
+		d.variant = min(d.variant, tableV021)
+	case d.variant < tableV021:
+		stream.Failf("the shaders are stored as from TVM v0.24, and the function table as before v0.21")
+	default:
+		d.variant = tableV024
+	}
+	d.Code = shadermap.File(shaders)
 }
 
 func readFunction(stream *tvmstream.Reader) FunctionInfo {
@@ -196,11 +217,19 @@ func (r *rewinder) Read(p []byte) (int, error) {
 // atExtraTags tells whether functions have the fourth field, which nothing in a stream declares. Next
 // comes either that field, whose length is zero or args and whose first byte is 0 or 1; or a name or
 // the code, which is not empty and starts with neither. So this never looks past the module's end.
-func (r *rewinder) atExtraTags(args int) bool {
-	var next [9]byte
-	n, _ := io.ReadFull(r.source, next[:]) // the stream meets any error again when it reads on
+//
+// Shaders begin with their count and the length of a name, which is not zero, as the tags of their kernels all are.
+func (r *rewinder) atExtraTags(args int, beforeShaders bool) bool {
+	next := make([]byte, 9, 12)
+	if beforeShaders {
+		next = next[:12]
+	}
+	n, _ := io.ReadFull(r.source, next) // the stream meets any error again when it reads on
 	r.ahead = next[:n]
-	length := binary.LittleEndian.Uint64(next[:])
+	length := binary.LittleEndian.Uint64(next)
+	if beforeShaders && length != 0 {
+		return length == uint64(args) && binary.LittleEndian.Uint32(next[8:]) == 0
+	}
 	return length == 0 || length == uint64(args) && next[8] <= TensorMapTag
 }
 
@@ -219,6 +248,13 @@ func (d *DeviceCode) Write(w io.Writer) error {
 			types[i] = append(types[i], t)
 		}
 	}
+	var shaders []shadermap.Shader
+	if d.hasShaders() {
+		var err error
+		if shaders, err = shadermap.Parse(d.Code); err != nil {
+			return err
+		}
+	}
 	withExtraTags := d.variantToWrite() >= tableV021
 	stream := tvmstream.NewWriter(w)
 	stream.Text(d.Format)
@@ -232,7 +268,11 @@ func (d *DeviceCode) Write(w io.Writer) error {
 			tvmstream.WriteVector(stream, f.ArgExtraTags, stream.Int32)
 		}
 	}
-	stream.Bytes(d.Code)
+	if d.hasShaders() {
+		shadermap.Write(stream, shaders, d.variant == tableV024)
+	} else {
+		stream.Bytes(d.Code)
+	}
 	return stream.Err()
 }
 

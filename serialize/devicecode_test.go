@@ -89,8 +89,7 @@ func TestNewSidecarSuitsEveryRelease(t *testing.T) {
 		`      "arg_types": [`,
 		`        "handle"`,
 		`      ], `,
-		`      "thread_axis_tags": []`,
-		`    }}`,
+		`      "thread_axis_tags": []}}`,
 		`}`,
 	}, "\n"), string(d.sidecar()))
 }

@@ -181,6 +181,9 @@ func (d *DeviceCode) sidecar() []byte {
 			fields = append(fields, `"arg_extra_tags": `+layout.list("[]", 3, len(tags) > 10, tags))
 		}
 		entries[i] = quoteJSON(f.Name) + ": " + layout.list("{}", 2, true, fields)
+		if !layout.modern && len(entries) == 1 { // the old writer breaks the line before a bracket only if the list around it does
+			entries[i] = strings.TrimRight(strings.TrimSuffix(entries[i], "}"), " \n") + "}"
+		}
 	}
 	return []byte(layout.list("{}", 0, true, []string{
 		`"tvm_version": "0.1.0"`,

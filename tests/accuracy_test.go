@@ -27,7 +27,7 @@ func TestLongSumsKeepTheirAccuracy(t *testing.T) {
 	const term = float64(float32(0.9))
 	forEachBackend(t, func(t *testing.T, b backend) {
 		side := 1000
-		switch isEmulated := b.isEmulatedGPU() || b.device == qemu; {
+		switch isEmulated := b.isEmulatedGPU() || b.device == qemu || b.name == "lavapipe"; {
 		case isEmulated && testing.Short():
 			t.Skip("these take long to emulate")
 		case isEmulated || testing.Short():

@@ -13,6 +13,7 @@ import (
 
 	"github.com/trivet/trivet/compiler"
 	"github.com/trivet/trivet/internal/testing/isatest"
+	"github.com/trivet/trivet/internal/testing/shadertest"
 	"github.com/trivet/trivet/internal/testing/testenv"
 	"github.com/trivet/trivet/ndarray"
 	"github.com/trivet/trivet/runtime"
@@ -44,6 +45,8 @@ var backends = []backend{
 	{"sm_90_compile_only", "cuda:sm_90", ""},
 	{"rocm", "rocm", "rocm:0"},
 	{"cuda", "cuda", "cuda:0"},
+	{"lavapipe", "vulkan:wave8-8x8x8", "vulkan:0"},
+	{"vulkan", "vulkan:wave32-16x16x16", "vulkan:0"},
 }
 
 // extensions are the CPU variants that differ from one of backends only in their dot instructions.
@@ -61,12 +64,12 @@ func (b backend) vendor() string {
 
 // format is that of a device module's file.
 func (b backend) format() string {
-	return map[string]string{"cpu": "cpu", "rocm": "hsaco", "cuda": "cubin"}[b.vendor()]
+	return map[string]string{"cpu": "cpu", "rocm": "hsaco", "cuda": "cubin", "vulkan": "vulkan"}[b.vendor()]
 }
 
 func (b backend) isEmulatedGPU() bool { return strings.HasPrefix(b.device, "rocm-emu") }
 
-func (b backend) isRealGPU() bool { return b.device == "rocm:0" || b.device == "cuda:0" }
+func (b backend) isRealGPU() bool { return b.name == "rocm" || b.name == "cuda" || b.name == "vulkan" }
 
 // forEachBackend runs test, in parallel, for each backend that this machine has.
 func forEachBackend(t *testing.T, test func(*testing.T, backend)) { forEach(t, backends, test) }
@@ -89,6 +92,8 @@ func forEach(t *testing.T, candidates []backend, test func(*testing.T, backend))
 
 func (b backend) require(t *testing.T) {
 	switch {
+	case b.vendor() == "vulkan":
+		shadertest.Device(t, b.target)
 	case b.isRealGPU():
 		device, err := ndarray.ParseDevice(b.device)
 		require.NoError(t, err)
@@ -181,6 +186,7 @@ func (b backend) build(t *testing.T, options compiler.Options, fns ...*te.Func) 
 	for _, device := range parts[0].Devices {
 		if !b.isRealGPU() { // whose machine need not have LLVM's tools
 			isatest.CheckModule(t, device)
+			shadertest.Validate(t, device)
 			checkAnySystem(t, device)
 		}
 	}

@@ -25,6 +25,7 @@ func TestQuantizedFloatModels(t *testing.T) {
 		{"resnet_tiny", "int8", true, 0.08},
 		{"bert_tiny", "int4", false, 0.4},
 		{"bert_tiny", "fp8", true, 0.25},
+		{"control/gru", "int8", false, 0.06},
 	}
 	forEachBackend(t, func(t *testing.T, b backend) {
 		if testing.Short() && (b.device == "" || b.device == qemu) {

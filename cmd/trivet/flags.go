@@ -105,7 +105,7 @@ func (f *buildFlags) addTo(cmd *cobra.Command, defaultTarget string) {
 	f.quantize.addTo(cmd)
 	complete(cmd, "target", "cpu", "cpu:all", "cpu:amd64", "cpu:arm64", "cpu:native",
 		"cpu:amx", "cpu:vnni", "cpu:avx512", "cpu:avxvnni", "cpu:avx2", "cpu:dotprod", "cpu:neon",
-		"rocm", "rocm:gfx90a", "rocm:gfx942", "rocm:gfx1100", "cuda", "cuda:sm_80", "cuda:sm_89", "cuda:sm_90")
+		"rocm", "rocm:gfx90a", "rocm:gfx942", "rocm:gfx1100", "cuda", "cuda:sm_80", "cuda:sm_89", "cuda:sm_90", "vulkan")
 	complete(cmd, "precision", "f32", "f16", "bf16", "tf32")
 	complete(cmd, "cpu-precision", "f32", "bf16")
 	complete(cmd, "extern", slices.Sorted(maps.Keys(libraries))...)

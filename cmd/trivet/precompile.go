@@ -33,11 +33,11 @@ For a target that this machine has no device for, print the code's resources ins
 	}
 	f.build.addTo(cmd, "this machine's first GPU, or else its CPU")
 	f.build.tuning.reportAll = true
-	cmd.Flags().StringVarP(&f.device, "device", "d", "", "run on `DEVICE`: cpu, rocm:N, cuda:N or rocm-emu (default: the first that fits the target)")
+	cmd.Flags().StringVarP(&f.device, "device", "d", "", "run on `DEVICE`: cpu, rocm:N, cuda:N, vulkan:N or rocm-emu (default: the first that fits the target)")
 	cmd.Flags().IntVar(&f.threads, "threads", 0, "use `N` threads on the CPU (default: all cores)")
 	cmd.Flags().BoolVar(&f.json, "json", false, "print a JSON object for each action and target, with the spread, rates and schedules")
 	addGraphsFlag(cmd)
-	complete(cmd, "device", "cpu", "rocm:0", "cuda:0", "rocm-emu")
+	complete(cmd, "device", "cpu", "rocm:0", "cuda:0", "vulkan:0", "rocm-emu")
 	return cmd
 }
 

@@ -43,12 +43,12 @@ func (f *programFlags) addTo(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	f.build.addTo(cmd, "the device's own")
 	f.source.addTo(cmd)
-	flags.StringVarP(&f.device, "device", "d", "", "run on `DEVICE`: cpu, rocm:N, cuda:N or rocm-emu (default: the best that a module has code for; cpu for a source)")
+	flags.StringVarP(&f.device, "device", "d", "", "run on `DEVICE`: cpu, rocm:N, cuda:N, vulkan:N or rocm-emu (default: the best that a module has code for; cpu for a source)")
 	flags.StringVar(&f.function, "function", "", "run the function called `NAME`, if there are several")
 	flags.IntVar(&f.threads, "threads", 0, "use `N` threads on the CPU (default: all cores)")
 	flags.StringArrayVarP(&f.inputs, "input", "i", nil, "read inputs from `NAME=FILE.npy`, FILE.npz, a folder of .npy files or one value, as in sr=16000; may be repeated")
 	addGraphsFlag(cmd)
-	complete(cmd, "device", "cpu", "rocm:0", "cuda:0", "rocm-emu")
+	complete(cmd, "device", "cpu", "rocm:0", "cuda:0", "vulkan:0", "rocm-emu")
 }
 
 // program is a function that is ready to run, with its inputs.

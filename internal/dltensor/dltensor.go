@@ -77,6 +77,7 @@ const (
 	CPU      = 1
 	CUDA     = 2
 	CUDAHost = 3
+	Vulkan   = 7
 	ROCm     = 10
 	ROCmHost = 11
 )
@@ -88,6 +89,8 @@ func DeviceOf(d ndarray.Device) Device {
 		return Device{Type: CPU}
 	case ndarray.CUDA:
 		return Device{CUDA, int32(d.ID)}
+	case ndarray.Vulkan:
+		return Device{Vulkan, int32(d.ID)}
 	}
 	return Device{ROCm, int32(d.ID)}
 }
@@ -99,10 +102,12 @@ func (d Device) Device() (ndarray.Device, error) {
 		return ndarray.Device{}, nil
 	case CUDA:
 		return ndarray.Device{Kind: ndarray.CUDA, ID: int(d.ID)}, nil
+	case Vulkan:
+		return ndarray.Device{Kind: ndarray.Vulkan, ID: int(d.ID)}, nil
 	case ROCm:
 		return ndarray.Device{Kind: ndarray.ROCm, ID: int(d.ID)}, nil
 	}
-	return ndarray.Device{}, fmt.Errorf("DLPack device type %d is not supported: want the CPU, CUDA or ROCm", d.Type)
+	return ndarray.Device{}, fmt.Errorf("DLPack device type %d is not supported: want the CPU, CUDA, ROCm or Vulkan", d.Type)
 }
 
 // Tensor is a DLTensor.

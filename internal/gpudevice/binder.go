@@ -61,6 +61,11 @@ func (e *Entry) Call(args ...uintptr) error {
 //go:uintptrescapes
 func (e *Entry) Status(args ...uintptr) int32 { return int32(dl.Call(e.address, args...)) }
 
+// Value calls a function that returns a number, in place of a status.
+//
+//go:uintptrescapes
+func (e *Entry) Value(args ...uintptr) uintptr { return dl.Call(e.address, args...) }
+
 // Text calls a function that takes a status and returns a string, in place of a status.
 func (e *Entry) Text(status int32) string { return dl.String(dl.Call(e.address, uintptr(status))) }
 

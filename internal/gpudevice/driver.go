@@ -1,4 +1,4 @@
-// Package gpudevice is what CUDA, HIP and the emulator share. Each of them supplies a [Driver]; device
+// Package gpudevice is what CUDA, HIP, Vulkan and the emulator share. Each of them supplies a [Driver]; device
 // memory, the module node and the executor of plans are written once, here, on top of that.
 package gpudevice
 
@@ -45,6 +45,11 @@ type Info struct {
 	Processors int    // multiprocessors, or compute units
 	MaxShared  int    // bytes of shared memory that one block may have
 	MaxGrid    [3]int // blocks along each axis
+
+	// The rest is for Vulkan only, where no name tells what a device can do.
+	Targets  []string // those that it runs, best first
+	Fault    string   // why it cannot be opened, if so
+	Software bool
 }
 
 // Context is an open device. Its methods may be called from many goroutines, each locked to its

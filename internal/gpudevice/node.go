@@ -52,7 +52,7 @@ type Texts struct {
 	Files map[string]string
 }
 
-// Node is the module node of both vendors.
+// Node is the module node of every vendor.
 type Node struct {
 	vendor *Vendor
 	code   serialize.DeviceCode

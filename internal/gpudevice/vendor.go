@@ -9,7 +9,7 @@ import (
 	"github.com/trivet/trivet/ndarray"
 )
 
-// Vendor is what differs between AMD's modules and NVIDIA's.
+// Vendor is what differs between ROCm's modules, CUDA's and Vulkan's.
 type Vendor struct {
 	// Kind is the kind of the vendor's modules.
 	Kind string
@@ -46,7 +46,9 @@ func (v *Vendor) Mismatch(held []string, id ndarray.Device, info Info) error {
 }
 
 func (v *Vendor) describe(id ndarray.Device, info Info) launch.DeviceInfo {
-	described := launch.DeviceInfo{Name: info.Name, Arch: info.Arch, Target: v.Target(info), Memory: info.Memory}
+	described := launch.DeviceInfo{
+		Name: info.Name, Arch: info.Arch, Target: v.Target(info), Memory: info.Memory, Fault: info.Fault, Software: info.Software,
+	}
 	if v.Note != nil {
 		described.Note = v.Note(id)
 	}
@@ -87,7 +89,7 @@ func (p planDriver) Pick(number int, targets []string) (int, error) {
 	if best := vendor.Pick(infos[number], targets); best >= 0 {
 		return best, nil
 	}
-	if infos[number].Arch == "" { // it could not be described, and opening it says why
+	if infos[number].Arch == "" || infos[number].Fault != "" { // opening it says what is wrong
 		if _, err := Open(id); err != nil {
 			return 0, err
 		}

@@ -26,12 +26,25 @@ type DeviceInfo struct {
 	Target string // what to compile for, such as "cuda:sm_90"; "" if the compiler has no target for it
 	Memory int64  // in bytes, or 0 if unknown
 	Note   string // why it may not be what it says that it is, if there is reason to doubt
+	Fault  string // why it can run no code at all, if so
+	// Software marks a GPU that its driver imitates on the CPU. It is used only when named.
+	Software bool
+}
+
+// PassedOver says why the device counts as absent when none is named, or returns "".
+func (d DeviceInfo) PassedOver() string {
+	if d.Fault == "" && d.Software {
+		return "it runs on the CPU, so it is used only when named"
+	}
+	return d.Fault
 }
 
 // Remedy says what to do when a module's code does not suit the device.
 func (d DeviceInfo) Remedy() string {
 	remedy := "compile it with --target " + d.Target
 	switch {
+	case d.Fault != "":
+		remedy = d.Fault
 	case d.Target == "" && d.Arch == "":
 		remedy = "its driver cannot describe it"
 	case d.Target == "":

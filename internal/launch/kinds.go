@@ -22,6 +22,7 @@ var Kinds = []Kind{
 	{ndarray.CPU, ndarray.CPU, "cpu", "", "cpu"},
 	{ndarray.ROCm, ndarray.ROCm, "rocm:gfx942", "gfx", "rocm"},
 	{ndarray.CUDA, ndarray.CUDA, "cuda:sm_90", "sm_", "cuda"},
+	{ndarray.Vulkan, ndarray.Vulkan, "vulkan", "", "vulkan"},
 	{ndarray.ROCmEmulator, ndarray.ROCm, "rocm:gfx942", "gfx", "rocm/emulator"},
 }
 

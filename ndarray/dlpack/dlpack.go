@@ -76,8 +76,13 @@ func checkImport(managed unsafe.Pointer) error {
 	return nil
 }
 
+var errVulkan = errors.New("each library opens a Vulkan device for itself, and cannot reach another's memory: copy it to the CPU")
+
 func adopt(tensor *dltensor.Tensor, deleter uintptr, managed unsafe.Pointer) (a *ndarray.NDArray, err error) {
 	device, err := tensor.Device.Device()
+	if device.Kind == ndarray.Vulkan {
+		err = errVulkan
+	}
 	if err == nil {
 		a, err = tensor.Array(device, func() error {
 			callDeleter(deleter, managed)
@@ -138,6 +143,9 @@ func lend(a *ndarray.NDArray, wrap func(dltensor.Tensor) unsafe.Pointer) (unsafe
 	}
 	if a != nil && a.Device().Kind == ndarray.ROCmEmulator {
 		return nil, errors.New("export a DLPack tensor: no other library can reach the emulator's memory: copy it to the CPU")
+	}
+	if a != nil && a.Device().Kind == ndarray.Vulkan {
+		return nil, fmt.Errorf("export a DLPack tensor: %w", errVulkan)
 	}
 	shared, err := a.Share()
 	if err != nil {

@@ -107,14 +107,15 @@ func TestMemoryOutlivesTheClosedExporter(t *testing.T) {
 
 func TestImportOwnsWhatItRefusesOrCopies(t *testing.T) {
 	for message, change := range map[string]func(*versioned){
-		"":                    func(m *versioned) { m.flags = readOnlyFlag },
-		"version is 2":        func(m *versioned) { m.major = 2 },
-		"not row-major":       func(m *versioned) { *m.tensor.Strides = 6 },
-		"float32x4":           func(m *versioned) { m.tensor.DType.Lanes = 4 },
-		"device type 8":       func(m *versioned) { m.tensor.Device = dltensor.Device{Type: 8} },
-		"over the limit":      func(m *versioned) { m.tensor.Rank = 33 },
-		"negative extent":     func(m *versioned) { *m.tensor.Shape = -1 },
-		"null or not aligned": func(m *versioned) { m.tensor.ByteOffset = 1 },
+		"":                      func(m *versioned) { m.flags = readOnlyFlag },
+		"version is 2":          func(m *versioned) { m.major = 2 },
+		"not row-major":         func(m *versioned) { *m.tensor.Strides = 6 },
+		"float32x4":             func(m *versioned) { m.tensor.DType.Lanes = 4 },
+		"device type 8":         func(m *versioned) { m.tensor.Device = dltensor.Device{Type: 8} },
+		"opens a Vulkan device": func(m *versioned) { m.tensor.Device = dltensor.Device{Type: dltensor.Vulkan} },
+		"over the limit":        func(m *versioned) { m.tensor.Rank = 33 },
+		"negative extent":       func(m *versioned) { *m.tensor.Shape = -1 },
+		"null or not aligned":   func(m *versioned) { m.tensor.ByteOffset = 1 },
 	} {
 		a, freed := counted(t)
 		managed, err := Export(a)

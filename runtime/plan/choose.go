@@ -103,8 +103,12 @@ func chooseDevice(targets []string, name string) (ndarray.Device, error) {
 			devices, err = driver.Devices()
 		}
 		absent = append(absent, err)
-		for id := range devices {
+		for id, info := range devices {
 			device := ndarray.Device{Kind: kind, ID: id}
+			if reason := info.PassedOver(); reason != "" {
+				absent = append(absent, fmt.Errorf("%v (%s): %s", device, info.Name, reason))
+				continue
+			}
 			if _, err = pickTarget(targets, device); err == nil {
 				return device, nil
 			}

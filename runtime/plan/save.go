@@ -4,11 +4,14 @@ import (
 	"bytes"
 	"fmt"
 	"io"
+	"slices"
+	"strings"
 
 	"github.com/trivet/trivet/internal/atomicfile"
 	"github.com/trivet/trivet/internal/container"
 	"github.com/trivet/trivet/internal/cpuvariant"
 	"github.com/trivet/trivet/internal/safepack"
+	"github.com/trivet/trivet/ndarray"
 	"github.com/trivet/trivet/runtime"
 )
 
@@ -58,9 +61,18 @@ func save(w io.Writer, hosts []*host) error {
 			return fmt.Errorf("save the code for %s: %w", h.plan.Target, err)
 		}
 		contents.Targets = append(contents.Targets, target)
-		version = max(version, cpuvariant.FormatVersion(target.Target), h.plan.FormatVersion())
+		version = max(version, cpuvariant.FormatVersion(target.Target), h.plan.FormatVersion(), target.vulkanVersion())
 	}
 	return container.Write(w, version, bundleKind, contents, &sections)
+}
+
+// vulkanVersion returns 2 for a target that has anything of Vulkan's, which readers of version 1 do not know.
+func (t storedTarget) vulkanVersion() uint32 {
+	name := ndarray.Vulkan.String()
+	if strings.HasPrefix(t.Target, name+":") || slices.ContainsFunc(t.Imports, func(i storedImport) bool { return i.Kind == name }) {
+		return 2
+	}
+	return 1
 }
 
 func (h *host) store(sections *container.Sections) (storedTarget, error) {

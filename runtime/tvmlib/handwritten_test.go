@@ -210,7 +210,7 @@ func TestBadBlobs(t *testing.T) {
 	}{
 		{"a GraphExecutorFactory module runs only", blobOf(3, "GraphExecutorFactory", "{}", 0, 0)},
 		{"a relax.VMExecutable module runs only", blobOf([]int{0, 1, 1}, []int{1}, "relax.VMExecutable", "", "_lib")},
-		{`unknown module kind "vulkan"`, blobOf([]int{0, 1, 1}, []int{1}, "_lib", "vulkan", "")},
+		{`unknown module kind "metal"`, blobOf([]int{0, 1, 1}, []int{1}, "_lib", "metal", "")},
 		{"cycle", blobOf([]int{0, 1}, []int{0}, "_lib")},
 		{"does not match", blobOf([]int{0, 1}, []int{7}, "_lib")},
 		{"does not match", blobOf([]int{0, 9, 0}, []int{}, "_lib", "_lib")},

@@ -193,6 +193,10 @@ func writeVersion(t *testing.T) {
 	require.NoError(t, built.SaveToFile(filepath.Join(folder, "model.trivet"), ""))
 	writeControl(t, folder)
 
+	built, err = compiler.Build(t.Context(), compiler.Options{Targets: []string{"vulkan"}}, functions...)
+	require.NoError(t, err)
+	require.NoError(t, built.SaveToFile(filepath.Join(folder, "vulkan.trivet"), ""))
+
 	options = compiler.Options{Targets: []string{"cpu:avx2"}, Tuning: compiler.Tuning{Budget: time.Minute, Records: filepath.Join(folder, "tuning.json")}}
 	parts, err := compiler.BuildParts(t.Context(), options, dense())
 	require.NoError(t, err)
@@ -215,20 +219,24 @@ func forEachDevice(t *testing.T, test func(t *testing.T, device string)) {
 	}
 }
 
+func checkGolden(t *testing.T, path, device string) {
+	for _, f := range goldenFunctions {
+		if f.since > versionOf(t, path) {
+			continue
+		}
+		model, err := trivet.Open(path, trivet.WithFunction(f.build().Name()), trivet.WithDevice(device))
+		require.NoError(t, err)
+		f.check(t, model)
+		require.NoError(t, model.Close())
+	}
+}
+
 func TestGoldenModulesRun(t *testing.T) {
 	forEachVersion(t, func(t *testing.T, folder string) {
-		forEachDevice(t, func(t *testing.T, device string) {
-			path := filepath.Join(folder, "model.trivet")
-			for _, f := range goldenFunctions {
-				if f.since > versionOf(t, path) {
-					continue
-				}
-				model, err := trivet.Open(path, trivet.WithFunction(f.build().Name()), trivet.WithDevice(device))
-				require.NoError(t, err)
-				f.check(t, model)
-				require.NoError(t, model.Close())
-			}
-		})
+		forEachDevice(t, func(t *testing.T, device string) { checkGolden(t, filepath.Join(folder, "model.trivet"), device) })
+		if versionOf(t, filepath.Join(folder, "model.trivet")) > 1 { // the first release had no Vulkan
+			t.Run("vulkan", func(t *testing.T) { checkGolden(t, filepath.Join(folder, "vulkan.trivet"), testenv.Vulkan(t).String()) })
+		}
 	})
 }
 
@@ -242,6 +250,12 @@ func TestOnlyModulesThatNeedVersion2HaveIt(t *testing.T) {
 		require.NoError(t, built.Close())
 		assert.Equal(t, version, versionOf(t, path), f.Name())
 	}
+	built, err := compiler.Build(t.Context(), compiler.Options{Targets: []string{"vulkan:wave8"}}, dense())
+	require.NoError(t, err)
+	defer built.Close()
+	path := filepath.Join(t.TempDir(), "vulkan.trivet")
+	require.NoError(t, built.SaveToFile(path, ""))
+	assert.Equal(t, 2, versionOf(t, path), "for Vulkan")
 }
 
 func TestGoldenModulesSurviveASave(t *testing.T) {

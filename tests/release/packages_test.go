@@ -71,7 +71,7 @@ var layers = [][]string{
 	{"runtime/registry"},
 	{"runtime"},
 	{"runtime/plan", "runtime/rocm/codeobject"},
-	{"runtime/cpu", "runtime/cuda", "runtime/rocm"},
+	{"runtime/cpu", "runtime/cuda", "runtime/rocm", "runtime/vulkan"},
 	{"runtime/rocm/emulator", "runtime/tvmlib"},
 	{"."},
 	{"te"},
@@ -96,7 +96,7 @@ func TestAPackageDependsOnlyOnEarlierLayers(t *testing.T) {
 }
 
 func TestInternalPackagesAreBelowTheCompilerAndTheDevices(t *testing.T) {
-	above := []string{"compiler", "te", "ops", "onnx", "opspec", "runtime/cpu", "runtime/cuda", "runtime/rocm", "runtime/rocm/emulator"}
+	above := []string{"compiler", "te", "ops", "onnx", "opspec", "runtime/cpu", "runtime/cuda", "runtime/rocm", "runtime/rocm/emulator", "runtime/vulkan"}
 	for _, p := range list(t, "./internal/...") {
 		if !strings.HasPrefix(folder(p.ImportPath), "internal/testing/") {
 			for _, dependency := range p.Deps {

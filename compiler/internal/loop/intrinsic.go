@@ -44,6 +44,16 @@ const (
 	// three counts, and N is the instruction's place in the target's list.
 	MMA
 
+	// Vulkan's cooperative matrices. Pattern has their numbers, which count apart for A, B and the sums. A load or a store
+	// takes the place of a matrix in shared Memory, with N bytes from one row to the next.
+
+	WaveBarrier // Barrier, for one wave
+	MatrixZero
+	MatrixLoadA
+	MatrixLoadB    // with a row for each column of the product
+	MatrixMultiply // the sums, A and B
+	MatrixStore
+
 	// NVIDIA's arithmetic on bytes.
 
 	Dot4         // the third operand plus the products of two words' bytes. Bit 0 of N says that the first's are signed, and bit 1 the second's
@@ -154,6 +164,13 @@ var signatures = [...]signature{
 	FastExp2:     {name: "ex2_approx", result: ndarray.Float32, args: []class{float}},
 	FastInverse:  {name: "rcp_approx", result: ndarray.Float32, args: []class{float}},
 	MMA:          {name: "mma", open: true},
+
+	WaveBarrier:    {name: "wave_barrier"},
+	MatrixZero:     {name: "matrix_zero"},
+	MatrixLoadA:    {name: "matrix_load_a", args: []class{index}, memory: address},
+	MatrixLoadB:    {name: "matrix_load_b", args: []class{index}, memory: address},
+	MatrixMultiply: {name: "matrix_mul_add"},
+	MatrixStore:    {name: "matrix_store", args: []class{index}, memory: address},
 
 	Dot4:         {name: "dp4a", result: ndarray.Int32, args: []class{word, word, sum}},
 	PackBytes:    {name: "pack_bytes", result: ndarray.Uint32, args: []class{float, float, float, float}},

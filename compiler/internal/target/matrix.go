@@ -17,6 +17,8 @@ type Matrix struct {
 	TF32    bool // float32 inputs lose all but 10 bits of their fraction
 	M, N, K int
 	A, B, C Fragment
+	// Cooperative marks Vulkan's, which has no name and no fragments.
+	Cooperative bool
 }
 
 // Types are those of a product's two operands, and of its sums.

@@ -16,13 +16,14 @@ type Kind = ndarray.DeviceKind
 
 // The kinds of target.
 const (
-	CPU  = ndarray.CPU
-	ROCm = ndarray.ROCm
-	CUDA = ndarray.CUDA
+	CPU    = ndarray.CPU
+	ROCm   = ndarray.ROCm
+	CUDA   = ndarray.CUDA
+	Vulkan = ndarray.Vulkan
 )
 
 // describers turn what follows a kind's name and its colon into a target.
-var describers = map[Kind]func(string) (Target, error){CPU: describeCPU, ROCm: describeAMD, CUDA: describeNVIDIA}
+var describers = map[Kind]func(string) (Target, error){CPU: describeCPU, ROCm: describeAMD, CUDA: describeNVIDIA, Vulkan: describeVulkan}
 
 // Target is one machine. Exactly one of CPU and GPU is set.
 type Target struct {
@@ -30,7 +31,7 @@ type Target struct {
 	Kind Kind
 	CPU  *Processor
 	GPU  *GPU
-	// Optional marks a CPU variant that a module needs only if it uses the instructions that Base lacks.
+	// Optional marks a variant that a module needs only if it uses the instructions that another lacks: for a CPU, Base.
 	Optional bool
 	// Rows is the type, int8 or uint8, that the machine best multiplies by int8 columns. It is zero if the machine
 	// multiplies either by either.
@@ -76,6 +77,9 @@ func expand(name string, installed Installed) ([]Target, error) {
 	kind := kinds[at].Device
 	if archs := architectures[variant]; kind == CPU && archs != nil {
 		return variantsOf(archs), nil
+	}
+	if kind == Vulkan && variant == "" {
+		return vulkanTargets(), nil
 	}
 	variants := []string{variant}
 	if variant == "" {

@@ -14,7 +14,7 @@ import (
 
 // Code is one loadable file.
 type Code struct {
-	Format string // "so", "hsaco" or "cubin"
+	Format string // "so", "hsaco", "cubin" or "spv"
 	Binary []byte
 	// IR is LLVM IR, for ROCm. Assembly is AMD assembly, or PTX.
 	IR, Assembly string
@@ -36,12 +36,24 @@ type tool interface {
 	compile(ctx context.Context, source string) (Code, error)
 }
 
+// builtIn is the tool of a target whose units are code already.
+type builtIn struct{}
+
+func (builtIn) version() string  { return "built in" }
+func (builtIn) recipe() []string { return nil }
+
+func (builtIn) compile(_ context.Context, unit string) (Code, error) {
+	return Code{Format: "spv", Binary: []byte(unit)}, nil
+}
+
 func find(ctx context.Context, t target.Target) (tool, error) {
 	switch t.Kind {
 	case target.ROCm:
 		return findHIP(ctx, t.GPU)
 	case target.CUDA:
 		return findNVRTC(t.GPU)
+	case target.Vulkan:
+		return builtIn{}, nil
 	default:
 		return findCC(ctx, t.CPU)
 	}
@@ -71,6 +83,7 @@ func compile(ctx context.Context, t target.Target, units []string, options Optio
 	if err != nil {
 		return nil, err
 	}
+	options.NoCache = options.NoCache || tool == builtIn{}
 	cache := openCache(options)
 	defer cache.trim()
 	codes, err := compileUnits(ctx, tool, cache, units, options.Progress)

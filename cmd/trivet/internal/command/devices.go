@@ -53,6 +53,9 @@ func TargetFor(name string) (string, error) {
 func TargetWarnings(names []string, module *runtime.Module) (warnings []string) {
 	for _, gpu := range launch.GPUs() {
 		kind := gpu.Device
+		if kind == ndarray.Vulkan { // which stands for the same variants on every machine
+			continue
+		}
 		if !slices.ContainsFunc(names, func(name string) bool { return strings.EqualFold(strings.TrimSpace(name), kind.String()) }) {
 			continue
 		}
@@ -88,6 +91,8 @@ func ListDevices(ctx context.Context, w io.Writer) error {
 			}
 			if info.Target == "" {
 				info.Name += "; " + info.Remedy()
+			} else if reason := info.PassedOver(); reason != "" {
+				info.Name += "; " + reason
 			} else if info.Note != "" {
 				info.Name += "; " + info.Note
 			}

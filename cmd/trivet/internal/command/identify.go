@@ -17,6 +17,7 @@ import (
 
 	"github.com/trivet/trivet/internal/container"
 	"github.com/trivet/trivet/internal/elfview"
+	"github.com/trivet/trivet/internal/shadermap"
 	"github.com/trivet/trivet/serialize"
 )
 
@@ -32,6 +33,7 @@ const (
 	Binary     Kind = "ELF file"
 	Bundle     Kind = "offload bundle"
 	CUDACode   Kind = "file of CUDA code"
+	VulkanCode Kind = "file of Vulkan shaders"
 	TVMStream  Kind = "TVM module stream"
 	Sidecar    Kind = "TVM sidecar"
 	Records    Kind = "file of tuning records"
@@ -40,7 +42,7 @@ const (
 
 var kindsByExtension = map[string]Kind{
 	"trivet": Module, "cpu": Module, "onnx": Model, "json": Spec, "so": Binary, "hsaco": Binary, "hipfb": Bundle,
-	"ptx": CUDACode, "cubin": CUDACode,
+	"ptx": CUDACode, "cubin": CUDACode, "vulkan": VulkanCode,
 	"npy": Arrays, "npz": Arrays, "safetensors": Arrays, "ndarray": Arrays, "params": Arrays,
 }
 
@@ -91,6 +93,8 @@ func kindByMagic(head []byte) Kind {
 		return Bundle
 	case hasPrefix(head, "\x50\xed\x55\xba"):
 		return CUDACode
+	case hasPrefix(head, shadermap.FileMagic):
+		return VulkanCode
 	case streamKind(head) != "":
 		return TVMStream
 	}
@@ -126,7 +130,7 @@ func kindByLook(head []byte) Kind {
 
 // streamKind returns the module kind of TVM's stream, which starts with the name of its code's format.
 func streamKind(head []byte) string {
-	for format, kind := range map[string]string{"hsaco": "hip", "ptx": "cuda", "cubin": "cuda", "cuda": "cuda"} {
+	for format, kind := range map[string]string{"hsaco": "hip", "ptx": "cuda", "cubin": "cuda", "cuda": "cuda", "vulkan": "vulkan"} {
 		if hasPrefix(head, fmt.Sprintf("%c\x00\x00\x00\x00\x00\x00\x00%s", len(format), format)) {
 			return kind
 		}

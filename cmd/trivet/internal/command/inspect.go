@@ -20,6 +20,7 @@ import (
 	"github.com/trivet/trivet/runtime/plan"
 	"github.com/trivet/trivet/runtime/rocm/codeobject"
 	_ "github.com/trivet/trivet/runtime/rocm/emulator" // likewise, and the devices rocm-emu
+	_ "github.com/trivet/trivet/runtime/vulkan"        // likewise
 	"github.com/trivet/trivet/serialize"
 	"github.com/trivet/trivet/te"
 )
@@ -61,6 +62,8 @@ func Inspect(path string, options InspectOptions) (*Report, error) {
 		} else {
 			err = in.file("cubin")
 		}
+	case VulkanCode:
+		err = in.file("vulkan")
 	default:
 		err = in.binary(kind)
 	}

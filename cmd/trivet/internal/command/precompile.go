@@ -43,7 +43,7 @@ func SingleTargets(names []string, device string) ([]string, error) {
 
 func bestDevice() string {
 	for _, gpu := range launch.GPUs() {
-		if devices, _ := devicesOf(gpu.Device); len(devices) > 0 {
+		if devices, _ := devicesOf(gpu.Device); len(devices) > 0 && devices[0].PassedOver() == "" {
 			return gpu.Device.String()
 		}
 	}

@@ -14,7 +14,7 @@ import (
 
 // attention computes a softmax between two products without storing its scores. Each wave takes TileM queries and
 // works alone, TileN keys at a time, rescaling its sums whenever a row's peak rises. A lane's run of scores is exactly
-// its chunk of the second product's left operand, so nothing passes through shared memory.
+// its chunk of the second product's left operand, so only cooperative matrices need shared memory.
 type attention struct {
 	problem        simt.Problem
 	scores, output *family.Contraction
@@ -193,7 +193,7 @@ func (l *attending) attend(first *ir.Expr, count int, ragged bool) {
 	scored := ix.Sequence(count/l.layout.lanesPerRow, func(j int) *ir.Expr { return ir.Add(first, l.position(j/columnRun, j%columnRun)) })
 	held := ir.Map(scored, existing)
 	products := l.layout.newAccumulator(l.t, l.mma.matrix.Types.Sum, l.tileM, count)
-	n := l.mma.matrix.N
+	n := l.layout.lines
 	fed := ix.Sequence(count/n, func(j int) *ir.Expr { return existing(ir.Add(first, l.layout.columnOf(ix.Plus(l.line, j*n)))) })
 	for slab, q := range l.q {
 		k := l.chunks(len(fed), func(j, i int) *ir.Expr { return l.operand(l.scores.B, l.scores.N[0], fed[j], slab, i) })

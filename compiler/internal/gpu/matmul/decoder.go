@@ -71,7 +71,7 @@ func (d decoder) put(i *ir.Expr, fetched [][]*ir.Expr) {
 		k.t.When(item.wanted, func() {
 			chunks := d.segment.chunks(k.t, k.c.types.B, d.place(item, i), fetched[n])
 			for j, words := range chunks {
-				place := chunkPlace(ir.MulAdd(item.part, len(chunks), ir.Int(j)), ix.Plus(item.row, k.s.TileM))
+				place := k.placeOf(ir.MulAdd(item.part, len(chunks), ir.Int(j)), ix.Plus(item.row, k.s.TileM))
 				k.t.StoreShared(ir.Add(k.stage(i), place), words)
 			}
 		})

@@ -36,6 +36,7 @@ func (k *kernel) newShare(origin tileOrigin) *share {
 	s.sums = s.layout.newAccumulator(k.t, k.c.types.Sum, rows, columns)
 	s.top, s.left = m.waveCorner(k.s, ix.Mod(k.wave, k.s.Threads/waveSize))
 	s.line, s.slot = s.layout.locate(ix.Mod(k.t.ID, waveSize))
+	m.begin(s)
 
 	count := k.sumsPerThread() / s.pieceLength()
 	if k.clustered() { // the blocks take turns

@@ -10,7 +10,7 @@ import (
 	"github.com/trivet/trivet/internal/ir"
 )
 
-// instruction is one of the target's matrix instructions: mma.sync or MFMA.
+// instruction is one of the target's matrix instructions: mma.sync, MFMA or a cooperative matrix.
 type instruction struct {
 	matrix *target.Matrix
 	number int // its place in the target's list
@@ -20,7 +20,11 @@ type instruction struct {
 // instructionFor returns nil if the GPU has none for the types.
 func instructionFor(p simt.Problem, types target.Types) *instruction {
 	for i := range p.GPU.Matrix {
-		if m := &p.GPU.Matrix[i]; m.Types == types && (p.Precision.TF32 || !m.TF32) {
+		switch m := &p.GPU.Matrix[i]; {
+		case m.Types != types || m.TF32 && !p.Precision.TF32:
+		case m.Cooperative:
+			return &instruction{matrix: m, number: i, layout: slabLayout(p.GPU.Wave, m)}
+		default:
 			return &instruction{matrix: m, number: i, layout: layoutOf(m)}
 		}
 	}
@@ -31,6 +35,10 @@ func instructionFor(p simt.Problem, types target.Types) *instruction {
 // lane's chunk for each of its rows, and b the same for each instruction's worth of columns.
 func (in *instruction) multiplySlab(t *simt.Thread, sums accumulator, a, b [][]*ir.Expr) {
 	m, lines := in.matrix, in.layout.lines
+	if m.Cooperative {
+		in.exchangeSlab(t, sums, a, b)
+		return
+	}
 	perWordA, perWordB := simt.WordBytes/m.Types.A.Size(), simt.WordBytes/m.Types.B.Size()
 	// A word of A is paired with the word of B that the instruction has at the same depth.
 	depths := ix.Sequence(m.B.Elements()/perWordB, func(word int) int {

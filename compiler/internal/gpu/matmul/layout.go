@@ -24,7 +24,7 @@ func swizzled(chunk, row *ir.Expr) *ir.Expr {
 	return ir.Binary(ir.OpXor, chunk, ix.Mod(row, rowChunks))
 }
 
-// chunkPlace returns the offset in bytes of a chunk of a row, within a stage.
+// chunkPlace returns the offset in bytes of a chunk of a row, within a swizzled stage.
 func chunkPlace(chunk, row *ir.Expr) *ir.Expr {
 	return ir.MulAdd(row, rowBytes, ix.Times(swizzled(chunk, row), simt.ChunkBytes))
 }

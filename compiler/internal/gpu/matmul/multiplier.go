@@ -14,6 +14,7 @@ type multiplier interface {
 	// layout is how lanes hold the sums once settle has run.
 	layout() layout
 	limits() limits
+	staging() staging
 	// feeders lists the ways to copy a contraction's operands for this multiplier, the preferred one first.
 	feeders(c *Contraction) []feeder
 
@@ -23,6 +24,8 @@ type multiplier interface {
 	waveCorner(s schedule.Schedule, wave *ir.Expr) (top, left *ir.Expr)
 	rowOffset(i *ir.Expr) *ir.Expr
 
+	// begin clears any sums that the multiplier keeps besides the share's.
+	begin(s *share)
 	// multiply starts to add the product of the stage at a place in shared memory.
 	multiply(s *share, stage *ir.Expr)
 	// await waits for all but the given number of the multiplications that were started.
@@ -48,6 +51,12 @@ type limits struct {
 	tileWidths []int
 	sumWords   int // registers of sums in a thread
 	cluster    int // blocks that can add their parts of a sum through shared memory
+}
+
+// staging is how a multiplier uses shared memory. The zero value is swizzled rows, and nothing else.
+type staging struct {
+	isPadded  bool // rows are paddedRowBytes apart, with their chunks in order
+	waveBytes int  // what settle needs for each wave, in place of the stages
 }
 
 // baseRegisters is what a thread needs besides its sums and operands.
@@ -87,6 +96,8 @@ func multiplierFor(p simt.Problem, types target.Types) multiplier {
 	switch {
 	case mma == nil:
 		return newPlain(p.GPU)
+	case mma.matrix.Cooperative:
+		return newCooperative(p.GPU, mma.matrix)
 	case p.GPU.Hopper && mma.matrix.WGMMA != "":
 		return warpgroup{mma}
 	}

@@ -22,7 +22,7 @@ func (threadFeeder) choose(s schedule.Schedule) schedule.Schedule {
 
 func (threadFeeder) fits(g tiling) bool {
 	const maxHeldChunks = 8 // in a thread's registers, on their way to shared memory
-	return g.gpu().AsyncCopy || g.stageBytes()/g.s.Threads <= maxHeldChunks*simt.ChunkBytes
+	return g.gpu().AsyncCopy || (g.s.TileM+g.s.TileN)*rowChunks <= maxHeldChunks*g.s.Threads
 }
 
 func (threadFeeder) stageRange(g tiling) (least, most int) {
@@ -113,7 +113,7 @@ func (p *copier) transfersOfA(step *ir.Expr) (all []transfer) {
 		}
 		all = append(all, transfer{
 			from: a.Load.Tensor, offset: at(a.Address()), inside: k.t.Flatten(inside),
-			place: chunkPlace(p.chunk, row), wanted: ir.Lt(row, ir.Int(k.s.TileM)),
+			place: k.placeOf(p.chunk, row), wanted: ir.Lt(row, ir.Int(k.s.TileM)),
 		})
 	}
 	return all
@@ -126,7 +126,7 @@ func (p *copier) transfersOfB(step *ir.Expr) (all []transfer) {
 		wanted := ir.Lt(number, ir.Int(chunks))
 		all = append(all, transfer{
 			from: k.packed, offset: ir.MulAdd(number, k.c.chunkDepth(), k.packedOffset(p.origin, step)), inside: wanted,
-			place: ir.MulAdd(number, simt.ChunkBytes, ir.Int(k.s.TileM*rowBytes)), wanted: wanted,
+			place: k.packedPlace(number), wanted: wanted,
 		})
 	}
 	return all

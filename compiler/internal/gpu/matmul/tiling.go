@@ -59,11 +59,34 @@ func (g tiling) clustered() bool {
 }
 
 // stageBytes returns the shared memory of one step: the rows of A, then those of B.
-func (g tiling) stageBytes() int { return (g.s.TileM + g.s.TileN) * rowBytes }
+func (g tiling) stageBytes() int {
+	if g.isPadded() {
+		return (g.s.TileM + g.s.TileN) * paddedRowBytes
+	}
+	return (g.s.TileM + g.s.TileN) * rowBytes
+}
+
+func (g tiling) isPadded() bool { return g.c.multiplier.staging().isPadded }
+
+// placeOf returns the offset in bytes of a chunk of a row, within a stage.
+func (g tiling) placeOf(chunk, row *ir.Expr) *ir.Expr {
+	if g.isPadded() {
+		return ir.MulAdd(row, paddedRowBytes, ix.Times(chunk, simt.ChunkBytes))
+	}
+	return chunkPlace(chunk, row)
+}
+
+// packedPlace is placeOf for the nth chunk of a step of packed B, which is swizzled already.
+func (g tiling) packedPlace(n *ir.Expr) *ir.Expr {
+	if row := ix.Over(n, rowChunks); g.isPadded() {
+		return g.placeOf(swizzled(ix.Mod(n, rowChunks), row), ix.Plus(row, g.s.TileM))
+	}
+	return ir.MulAdd(n, simt.ChunkBytes, ir.Int(g.s.TileM*rowBytes))
+}
 
 // sharedBytes returns the shared memory of a block: the stages, then the parts of a cluster's sums, then the feeder's.
 func (g tiling) sharedBytes() int {
-	bytes := g.s.Stages * g.stageBytes()
+	bytes := max(g.s.Stages*g.stageBytes(), g.s.Threads/g.gpu().Wave*g.c.multiplier.staging().waveBytes)
 	if g.clustered() {
 		bytes += g.s.TileM * g.s.TileN * simt.WordBytes
 	}

@@ -84,6 +84,10 @@ func (w warpgroup) multiply(s *share, stage *ir.Expr) {
 	k.t.Do(loop.WGMMACommit, 0)
 }
 
+func (warpgroup) staging() staging { return staging{} }
+
+func (warpgroup) begin(*share) {}
+
 func (warpgroup) await(t *simt.Thread, pending int) { t.Do(loop.WGMMAWait, pending) }
 
 func (w warpgroup) multiplyBeside(s *share, stage *ir.Expr, startCopies func()) {

@@ -51,6 +51,10 @@ func (w byWaves) waveCorner(s schedule.Schedule, wave *ir.Expr) (top, left *ir.E
 
 func (w byWaves) rowOffset(i *ir.Expr) *ir.Expr { return ix.Times(i, w.lanes.lines) }
 
+func (byWaves) staging() staging { return staging{} }
+
+func (byWaves) begin(*share) {}
+
 func (byWaves) await(*simt.Thread, int) {}
 
 func (byWaves) settle(*share) {}

@@ -186,6 +186,11 @@ func (t *Thread) StoreShared(place *ir.Expr, words []*ir.Expr) {
 	t.StoreWords(t.shared, ix.Over(place, WordBytes), words)
 }
 
+// MoveMatrix loads or stores a cooperative matrix whose rows begin at a place, pitch bytes apart.
+func (t *Thread) MoveMatrix(op loop.Intrinsic, number int, place *ir.Expr, pitch int) {
+	t.Emit(&loop.Stmt{Op: loop.Call, Intrinsic: op, N: pitch, Pattern: []int{number}, Memory: t.Memory(t.shared), Args: []*loop.Value{t.Eval(place)}})
+}
+
 // ShuffleXor returns x as it is in the lane whose number differs by the given bits.
 func (t *Thread) ShuffleXor(x *ir.Expr, bits int) *ir.Expr {
 	return FromWords(x.Type, ir.Map(AsWords(x), func(w *ir.Expr) *ir.Expr { return t.Call(loop.ShuffleXor, ndarray.Uint32, bits, w) }))
