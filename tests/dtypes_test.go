@@ -157,8 +157,24 @@ func TestEveryOperationOnEveryType(t *testing.T) {
 	for _, dtype := range tetest.DTypes {
 		subjects = append(subjects, castsTo(t, dtype), onEveryPair(t, "exact", dtype, testenv.Exact, exactOperations))
 	}
-	for _, dtype := range []ndarray.DType{ndarray.Float32, ndarray.Float64} {
-		subjects = append(subjects, onEveryPair(t, "rounded", dtype, tetest.Tolerance(dtype), roundedOperations))
+	forEachBackend(t, func(t *testing.T, b backend) {
+		operations := roundedOperations
+		if b.vendor() == "vulkan" {
+			operations = func(x, y te.Expr) []te.Expr { return withoutSubnormals(roundedOperations(x, y)) }
+		}
+		all := slices.Clone(subjects)
+		for _, dtype := range []ndarray.DType{ndarray.Float32, ndarray.Float64} {
+			all = append(all, onEveryPair(t, "rounded", dtype, tetest.Tolerance(dtype), operations))
+		}
+		b.check(t, compiler.Options{}, all...)
+	})
+}
+
+// withoutSubnormals makes zeros of the results that a Vulkan driver is free to flush.
+func withoutSubnormals(values []te.Expr) []te.Expr {
+	smallestNormal := map[ndarray.DType]float64{ndarray.Float32: 0x1p-126, ndarray.Float64: 0x1p-1022}
+	for i, v := range values {
+		values[i] = te.Select(v.Abs().Lt(te.Const(smallestNormal[v.DType()])), te.Const(0), v)
 	}
-	forEachBackend(t, func(t *testing.T, b backend) { b.check(t, compiler.Options{}, subjects...) })
+	return values
 }

@@ -1,6 +1,8 @@
 package spirv
 
 import (
+	"slices"
+
 	"github.com/trivet/trivet/internal/ir"
 	"github.com/trivet/trivet/ndarray"
 )
@@ -38,6 +40,25 @@ func (k *kernel) cast(from, to ndarray.DType, x id) id {
 		return x
 	}
 	return k.op(bySign(from, opSConvert, opUConvert), to, x)
+}
+
+// reinterpret returns the values of another type that have the same bytes in memory.
+func (k *kernel) reinterpret(from, to ndarray.DType, values []id) (result []id) {
+	const octet = ndarray.Uint8
+	switch {
+	case k.scalar(from) == k.scalar(to):
+		return values
+	case from == ndarray.Bool:
+		return k.reinterpret(octet, to, ir.Map(values, func(x id) id { return k.cast(from, octet, x) }))
+	case to == ndarray.Bool:
+		return ir.Map(k.reinterpret(from, octet, values), func(x id) id { return k.cast(octet, to, x) })
+	}
+	pieces := max(from.Size()/to.Size(), 1)
+	for group := range slices.Chunk(values, max(to.Size()/from.Size(), 1)) {
+		bits := k.emit(opBitcast, k.vector(k.scalar(to), pieces), k.join(k.scalar(from), group))
+		result = append(result, k.split(k.scalar(to), bits, pieces)...)
+	}
+	return result
 }
 
 // truncate converts a float that is in the integer's range.

@@ -78,7 +78,7 @@ func (k *kernel) store(s *loop.Stmt) {
 		if v := s.Args[1]; s.Memory.Space == loop.Global {
 			k.storeGlobal(k.address(s), v.Type, k.lanes(v))
 		} else {
-			k.storeArray(s, k.lanes(v))
+			k.storeArray(s, v.Type, k.lanes(v))
 		}
 	}
 	if s.Mask() == nil {
@@ -147,11 +147,18 @@ func (k *kernel) inArray(s *loop.Stmt, lanes int) (a arrayAccess) {
 }
 
 func (k *kernel) loadArray(s *loop.Stmt, t ndarray.DType, lanes int) id {
-	a := k.inArray(s, lanes)
-	return k.join(k.scalar(t), ir.Map(a.pointers, func(pointer id) id { return k.emit(opLoad, a.part, append([]id{pointer}, a.operands...)...) }))
+	element := s.Memory.Type
+	count := lanes * t.Size() / element.Size()
+	a := k.inArray(s, count)
+	parts := ir.Map(a.pointers, func(pointer id) id { return k.emit(opLoad, a.part, append([]id{pointer}, a.operands...)...) })
+	if len(parts) == 1 {
+		parts = k.split(k.scalar(element), parts[0], count)
+	}
+	return k.join(k.scalar(t), k.reinterpret(element, t, parts))
 }
 
-func (k *kernel) storeArray(s *loop.Stmt, lanes []id) {
+func (k *kernel) storeArray(s *loop.Stmt, t ndarray.DType, lanes []id) {
+	lanes = k.reinterpret(t, s.Memory.Type, lanes)
 	a := k.inArray(s, len(lanes))
 	if len(a.pointers) == 1 {
 		lanes = []id{k.join(k.scalar(s.Memory.Type), lanes)}

@@ -120,6 +120,9 @@ func (a *attention) Lower(s schedule.Schedule) []*loop.Kernel {
 	t.HalfResults = true
 	t.Kernel().Absorbed = []*ir.Tensor{a.scores.Tensor, a.weights.Tensor}
 	t.AwaitPrevious()
+	if a.mma.matrix.Cooperative {
+		t.UseShared(0) // so that it is in scope in each loop
+	}
 
 	index := ir.Unflatten(t.Block, shape)
 	l := &attending{attention: a, t: t, tileM: s.TileM, head: t.LetIndex(index[0], shape[0])}

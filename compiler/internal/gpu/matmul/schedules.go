@@ -1,6 +1,8 @@
 package matmul
 
 import (
+	"slices"
+
 	"github.com/trivet/trivet/compiler/internal/gpu/ix"
 	"github.com/trivet/trivet/compiler/internal/gpu/simt"
 	"github.com/trivet/trivet/compiler/internal/schedule"
@@ -12,17 +14,24 @@ const (
 )
 
 func (c *Contraction) Schedules() (all []schedule.Schedule) {
+	var fitting []tiling
 	for _, f := range c.feeders {
 		for _, m := range []int{16, 32, 64, 128, 256} {
 			for _, n := range c.multiplier.limits().tileWidths {
 				for _, threads := range []int{64, 128, 256} {
-					g := c.tiling(f.choose(schedule.Schedule{TileM: m, TileN: n, Threads: threads}))
-					if g.fits() && !g.isOversized() {
-						all = append(all, g.pipelines()...)
+					if g := c.tiling(f.choose(schedule.Schedule{TileM: m, TileN: n, Threads: threads})); g.fits() {
+						fitting = append(fitting, g)
 					}
 				}
 			}
 		}
+	}
+	// A block of narrow waves has so many that even its smallest tile may be too large.
+	if snug := slices.DeleteFunc(slices.Clone(fitting), tiling.isOversized); len(snug) > 0 {
+		fitting = snug
+	}
+	for _, g := range fitting {
+		all = append(all, g.pipelines()...)
 	}
 	return simt.CheapestFirst(append(all, c.vectorSchedules()...), c.Cycles)
 }
