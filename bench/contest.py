@@ -42,6 +42,11 @@ class Entry:
     judge: Callable[[dict[str, np.ndarray]], float]
 
 
+def fixed_shapes(inputs: dict[str, np.ndarray]) -> list[str]:
+    """Returns the flags that compile a model for the sizes of these inputs."""
+    return [f"--shape={name}={'x'.join(map(str, array.shape))}" for name, array in inputs.items()]
+
+
 def trivet_worker(*modules: Path) -> Command:
     return [os.environ["TRIVET_WORKER"], os.pathsep.join(map(str, modules))]
 

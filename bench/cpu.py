@@ -43,10 +43,6 @@ Arrays = dict[str, np.ndarray]
 Builds = dict[str, list[str]]
 
 
-def fixed(inputs: Arrays) -> list[str]:
-    return [f"--shape={name}={'x'.join(map(str, array.shape))}" for name, array in inputs.items()]
-
-
 def times(results: dict[str, Result]) -> dict[str, float]:
     return {name: result.min_ms for name, result in results.items()}
 
@@ -64,7 +60,7 @@ class Suites:
 
         def measure(name: str, threads: int) -> Row:
             model, inputs = self._network(name)
-            return Row(name, times(self._race(model, inputs, {SUBJECT: fixed(inputs)}, threads)))
+            return Row(name, times(self._race(model, inputs, {SUBJECT: contest.fixed_shapes(inputs)}, threads)))
 
         for title, names in {"Models": HEADLINE, "Larger models": LARGE}.items():
             for threads in self.options.threads:
@@ -76,7 +72,7 @@ class Suites:
 
         def measure(name: str) -> Row:
             model, inputs = self._network(name)
-            return Row(name, times(self._race(model, inputs, {SUBJECT: fixed(inputs)}, engines=PEERS)))
+            return Row(name, times(self._race(model, inputs, {SUBJECT: contest.fixed_shapes(inputs)}, engines=PEERS)))
 
         yield Table("More peers on one thread", "ms", self._rows(HEADLINE, measure))
 
@@ -85,7 +81,7 @@ class Suites:
 
         def measure(name: str) -> Row:
             model, inputs = self._network(name)
-            builds = {SUBJECT: fixed(inputs), "Trivet with AVX2": [*fixed(inputs), "--target=cpu:avx2"]}
+            builds = {SUBJECT: contest.fixed_shapes(inputs), "Trivet with AVX2": [*contest.fixed_shapes(inputs), "--target=cpu:avx2"]}
             return Row(name, times(self._race(model, inputs, builds)))
 
         yield Table("Instruction sets on one thread", "ms", self._rows(HEADLINE, measure))
@@ -95,7 +91,7 @@ class Suites:
 
         def measure(name: str) -> Row:
             model, inputs = self._network("minilm", LENGTHS[name])
-            return Row(name, times(self._race(model, inputs, {SUBJECT: [], "Trivet, fixed sizes": fixed(inputs)})))
+            return Row(name, times(self._race(model, inputs, {SUBJECT: [], "Trivet, fixed sizes": contest.fixed_shapes(inputs)})))
 
         yield Table("Symbolic sizes on one thread", "ms", self._rows(LENGTHS, measure))
 
@@ -105,13 +101,13 @@ class Suites:
 
         def measure(name: str) -> Row:
             model, inputs = self._network(name)
-            flags = [*fixed(inputs), f"--target={self.options.target}"]
+            flags = [*contest.fixed_shapes(inputs), f"--target={self.options.target}"]
             with tempfile.TemporaryDirectory() as cache:
                 cold, cached = (contest.compile_module(model, Path(cache, "m.trivet"), flags, cache) for _ in range(2))
             threads = max(self.options.threads)
             # A fresh process for each round, as a service would have.
             starts = [
-                self._race(model, inputs, {SUBJECT: fixed(inputs)}, threads, rounds=1)
+                self._race(model, inputs, {SUBJECT: contest.fixed_shapes(inputs)}, threads, rounds=1)
                 for _ in range(self.options.rounds)
             ]
             opening.rows.append(Row(name, {who: min(start[who].open_ms for start in starts) for who in starts[0]}))

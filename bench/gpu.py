@@ -15,6 +15,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack
 from dataclasses import astuple, dataclass, field
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -94,6 +95,7 @@ SHAPES: list[Group] = [
     ("GPU layers in NCHW with weights as inputs at batch 32", "cuDNN", PLANAR, 32),
     ("GPU rows of other lengths", "PyTorch", OTHER_ROWS, 1),
 ]
+VULKAN_MATMULS = workloads.matmuls((4096, 4096, 4096), (3001, 2003, 1009))
 KERNEL_TOLERANCE = 2e-3
 TOLERANCES = {"f32": 1e-4, "f32, --extern cudnn": 1e-4, "bf16": 1e-1}
 START = time.monotonic()
@@ -105,7 +107,7 @@ def progress(text: str) -> None:
 
 def build(model: Path, inputs: Path, label: str, *flags: str) -> Path:
     module = inputs.with_suffix(f".{label}.trivet")
-    command = [os.environ["TRIVET"], "compile", model, "-o", module, "--target=cuda", *flags]
+    command = [os.environ["TRIVET"], "compile", model, "-o", module, *flags]
     result = subprocess.run(command, capture_output=True, text=True, check=False)
     if result.returncode:
         raise RuntimeError(result.stderr.strip())
@@ -144,6 +146,7 @@ class Case:
     inputs: Path
     want: Path
     modules: dict[str, Future] = field(default_factory=dict)
+    target: str = "cuda"
 
 
 class Suites:
@@ -212,6 +215,42 @@ class Suites:
         vendor = {kind: matmul.vendor_microseconds() for kind, matmul in matmuls.items()}
         yield Table("GPU quantised matmul", "us", [self._time_narrow_matmul(names[kind], kind, products[kind], vendor) for kind in names])
 
+    def vulkan(self) -> Iterator[Table]:
+        """the same GPU through Vulkan, beside Trivet's own CUDA"""
+        pairs = {}
+        for name, batch in product(filter(self._wanted, MODELS), BATCHES):
+            pairs |= self._build_twin_networks(name, batch)
+        operators = {name: workload for name, workload in (STREAMING | VULKAN_MATMULS).items() if self._wanted(name)}
+        for name, workload in operators.items():
+            case = self._build_kernel(name, workload, 1)
+            pairs[name] = self._on_vulkan(case), case, KERNEL_TOLERANCE
+            np.savez(case.want, y=torch_peer.kernel(workload, np.load(case.inputs)["x"], False)[0])
+        wait([case.modules[SUBJECT] for *cases, _ in pairs.values() for case in cases])
+        progress("compiled them")
+        table = Table("GPU through Vulkan", "us")
+        for name, (*cases, tolerance) in pairs.items():
+            table.rows.append(row := Row(name))
+            for who, case in zip([SUBJECT, "CUDA"], cases):
+                if result := self._measure(case, SUBJECT, tolerance, kernels=name in operators):
+                    row.costs[who], row.notes[f"{who}'s error"] = result["us"], f"{result['error']:.1e}"
+            self._save_profile(cases[0])
+        yield table
+
+    def _build_twin_networks(self, name: str, batch: int) -> dict[str, tuple[Case, Case, float]]:
+        """Returns, for each way to build a model, its case on Vulkan and on CUDA, and its tolerance."""
+        model, arrays = networks.export(name, Path(os.environ["TRIVET_MODELS"]), pretrained=False, batch=batch), networks.inputs(name, batch)
+        want, fixed = int8_files.evaluate(model, [arrays]), contest.fixed_shapes(arrays)
+        ways = {"f16": ["--precision=f16", *fixed], "f32": fixed}
+        if networks.NETWORKS[name].symbolic:
+            ways["f16-symbolic"] = ["--precision=f16"]
+        pairs = {}
+        for way, flags in ways.items():
+            case = self._case(f"{name}-{batch}-{way}", model, arrays)
+            self._start(case, SUBJECT, *flags)
+            np.savez(case.want, **want)
+            pairs[case.inputs.stem] = self._on_vulkan(case, *flags), case, TOLERANCES.get(way, torch_peer.TOLERANCE)
+        return pairs
+
     def _build_narrow_matmul(self, name: str, matmul: gpu_quantised.Matmul) -> Case:
         case = self._case(name, matmul.export(self.scratch / f"{name}.onnx"), matmul.inputs())
         self._start(case, SUBJECT)
@@ -246,9 +285,9 @@ class Suites:
     def _save_profile(self, case: Case) -> None:
         if self.options.profile and not case.modules[SUBJECT].exception():
             self.options.out.mkdir(parents=True, exist_ok=True)
-            with (self.options.out / "gpu-quantised-profiles.txt").open("a") as file:
-                print(f"\n### {case.inputs.stem}\n", file=file, flush=True)
-                flags = ["--profile", "--quiet", "--device=cuda:0", "--time=100ms", f"--input={case.inputs}"]
+            with (self.options.out / "gpu-profiles.txt").open("a") as file:
+                print(f"\n### {case.inputs.stem} on {case.target}\n", file=file, flush=True)
+                flags = ["--profile", "--quiet", f"--device={case.target}:0", "--time=100ms", f"--input={case.inputs}"]
                 if subprocess.run([os.environ["TRIVET"], "bench", case.modules[SUBJECT].result(), *flags], stdout=file).returncode:
                     self.failures.append(f"{case.inputs.stem}: the profile failed")
 
@@ -274,6 +313,7 @@ class Suites:
         outputs = self.scratch / "outputs.npz"
         try:
             request = {"module": case.modules[who].result(), "inputs": case.inputs, "outputs": outputs, "kernels": kernels}
+            request["device"] = f"{case.target}:0"
             print(json.dumps(request, default=str), file=self.worker.stdin, flush=True)
             result = contest.reply(SUBJECT, self.worker)
             if "error" in result:
@@ -289,7 +329,13 @@ class Suites:
         return case
 
     def _start(self, case: Case, who: str, *flags: str) -> None:
-        case.modules[who] = self.pool.submit(build, case.model, case.inputs, str(len(case.modules)), *flags)
+        label = f"{case.target}{len(case.modules)}"
+        case.modules[who] = self.pool.submit(build, case.model, case.inputs, label, f"--target={case.target}", *flags)
+
+    def _on_vulkan(self, case: Case, *flags: str) -> Case:
+        twin = Case(case.model, case.inputs, case.want, target="vulkan")
+        self._start(twin, SUBJECT, *flags)
+        return twin
 
     def _start_peer(self, name: str, batch: int) -> subprocess.Popen:
         want, lock = self.scratch / f"{name}-{batch}.want.npz", self.scratch / "lock"
@@ -302,7 +348,7 @@ class Suites:
         model = networks.export(name, Path(os.environ["TRIVET_MODELS"]), pretrained=False, batch=batch)
         arrays = networks.inputs(name, batch)
         case = self._case(f"{name}-{batch}", model, arrays)
-        fixed = [f"--shape={key}={'x'.join(map(str, array.shape))}" for key, array in arrays.items()]
+        fixed = contest.fixed_shapes(arrays)
         self._start(case, SUBJECT, "--precision=f16", *fixed)
         for precision in ("f32", "tf32", "bf16"):
             self._start(case, precision, f"--precision={precision}", *fixed)
@@ -349,7 +395,7 @@ def main() -> int:
     parser.add_argument("--only", nargs="+", default=["*"], metavar="PATTERN", help="the workloads to run")
     parser.add_argument("--tune", metavar="DURATION", help="in kernels, also time each product after tuning it for this long")
     parser.add_argument("--cudnn", action="store_true", help="also time ResNet-50 with --extern cudnn")
-    parser.add_argument("--profile", action="store_true", help="in quantised, also add each module's profile to a file in --out")
+    parser.add_argument("--profile", action="store_true", help="in quantised and vulkan, also add each module's profile to a file in --out")
     parser.add_argument("--out", type=Path, default=Path(__file__).with_name("results"), help="where results go")
     options = parser.parse_args()
     if not torch.cuda.is_available():

@@ -12,6 +12,7 @@ import numpy as np
 import onnxruntime as ort
 from onnxruntime import quantization
 
+import contest
 import peer
 
 Arrays = dict[str, np.ndarray]
@@ -85,7 +86,7 @@ class Prepared:
         return SLACK * self.reference_distance
 
     def fixed_shapes(self) -> list[str]:
-        return [f"--shape={name}={'x'.join(map(str, array.shape))}" for name, array in self.inputs.items()]
+        return contest.fixed_shapes(self.inputs)
 
 
 def prepare(name: str, folder: Path, pretrained: bool, batch: int = 1) -> Prepared:

@@ -122,7 +122,8 @@ class Suite:
         inputs = voice.inputs(voice.lengths[0])
         onnx.save(with_outputs(VOICES["kokoro"].download(), [*COMPARED, *HANDED_OVER]), folder / "exposed.onnx")
         want = int8_files.evaluate(folder / "exposed.onnx", [inputs])
-        inputs |= {handed: want.pop(handed).reshape([-1 if isinstance(d, str) else d for d in shape]) for handed, shape in HANDED_OVER.items()}
+        for handed, shape in HANDED_OVER.items():
+            inputs[handed] = want.pop(handed).reshape([-1 if isinstance(d, str) else d for d in shape])
         np.savez(folder / "inputs.npz", allow_pickle=False, **inputs)
         model = cut_open(voice.download(), folder / "cut.onnx")
         ours, theirs = quantiser.run(self.compiled(model, []), folder / "inputs.npz"), int8_files.evaluate(model, [inputs])

@@ -1,7 +1,7 @@
 // Command gpuworker is Trivet's side of bench/gpu.py. It stays alive so that the driver starts only once.
 //
 // Each line that it reads is JSON with the paths of a module, its inputs and its outputs. It saves the outputs of one
-// run on the first NVIDIA GPU, and answers with its time.
+// run on a GPU, and answers with its time.
 package main
 
 import (
@@ -18,11 +18,13 @@ import (
 	"github.com/trivet/trivet/runtime"
 	_ "github.com/trivet/trivet/runtime/cuda"
 	"github.com/trivet/trivet/runtime/plan"
+	_ "github.com/trivet/trivet/runtime/vulkan"
 	"github.com/trivet/trivet/serialize"
 )
 
 type request struct {
 	Module, Inputs, Outputs string
+	Device                  string
 	Kernels                 bool // time each kernel, and not whole runs
 }
 
@@ -60,7 +62,7 @@ func measure(ctx context.Context, r request) (answer reply, err error) {
 		return answer, err
 	}
 	defer module.Close()
-	f, err := plan.Find(module, "", "cuda:0")
+	f, err := plan.Find(module, "", r.Device)
 	if err != nil {
 		return answer, err
 	}
