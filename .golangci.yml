@@ -70,6 +70,9 @@ linters:
         linters: [revive]
         path: (^|/)internal/
         text: "exported method"
+      - # These mirror Khronos' structures, and a test checks every field by its name.
+        linters: [unused]
+        path: runtime/vulkan/structures\.go$
       - # The comparison is in the pointer checks that cgo generates.
         linters: [gocritic]
         path: _cgo\.go$

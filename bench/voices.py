@@ -24,7 +24,10 @@ LENGTH_MARGIN = 0.05
 
 # Kokoro rounds each duration, and takes the phase of frequencies that hold nothing but rounding errors. So two correct runs give
 # different samples, as ONNX Runtime's do with its optimiser on and off. To check it, both engines are handed the same values there.
-HANDED_OVER = {"/encoder/Round_output_0": [1, "sequence_length"], "/decoder/decoder/generator/Concat_3_output_0": [1, 22, "frames"]}
+HANDED_OVER: dict[str, list[int | str]] = {
+    "/encoder/Round_output_0": [1, "sequence_length"],
+    "/decoder/decoder/generator/Concat_3_output_0": [1, 22, "frames"],
+}
 # What is compared in their place: the durations before rounding, and the magnitudes.
 COMPARED = ["/encoder/Div_output_0", "/decoder/decoder/generator/Sqrt_output_0"]
 

@@ -10,10 +10,10 @@ import (
 	"path/filepath"
 	"slices"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/trivet/trivet/compiler/internal/costfit"
 	"github.com/trivet/trivet/compiler/internal/gpu"
@@ -129,23 +129,38 @@ func (p costedProduct) record(t *testing.T, to target.Target, deviceName string,
 	bench, err := openBench(t.Context(), found.isolate(), to, "", device)
 	require.NoError(t, err)
 	defer bench.Close()
-	timed := timedProduct{costedProduct: p}
-	for _, s := range spread(found.candidates, count) {
-		elapsed, err := timeSchedule(t, bench, s)
-		if err != nil {
-			return timed, err
+	schedules := spread(found.candidates, count)
+	trials := compileAll(t, bench, schedules)
+	timed := timedProduct{p, make([]timedSchedule, len(trials))}
+	for i, trial := range trials {
+		defer trial.Close()
+		require.NoError(t, trial.Check(t.Context()), schedules[i])
+		timed.Schedules[i] = timedSchedule{schedules[i], math.Inf(1)}
+	}
+	const rounds = 2 // a GPU that has been idle runs at a lower clock
+	for range rounds {
+		for i, trial := range trials {
+			elapsed, err := trial.Time(t.Context())
+			if err != nil {
+				return timed, err
+			}
+			timed.Schedules[i].Nanoseconds = min(timed.Schedules[i].Nanoseconds, float64(elapsed))
 		}
-		timed.Schedules = append(timed.Schedules, timedSchedule{s, float64(elapsed)})
 	}
 	return timed, nil
 }
 
-func timeSchedule(t *testing.T, bench tune.Bench, s schedule.Schedule) (time.Duration, error) {
-	trial, err := bench.Compile(t.Context(), s)
-	require.NoError(t, err, s)
-	defer trial.Close()
-	require.NoError(t, trial.Check(t.Context()), s)
-	return trial.Time(t.Context())
+func compileAll(t *testing.T, bench tune.Bench, schedules []schedule.Schedule) []tune.Trial {
+	trials := make([]tune.Trial, len(schedules))
+	var group errgroup.Group
+	for i, s := range schedules {
+		group.Go(func() (err error) {
+			trials[i], err = bench.Compile(t.Context(), s)
+			return err
+		})
+	}
+	require.NoError(t, group.Wait())
+	return trials
 }
 
 func (g gpuTimings) save(t *testing.T, path string) {

@@ -213,11 +213,13 @@ func (k *kernel) loop(s *loop.Stmt) {
 }
 
 func loopControl(s *loop.Stmt) []uint32 {
+	const shortLoop = 8 // NVIDIA ignores a request to unroll in part, so one of so few turns is unrolled whole
 	first, end := s.Args[0].Const, s.Args[1].Const
+	hasAtMost := func(turns int) bool { return first != nil && end != nil && end.Min-first.Min <= int64(turns) }
 	switch {
 	case s.N == 0:
 		return []uint32{controlNone}
-	case first != nil && end != nil && end.Min-first.Min <= int64(s.N):
+	case hasAtMost(s.N), s.N > 1 && hasAtMost(shortLoop):
 		return []uint32{loopUnroll}
 	case s.N == 1:
 		return []uint32{loopDontUnroll}
