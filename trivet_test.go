@@ -89,7 +89,7 @@ func TestWhatCannotBeOpenedIsNamed(t *testing.T) {
 		{path, nil, `has the functions ["chain" "gather"]: name one`},
 		{path, []trivet.Option{trivet.WithFunction("gathre")}, `did you mean "gather"`},
 		{path, []trivet.Option{chain, trivet.WithThreads(-1)}, "-1 threads"},
-		{path, []trivet.Option{chain, trivet.WithDevice("gpu")}, "want cpu, rocm:N, cuda:N or rocm-emu"},
+		{path, []trivet.Option{chain, trivet.WithDevice("gpu")}, "want cpu, rocm:N, cuda:N, vulkan:N or rocm-emu"},
 		{path, []trivet.Option{chain, trivet.WithDevice("cuda:0")}, "compile it with --target cuda"},
 	} {
 		model, err := trivet.Open(c.path, c.options...)

@@ -32,7 +32,7 @@ func TestVulkanFromTheCommand(t *testing.T) {
 	device := testenv.Vulkan(t).String()
 	assert.Regexp(t, `(?m)^  vulkan:0 +vulkan:wave\d`, succeed(t, "devices"))
 	succeed(t, "run", spec, "--random", "--check", "--device", device)
-	assert.Contains(t, succeed(t, "bench", module, "--profile", "--device", device), "softmax")
+	assert.Contains(t, succeed(t, "bench", module, "--profile", "--device", device), "Softmax")
 
 	if devices, _ := vulkan.Devices(); devices[0].Software {
 		assert.Contains(t, refuse(t, "run", module, "--random"), "used only when named")

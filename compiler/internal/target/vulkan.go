@@ -16,7 +16,7 @@ func describeVulkan(name string) (Target, error) {
 
 // vulkanTarget describes a class of devices, so it is scheduled as a large one of them.
 func vulkanTarget(v vkabi.Variant) Target {
-	const unitsPerLane, sharedPerUnit = 4, 128 * kib
+	const unitsPerLane, sharedPerUnit = 4, 64 * kib
 	gpu := &GPU{
 		Wave: v.Wave, Units: unitsPerLane * v.Wave, SharedPerBlock: v.SharedBytes(), SharedPerUnit: sharedPerUnit,
 		Costs: vulkanCosts(),
@@ -36,11 +36,14 @@ func vulkanTargets() []Target {
 	})
 }
 
-// vulkanCosts are an H100's, but for the barrier between any two dispatches.
+// vulkanCosts were fitted on an H200, where they differ from CUDA's. Operands pass through registers, and a barrier
+// follows every dispatch.
 func vulkanCosts() GPUCosts {
-	const dispatchCycles = 3600
 	costs := h100Costs
-	costs.SecondKernelCycles += dispatchCycles
-	costs.PackCycles += dispatchCycles
+	costs.StepSumsPerCycle, costs.PlainTermsPerStep = 21, 6.4
+	costs.Wave = WaveCosts{MultiplyShare: 0.23, ReadLines: 24, IdleWaves: 0.13, CopyRowCycles: 2.7, SumCycles: 0.13, LoneSumCycles: 0.14}
+	costs.BlockCycles, costs.CopyCycles, costs.LateWordCycles, costs.ResidentBlockCycles = 1240, 53, 125, 64
+	costs.TranscendentalCycles, costs.SplitSumCycles = 0.31, 0.13
+	costs.SecondKernelCycles, costs.PackCycles = 5000, 6100
 	return costs
 }

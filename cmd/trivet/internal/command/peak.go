@@ -69,7 +69,7 @@ func measurePeak(ctx context.Context, f *plan.Function, threads int) (Peak, erro
 	if err != nil {
 		return p, err
 	}
-	if p.GFLOPS, err = multiplyOn(ctx, f.Device(), f.Target()); err != nil {
+	if p.GFLOPS, err = arithmeticOn(ctx, f.Device(), f.Target()); err != nil {
 		p.Method = "arithmetic was not measured: " + err.Error() // a machine that only serves has no compiler
 	}
 	return p, ctx.Err()
@@ -98,8 +98,18 @@ func copyOn(ctx context.Context, device ndarray.Device) (_ Copy, err error) {
 	return Copy{2 * half, 2 * half / float64(timing.Min())}, nil
 }
 
-func multiplyOn(ctx context.Context, device ndarray.Device, target string) (gflops float64, err error) {
-	const n = 4096
+// arithmeticOn starts small on Vulkan, whose device may be so slow that a large product would take minutes.
+func arithmeticOn(ctx context.Context, device ndarray.Device, target string) (gflops float64, err error) {
+	const small, large, slowGFLOPS = 512, 4096, 200
+	if device.Kind == ndarray.Vulkan {
+		if gflops, err = multiplyOn(ctx, device, target, small); err != nil || gflops < slowGFLOPS {
+			return gflops, err
+		}
+	}
+	return multiplyOn(ctx, device, target, large)
+}
+
+func multiplyOn(ctx context.Context, device ndarray.Device, target string, n int) (gflops float64, err error) {
 	a, b := te.Placeholder("a", ndarray.Float16, te.Dims(n, n)...), te.Placeholder("b", ndarray.Float16, te.Dims(n, n)...)
 	product := te.NewFunc("product", []*te.Tensor{a, b}, ops.MatMul(a, ops.Transpose(b, 1, 0)))
 	module, err := compiler.Build(ctx, compiler.Options{Targets: []string{target}}, product)
@@ -119,5 +129,5 @@ func multiplyOn(ctx context.Context, device ndarray.Device, target string) (gflo
 	if err != nil {
 		return 0, err
 	}
-	return 2 * n * n * n / float64(timing.Min()), nil
+	return float64(2*n*n*n) / float64(timing.Min()), nil
 }

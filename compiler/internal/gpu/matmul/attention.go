@@ -120,16 +120,18 @@ func (a *attention) Lower(s schedule.Schedule) []*loop.Kernel {
 	t.HalfResults = true
 	t.Kernel().Absorbed = []*ir.Tensor{a.scores.Tensor, a.weights.Tensor}
 	t.AwaitPrevious()
-	if a.mma.matrix.Cooperative {
-		t.UseShared(0) // so that it is in scope in each loop
-	}
 
 	index := ir.Unflatten(t.Block, shape)
 	l := &attending{attention: a, t: t, tileM: s.TileM, head: t.LetIndex(index[0], shape[0])}
 	l.line, l.slot = a.layout.locate(ix.Mod(t.ID, waveSize))
 	waveInHead := ir.MulAdd(t.LetIndex(index[1], shape[1]), waves, ix.Over(t.ID, waveSize))
 	top := ix.Times(waveInHead, s.TileM)
-	t.When(ir.Lt(top, a.queries), func() {
+	hasWork := ir.Lt(top, a.queries)
+	if a.mma.matrix.Cooperative {
+		t.UseShared(0)      // so that it is in scope in each loop
+		hasWork = ix.Always // on lavapipe, a wave that sits out spoils its neighbours' matrices
+	}
+	t.When(hasWork, func() {
 		rows := ix.Sequence(s.TileM/lines, func(i int) *ir.Expr { return ix.Plus(ir.Add(top, l.line), i*lines) })
 		l.begin(rows)
 		t.Repeat(ix.Over(a.keys, s.TileN), func(i *ir.Expr) { l.attend(ix.Times(i, s.TileN), s.TileN, false) })
