@@ -76,11 +76,19 @@ func (k *kernel) integer(s *loop.Stmt, args []id) id {
 		return k.op(bySign(t, opShiftRightArithmetic, opShiftRightLogical), t, a, count())
 	case ir.OpDiv, ir.OpFloorDiv, ir.OpRem, ir.OpMod:
 		if s.Plain || t.IsUnsigned() {
-			return k.divideNaturals(s, a, b)
+			return k.hideIfLong(t, k.divideNaturals(s, a, b))
 		}
 		return k.divideIntegers(s.Code, t, a, b)
 	}
 	return k.op(integerOps[s.Code], s.Dst.Type, args...)
+}
+
+// hideIfLong keeps the driver from reasoning about a 64-bit quotient or remainder. NVIDIA's 580 does that wrongly.
+func (k *kernel) hideIfLong(t ndarray.DType, x id) id {
+	if t.Size() <= word.Size() {
+		return x
+	}
+	return k.op(opBitwiseXor, t, x, k.cast(word, t, k.hiddenZero))
 }
 
 func isQuotient(op ir.Op) bool { return op == ir.OpDiv || op == ir.OpFloorDiv }

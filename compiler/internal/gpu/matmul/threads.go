@@ -178,7 +178,11 @@ func (p *copier) throughRegisters(s *share) {
 			t.Do(loop.Barrier, 0)
 		}
 	}
-	load(ix.Zero)()
+	putFirst := load(ix.Zero)
+	if k.isPadded() { // cooperative matrices leave registers to spare
+		s.prefetch()
+	}
+	putFirst()
 	if k.stepCount.Is(1) {
 		s.multiply(ix.Zero)
 		return
