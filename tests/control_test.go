@@ -157,8 +157,11 @@ func loopCases() []subject {
 		return te.Trip{Next: list(plus(c[0], ops.Sum(prefix(x, te.Const(3)), 0).At()))}
 	})
 	indexing := repeat(count, nil, func(trip te.Expr, _ []*te.Tensor) te.Trip { return te.Trip{Joined: list(ops.Vector(x.At(trip)))} })
+	nothing := prefix(x, te.Const(0))
+	inVain := repeat(count, list(x), func(trip te.Expr, c []*te.Tensor) te.Trip { return te.Trip{Next: list(plus(c[0], nothing.At(trip)))} })
 	return []subject{
 		collatz(), recurrence(),
+		xToY("over_nothing", x, inVain.Next[0], 0, vector(0, 7), vector(0, 7)).failing(vector(1), "out of range"),
 		xToY("growing", x, growing.Next[0], 0, vector(3), vector(3, 3, 7, 15), vector(0, 5), vector(0, 5), vector(-2), vector(-2)),
 		xToY("swapping", x, ops.Concat(0, swapping.Next...), 0, vector(3), vector(13, 3, 3), vector(70), vector(70, 80, 70)),
 		xToY("ragged", x, ragged.Joined[0], 0, vector(2, 1, 5), vector(2, 1, 5, 1, 4, 3), vector(-1), vector()),

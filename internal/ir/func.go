@@ -19,8 +19,10 @@ type Func struct {
 	Guards  []Guard
 	Typical map[string]int64 // by size name
 	// Given are the sizes that a part of a function with control flow is told, whatever its inputs' shapes.
-	Given    []*Expr
-	Metadata map[string]string
+	Given []*Expr
+	// MayNotRun marks such a part that is in a branch or a loop, where reading an empty tensor is no fault until it happens.
+	MayNotRun bool
+	Metadata  map[string]string
 }
 
 // DefaultTypical guides the schedules of a size with no typical value of its own.

@@ -135,6 +135,7 @@ func (b *block) call(outputs []*ir.Tensor) {
 		return
 	}
 	part, given := b.newPart(outputs, b.isGiven)
+	part.MayNotRun = b.outer != nil
 	op := program.Op{Code: program.OpCall, Part: len(b.Parts) - 1, From: ir.Map(given, b.valueOf), Sizes: b.sizes(part.Symbols()...)}
 	for _, t := range outputs {
 		b.stored[t] = b.newValues(1)

@@ -12,7 +12,7 @@ import (
 // Check makes every index safe, and gathers the function's guards. An index is proved in range, or turned into a
 // guard on sizes, or checked at run time. Later passes may then move loads freely, as long as selects stay lazy.
 func Check(fn *ir.Func) (*ir.Func, error) {
-	c := checker{seen: map[*ir.Expr]bool{}}
+	c := checker{seen: map[*ir.Expr]bool{}, mayNotRun: fn.MayNotRun}
 	for _, t := range ir.Sorted(fn.Outputs...) { // these come first, as they name the cause and not a symptom
 		for _, g := range t.Guards {
 			c.require(g.Holds, g.Message)
@@ -54,6 +54,8 @@ type checker struct {
 	guards []ir.Guard
 	seen   map[*ir.Expr]bool
 	err    error
+
+	mayNotRun bool
 }
 
 func (c *checker) require(holds *ir.Expr, message string) {
@@ -147,12 +149,13 @@ func (s site) indices(t *ir.Tensor, index []*ir.Expr) []*ir.Expr {
 			}
 			continue
 		}
-		if least, most, linear := ir.Extremes(i); linear && !s.guarded {
+		guarded := s.guarded || s.mayNotRun && extent.Is(0)
+		if least, most, linear := ir.Extremes(i); linear && !guarded {
 			s.require(ir.Or(unreached, ir.And(ir.Le(ir.Int(0), least), ir.Lt(most, extent))), fmt.Sprintf("%s: it runs from %v to %v", message, least, most))
 			continue
 		}
 		// A failed check reads position 0, so that has to exist.
-		if !s.guarded || extent.Op != ir.OpConst {
+		if !guarded || extent.Op != ir.OpConst {
 			s.require(ir.Or(unreached, ir.Lt(ir.Int(0), extent)), message)
 		}
 		index[axis] = ir.Check(i, extent, message)
