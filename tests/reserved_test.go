@@ -39,13 +39,19 @@ func cpuCode(module *runtime.Module) (codes []cpu.Code) {
 
 // disassemble returns the instructions of each function.
 func disassemble(t *testing.T, library []byte) map[string][]string {
-	functions, name := map[string][]string{}, ""
-	listing := isatest.Run(t, "llvm-objdump", string(library), "-d", "--no-show-raw-insn", "--no-leading-addr", "-")
+	functions := map[string][]string{}
+	listing := isatest.Run(t, "llvm-objdump", string(library), "-d", "--show-all-symbols", "--no-show-raw-insn", "--no-leading-addr", "-")
+	var names []string // several, where the compiler found that functions are the same
 	for line := range strings.Lines(string(listing)) {
-		if line = strings.TrimSpace(line); strings.HasSuffix(line, ">:") {
-			name = strings.Trim(line, "<>:")
-		} else if line != "" {
-			functions[name] = append(functions[name], line)
+		switch line = strings.TrimSpace(line); {
+		case line == "":
+			names = nil
+		case strings.HasSuffix(line, ">:"):
+			names = append(names, strings.Trim(line, "<>:"))
+		default:
+			for _, name := range names {
+				functions[name] = append(functions[name], line)
+			}
 		}
 	}
 	return functions

@@ -46,7 +46,14 @@ func (d cDialect) widened(p *printer, x string, t ndarray.DType, lanes int) stri
 		return fmt.Sprintf("__builtin_convertvector(%s, %s)", x, result)
 	}
 	sign, width := map[bool]string{true: "z", false: "s"}[t.IsUnsigned()], map[int]string{1: "b", 2: "w"}[t.Size()]
-	p.define(`INLINE %[2]s widen_%[1]s(%[1]s x) { %[2]s r; __asm__("vpmov%[3]sx%[4]sd %%1, %%0" : "=v"(r) : "v"(x)); return r; }`, source, result, sign, width)
+	// clang needs no help, and has no register for a vector of eight bytes.
+	p.define(`INLINE %[2]s widen_%[1]s(%[1]s x) {
+#ifdef __clang__
+  return __builtin_convertvector(x, %[2]s);
+#else
+  %[2]s r; __asm__("vpmov%[3]sx%[4]sd %%1, %%0" : "=v"(r) : "v"(x)); return r;
+#endif
+}`, source, result, sign, width)
 	return fmt.Sprintf("widen_%s(%s)", source, x)
 }
 

@@ -18,7 +18,7 @@ var (
 	cFlags = []string{
 		"-std=gnu11", "-O2", "-fPIC", "-pipe", "-ffreestanding", "-fno-math-errno", "-fno-trapping-math", "-ffp-contract=fast",
 		"-fwrapv", "-fno-strict-aliasing", "-fno-stack-protector", "-fno-asynchronous-unwind-tables", "-fno-ident",
-		"-Wno-psabi", "-Werror=implicit-function-declaration",
+		"-Wno-psabi", "-Wno-tautological-compare", "-Werror=implicit-function-declaration",
 	}
 	// The same code runs on every system, so it leaves alone what any of them reserves. Windows has no red zone.
 	// Windows and macOS keep x18, and Go's signal handler may expect its goroutine in x28.
