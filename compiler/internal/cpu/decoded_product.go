@@ -51,6 +51,7 @@ func (t tile) multiplyOneRow(sums []*ir.Expr, lane *ir.Expr) {
 			r.enterBlock(outer)
 			partial[j] = k.Variable(t.lanes, ir.Number(t.element, 0))
 		}
+		t.fetchParametersAhead(decoders)
 		k.For(d.inner[0].Extent, func(step *ir.Expr) {
 			t.fetchAhead(decoders, step)
 			for place := range d.perWord {
@@ -70,12 +71,24 @@ func (t tile) multiplyOneRow(sums []*ir.Expr, lane *ir.Expr) {
 // fetchAhead asks for the codes at the same step of the next strip. Decoding fills the processor's window, so that its
 // own loads would be too few at a time to keep memory busy.
 func (t tile) fetchAhead(decoders []*decoder, step *ir.Expr) {
-	codes := t.decoding.codes
-	strip := ir.Mul(codes.length(), ir.Int(t.tiling.TileN/panel))
 	for j := 0; j < len(decoders); j += panel / t.lanes {
 		at := decoders[j].known.And(t.decoding.inner, []*ir.Expr{step, ir.Int(0)})
-		t.k.Prefetch(decoders[j].codes, ir.Add(codes.load(decoders[j].codes, at, ir.Int(0)).Args[0], strip), 2)
+		t.fetchFromNextStrip(t.decoding.codes, decoders[j].codes, at)
 	}
+}
+
+// fetchParametersAhead does the same for a block's scales and zero points.
+func (t tile) fetchParametersAhead(decoders []*decoder) {
+	for j := 0; j < len(decoders); j += panel / t.lanes {
+		for i, q := range t.decoding.parameters {
+			t.fetchFromNextStrip(q.stored, decoders[j].parameters[i], decoders[j].known)
+		}
+	}
+}
+
+func (t tile) fetchFromNextStrip(stored *panels, from *ir.Tensor, at ir.Bindings) {
+	strip := ir.Mul(stored.length(), ir.Int(t.tiling.TileN/panel))
+	t.k.Prefetch(from, ir.Add(stored.load(from, at, ir.Int(0)).Args[0], strip), 2)
 }
 
 // blockLength returns the steps of K's first axis in one step of the decoding's first.
