@@ -196,10 +196,11 @@ func (b *Builder) access(op Op, t *ir.Tensor, offset, cond *ir.Expr) *Stmt {
 	return s
 }
 
-// offsets returns a vector of offsets. Divisions are done lane by lane, where constants make them cheap.
+// offsets returns a vector of offsets. Divisions and symbolic strides are done lane by lane, where constants make them cheap.
 func (b *Builder) offsets(offset *ir.Expr) *Value {
 	varying, _ := ir.Separate(offset, b.vector.lane)
-	perLane := !offset.HasLoad() && len(ir.Find(ir.OpFloorDiv, varying))+len(ir.Find(ir.OpMod, varying)) > 0
+	divides := len(ir.Find(ir.OpFloorDiv, varying))+len(ir.Find(ir.OpMod, varying)) > 0
+	perLane := !offset.HasLoad() && (divides || varying.HasSize())
 	for _, v := range offset.Free() {
 		perLane = perLane && (v == b.vector.lane || !b.varies(v))
 	}

@@ -14,8 +14,8 @@ const (
 	// shortestTask is the fewest vectors that are worth claiming as a task. Shorter turns of parallel loops are taken
 	// several at a time.
 	shortestTask = 4096
-	// The processor's own prefetcher does not follow rows that are farBytes apart, so they are asked for rowsAhead early.
-	farBytes, rowsAhead = 2048, 16
+	// rowsAhead is how early a tile's copy asks for a row. Rows lie too far apart for the processor's own prefetcher.
+	rowsAhead = 16
 )
 
 type cpuMachine struct {
@@ -63,24 +63,10 @@ func (m cpuMachine) write(stores []simt.Store) {
 }
 
 func (m cpuMachine) repeat(s *step, turns *ir.Expr, at ir.Bindings, body func(turn *ir.Expr)) {
-	unroll := 0
-	if m.isHottest(s) {
-		unroll = 2
-	}
-	m.Range(ir.Int(0), turns, s.Extent(), unroll, func(turn *ir.Expr) {
+	m.Range(ir.Int(0), turns, s.Extent(), 0, func(turn *ir.Expr) {
 		m.stage(s.tiles, at.And([]*ir.Expr{s.Var}, []*ir.Expr{turn}))
-		if m.isHottest(s) {
-			m.prefetchRows(s, at.And([]*ir.Expr{s.Var}, []*ir.Expr{ir.Add(turn, ir.Int(rowsAhead))}))
-		}
 		body(turn)
 	})
-}
-
-// isHottest reports whether s is the innermost loop around a tile of sums, and so short that its own instructions count.
-func (m cpuMachine) isHottest(s *step) bool {
-	inside := m.steps[slices.Index(m.steps, s)+1:]
-	return s.Reduces && len(s.tiles) == 0 && len(inside) > 0 && m.slotCount() <= m.target.CPU.Registers/2 &&
-		!slices.ContainsFunc(inside, func(s *step) bool { return s.Reduces || !s.isWrittenOut() })
 }
 
 func (m cpuMachine) stage(tiles []*tile, at ir.Bindings) {
@@ -133,34 +119,16 @@ func (m cpuMachine) prefetch(t *ir.Tensor, address *ir.Expr, at ir.Bindings) {
 	}
 }
 
-// prefetchForSums is prefetch for the first lane of each vector of sums.
-func (m cpuMachine) prefetchForSums(t *ir.Tensor, address *ir.Expr, at ir.Bindings) {
+// anticipate asks for the results' lines, since their stores come all at once.
+func (m cpuMachine) anticipate(at ir.Bindings) {
 	if m.lanes == 1 || m.vector.Reduces {
 		return
 	}
-	slots := slices.DeleteFunc(loopnest.Vars(m.slots()), func(v *ir.Expr) bool { return !address.Uses(v) })
-	for slot := range ir.Product(ir.Extents(slots)).Min {
+	slots := loopnest.Vars(m.slots())
+	for slot := range m.slotCount() {
 		point := at.And(slots, ir.Unflatten(ir.Int(slot), ir.Extents(slots)))
 		point[m.vector.Var] = ir.Int(0)
-		m.prefetch(t, address, point)
-	}
-}
-
-// anticipate asks for the results' lines, since their stores come all at once.
-func (m cpuMachine) anticipate(at ir.Bindings) { m.prefetchForSums(m.nest.Tensor, m.address, at) }
-
-// prefetchRows asks for the vectors that a turn of s reads of the operands that are not staged, and whose rows are far apart.
-func (m cpuMachine) prefetchRows(s *step, at ir.Bindings) {
-	for _, load := range ir.Find(ir.OpLoad, ir.Map(m.sums, func(s *sum) *ir.Expr { return s.Term })...) {
-		address := loop.Address(load)
-		if m.lanes == 1 || slices.Contains(m.arrays, load.Tensor) || !usesOnly(address, loopnest.Vars(m.nest.Loops)) {
-			continue
-		}
-		apart, _, linear := ir.Linear(address, s.Var)
-		along, _, consecutive := ir.Linear(address, m.vector.Var)
-		if linear && consecutive && along.Is(1) && apart.IsSize() && m.fn.Estimate(apart)*int64(load.Type.Size()) >= farBytes {
-			m.prefetchForSums(load.Tensor, address, at)
-		}
+		m.prefetch(m.nest.Tensor, m.address, point)
 	}
 }
 
