@@ -19,6 +19,8 @@ from report import SUBJECT, Row
 KOKORO = "onnx-community/Kokoro-82M-v1.0-ONNX"
 # ONNX Runtime's own outputs move by up to 1e-3 with its optimiser.
 FLOAT_LIMIT = 5e-3
+# The quantised Kokoro's sound from ONNX Runtime itself moves by up to 0.1 when the style moves by a millionth.
+QUANTISED_LIMIT = 0.2
 # Rounding may give a phoneme of the quantised Kokoro a frame more or less.
 LENGTH_MARGIN = 0.05
 
@@ -41,7 +43,7 @@ def piper_inputs(phonemes: int) -> Arrays:
 def kokoro_inputs(phonemes: int) -> Arrays:
     hello_world = [50, 83, 54, 156, 57, 135, 16, 65, 156, 87, 158, 54, 46, 4]
     ids = np.pad(np.resize(np.array(hello_world, np.int64), phonemes), 1)
-    style = np.random.default_rng(0).normal(0, 0.02, (1, 256)).astype(np.float32)
+    style = np.random.default_rng(0).normal(0, 0.2, (1, 256)).astype(np.float32)
     return {"input_ids": ids[None], "style": style, "speed": np.ones(1, np.float32)}
 
 
@@ -135,4 +137,7 @@ class Suite:
             own, peers = (int8_files.distance({output: want[output].ravel()}, {output: got[output].ravel()}) for got in (ours, theirs))
             require_within(own, max(FLOAT_LIMIT, int8_files.SLACK * peers), output)
             distances.append(f"{own:.1e}" + (f" ({peers:.1e})" if name != "kokoro" else ""))
+        if name != "kokoro":
+            direct = int8_files.distance({"waveform": theirs["waveform"]}, ours)
+            distances.append(f"{require_within(direct, QUANTISED_LIMIT, 'the sound'):.1e} from ONNX Runtime's sound")
         return ", ".join(distances)
