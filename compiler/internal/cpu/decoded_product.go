@@ -68,12 +68,12 @@ func (t tile) multiplyOneRow(sums []*ir.Expr, lane *ir.Expr) {
 	})
 }
 
-// fetchAhead asks for the codes at the same step of the next strip. Decoding fills the processor's window, so that its
+// fetchAhead asks for codes early. Decoding fills the processor's window, so that its
 // own loads would be too few at a time to keep memory busy.
 func (t tile) fetchAhead(decoders []*decoder, step *ir.Expr) {
 	for j := 0; j < len(decoders); j += panel / t.lanes {
 		at := decoders[j].known.And(t.decoding.inner, []*ir.Expr{step, ir.Int(0)})
-		t.fetchFromNextStrip(t.decoding.codes, decoders[j].codes, at)
+		t.fetchPanel(t.decoding.codes, decoders[j].codes, at)
 	}
 }
 
@@ -81,14 +81,19 @@ func (t tile) fetchAhead(decoders []*decoder, step *ir.Expr) {
 func (t tile) fetchParametersAhead(decoders []*decoder) {
 	for j := 0; j < len(decoders); j += panel / t.lanes {
 		for i, q := range t.decoding.parameters {
-			t.fetchFromNextStrip(q.stored, decoders[j].parameters[i], decoders[j].known)
+			t.fetchPanel(q.stored, decoders[j].parameters[i], decoders[j].known)
 		}
 	}
 }
 
-func (t tile) fetchFromNextStrip(stored *panels, from *ir.Tensor, at ir.Bindings) {
-	strip := ir.Mul(stored.length(), ir.Int(t.tiling.TileN/panel))
-	t.k.Prefetch(from, ir.Add(stored.load(from, at, ir.Int(0)).Args[0], strip), 2)
+// fetchPanel looks a strip ahead. A long strip would push itself out of the cache, so then it looks along the same panel.
+func (t tile) fetchPanel(stored *panels, from *ir.Tensor, at ir.Bindings) {
+	const longStripBytes, alongPanelBytes = 96 << 10, 2 << 10
+	ahead, size := ir.Mul(stored.length(), ir.Int(t.tiling.TileN/panel)), from.Type.Size()
+	if ahead.Max*int64(size) > longStripBytes {
+		ahead = ir.Int(alongPanelBytes / size)
+	}
+	t.k.Prefetch(from, ir.Add(stored.load(from, at, ir.Int(0)).Args[0], ahead), 2)
 }
 
 // blockLength returns the steps of K's first axis in one step of the decoding's first.
