@@ -161,7 +161,7 @@ func loopCases() []subject {
 	inVain := repeat(count, list(x), func(trip te.Expr, c []*te.Tensor) te.Trip { return te.Trip{Next: list(plus(c[0], nothing.At(trip)))} })
 	return []subject{
 		collatz(), recurrence(),
-		xToY("over_nothing", x, inVain.Next[0], 0, vector(0, 7), vector(0, 7)).failing(vector(1), "out of range"),
+		xToY("over_nothing", x, inVain.Next[0], 0, vector(0, 7), vector(0, 7)).failing(vector(1, 7), "out of range"),
 		xToY("growing", x, growing.Next[0], 0, vector(3), vector(3, 3, 7, 15), vector(0, 5), vector(0, 5), vector(-2), vector(-2)),
 		xToY("swapping", x, ops.Concat(0, swapping.Next...), 0, vector(3), vector(13, 3, 3), vector(70), vector(70, 80, 70)),
 		xToY("ragged", x, ragged.Joined[0], 0, vector(2, 1, 5), vector(2, 1, 5, 1, 4, 3), vector(-1), vector()),
