@@ -16,7 +16,7 @@ import (
 type crew struct {
 	board   *board
 	done    *counter  // how many tasks have finished
-	walking *counter  // 1 while the walker is in a table
+	walking *counter  // 1 while the walker is in a table, inside [native.Run]
 	shares  []counter // the next task in each thread's share, unless it is below the share
 
 	table  *Table
@@ -84,9 +84,7 @@ func (c *crew) lead(w *worker, table *Table, status *int32) {
 		c.table, c.status = table, status
 	}
 	w.member = member{caller: w.caller(), crew: c, shift: c.shift, count: int64(c.count)}
-	atomic.StoreInt64(&c.walking.value, 1)
 	native.Run(&w.member)
-	atomic.StoreInt64(&c.walking.value, 0)
 }
 
 func (c *crew) Help(shift int64, index, count int) (stayed bool) {

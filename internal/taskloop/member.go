@@ -31,12 +31,16 @@ const (
 //go:norace
 func (m *member) RunNative() {
 	if m.index == 0 {
+		// A helper waits without limit only while this is set, so it is set only where Go cannot stop the walker. Go 1.26 may
+		// stop the world for as long as a system call that began at the wrong moment lasts, and the helper's would never end.
+		atomic.StoreInt64(&m.crew.walking.value, 1)
 		m.serial = atomic.LoadInt64(&m.crew.board.serial)
 		m.advance(0, atomic.LoadInt64(&m.crew.done.value))
 	}
 	for m.await() && m.posting.shift <= m.shift {
 		switch {
 		case m.first == m.end && m.index == 0:
+			atomic.StoreInt64(&m.crew.walking.value, 0)
 			return
 		case m.first < m.end && m.posting.shift == m.shift:
 			m.work()
