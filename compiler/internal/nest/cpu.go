@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/trivet/trivet/compiler/internal/cpu"
+	"github.com/trivet/trivet/compiler/internal/gpu/ix"
 	"github.com/trivet/trivet/compiler/internal/gpu/simt"
 	"github.com/trivet/trivet/compiler/internal/loop"
 	"github.com/trivet/trivet/internal/ir"
@@ -86,7 +87,7 @@ func (t *tile) padded() *ir.Expr { return ir.Select(t.inside, t.source, ir.Numbe
 
 // copy fills a tile, a vector at a time.
 func (m cpuMachine) copy(t *tile, value *ir.Expr, at ir.Bindings) {
-	along := slices.Index(t.axes, last(t.inMemoryOrder()))
+	along := slices.Index(t.axes, ix.Last(t.inMemoryOrder()))
 	variables := t.variables()
 	shape, length := ir.Extents(variables), variables[along].Extent
 	lanes := fitLanes(lanesFor(m.target.CPU.Lanes, value), length)

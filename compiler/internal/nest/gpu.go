@@ -62,7 +62,7 @@ func (m gpuMachine) barrier() { m.thread.Do(loop.Barrier, 0) }
 type share struct{ run, runs, rounds int }
 
 func (p *plan) shareOf(t *tile) share {
-	run := ix.PowerOfTwoDividing(last(t.axes).extent(), simt.ChunkBytes/t.Operand.Type.Size())
+	run := ix.PowerOfTwoDividing(ix.Last(t.axes).extent(), simt.ChunkBytes/t.Operand.Type.Size())
 	runs := int(ir.Product(ir.Extents(t.variables())).Min) / run
 	return share{run, runs, ix.CeilDiv(runs, max(p.blockSize(), 1))}
 }

@@ -3,6 +3,7 @@ package nest
 import (
 	"slices"
 
+	"github.com/trivet/trivet/compiler/internal/gpu/ix"
 	"github.com/trivet/trivet/compiler/internal/loop"
 	"github.com/trivet/trivet/internal/ir"
 	"github.com/trivet/trivet/internal/loopnest"
@@ -206,7 +207,7 @@ func (w *walker) accumulate(held registers, at place) {
 func (w *walker) finish(held registers, at place) {
 	results := ir.Map(held, func(states []partial) (values []*ir.Expr) {
 		for i, s := range w.sums {
-			value := last(w.machine.combine(s, states[i]))
+			value := ix.Last(w.machine.combine(s, states[i]))
 			// A half type's sum is not rounded before the arithmetic that follows it.
 			values = append(values, w.NameAs(w.Eval(ir.Cast(ir.Arithmetic(s.Result.Type), value)), s.Result.Type))
 		}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/trivet/trivet/compiler/internal/gpu/ix"
 	"github.com/trivet/trivet/compiler/internal/gpu/simt"
 	"github.com/trivet/trivet/compiler/internal/loop"
 	"github.com/trivet/trivet/internal/ir"
@@ -61,9 +62,7 @@ func (t *tile) inMemoryOrder() []*tileAxis {
 	return slices.SortedStableFunc(slices.Values(t.axes), func(a, b *tileAxis) int { return cmp.Compare(a.rank, b.rank) })
 }
 
-func (t *tile) transposes() bool { return last(t.inMemoryOrder()) != last(t.axes) }
-
-func last[T any](items []T) T { return items[len(items)-1] }
+func (t *tile) transposes() bool { return ix.Last(t.inMemoryOrder()) != ix.Last(t.axes) }
 
 // stageAll makes the tiles, and has the expressions read them.
 func (p *plan) stageAll(stages []staging) error {
@@ -293,7 +292,7 @@ func (p *plan) layOut(t *tile, spare bool) {
 	size, order := ir.Int(1), t.inMemoryOrder()
 	for _, a := range slices.Backward(order) {
 		a.stride, size = size, ir.Mul(size, a.extent())
-		if spare && a == last(order) && t.transposes() {
+		if spare && a == ix.Last(order) && t.transposes() {
 			padding := simt.WordBytes
 			if a.rank > len(p.steps)+2 { // wide loads must stay aligned
 				padding = simt.ChunkBytes

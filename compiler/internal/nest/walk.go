@@ -3,6 +3,7 @@ package nest
 import (
 	"slices"
 
+	"github.com/trivet/trivet/compiler/internal/gpu/ix"
 	"github.com/trivet/trivet/compiler/internal/gpu/simt"
 	"github.com/trivet/trivet/compiler/internal/loop"
 	"github.com/trivet/trivet/internal/ir"
@@ -219,12 +220,12 @@ func (w *walker) sweep(steps []*step, at place, visit func(points []ir.Bindings,
 
 func (w *walker) together(run []*step, at place, visit func(points []ir.Bindings, guards []guard)) {
 	lanes := 1
-	if len(run) > 0 && last(run).Mode == loopnest.Vectorized {
+	if len(run) > 0 && ix.Last(run).Mode == loopnest.Vectorized {
 		lanes = w.lanes
 	}
 	w.Vector(lanes, nil, func(lane *ir.Expr) {
 		if lanes > 1 {
-			at, run = at.with(last(run).Var, lane), run[:len(run)-1]
+			at, run = at.with(ix.Last(run).Var, lane), run[:len(run)-1]
 		}
 		variables := loopnest.Vars(loopsOf(run))
 		shape := ir.Extents(variables)
