@@ -87,6 +87,7 @@ func (r *runner) inTurn() error {
 	if err := pprof.StartCPUProfile(io.Discard); err != nil {
 		return err
 	}
+	defer pprof.StopCPUProfile() // on Windows, the profiler can suspend a thread that is ending the process, for ever
 	for i := range r.calls {
 		if err := report(r.call(i)); err != nil {
 			return err
