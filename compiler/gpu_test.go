@@ -43,8 +43,9 @@ func TestDrawnSchedulesOnAMD(t *testing.T) {
 }
 
 func TestDrawnSchedulesOnTheEmulator(t *testing.T) {
-	checkDraws(t, "rocm:gfx942", "rocm-emu:0", 1)
-	checkDraws(t, "rocm:gfx90a", "rocm-emu:1", 1)
+	for id, processor := range isatest.Processors {
+		checkDraws(t, "rocm:"+processor, fmt.Sprint("rocm-emu:", id), 1)
+	}
 }
 
 // The emulator runs only processors with matrix cores, but they can run the schedules of those without.
@@ -52,6 +53,9 @@ func TestPlainSchedulesOnTheEmulator(t *testing.T) {
 	plain := targetNamed(t, "rocm:gfx90c")
 	plain.Name, plain.GPU.Arch = "rocm:gfx90a", "gfx90a"
 	eachDraw(t, "plain", func(t *testing.T, d *draw) { d.check(t, plain, "rocm-emu:1") })
+	narrow := targetNamed(t, "rocm:gfx1030")
+	narrow.Name, narrow.GPU.Arch = "rocm:gfx1100", "gfx1100"
+	eachDraw(t, "plain32", func(t *testing.T, d *draw) { d.check(t, narrow, "rocm-emu:2") })
 }
 
 func TestDrawnSchedulesOnNVIDIA(t *testing.T) {
@@ -87,7 +91,7 @@ func TestEarlierSchedulesOnHopper(t *testing.T) {
 }
 
 func TestDrawnSchedulesCompileWithoutAGPU(t *testing.T) {
-	names := []string{"cuda:sm_90", "cuda:sm_80", "cuda:sm_90", "rocm:gfx1100", "cuda:sm_90", "cuda:sm_75"}
+	names := []string{"cuda:sm_90", "cuda:sm_80", "cuda:sm_90", "rocm:gfx1030", "cuda:sm_90", "cuda:sm_75"}
 	eachDraw(t, "compile_only", func(t *testing.T, d *draw) {
 		d.scale = 2
 		d.build(t, targetNamed(t, names[d.IntN(len(names))]), d.family(d))

@@ -2,6 +2,7 @@ package onnx
 
 import (
 	"flag"
+	"fmt"
 	"os"
 	"slices"
 	"testing"
@@ -34,24 +35,33 @@ func compileAndCheck(t *testing.T, cases []*testCase, every uint32) {
 	if *everyCase && !testing.Short() || *caseFilter != "" {
 		every = 1
 	}
-	place{*target, *device}.check(t, cases, every)
+	place{*target, *device}.check(t, sampleOf(cases, every))
 }
 
-// emulateAndCheck runs one case in every few as AMD machine code.
+// emulateAndCheck runs one case in every few as AMD machine code. The processors take turns.
 func emulateAndCheck(t *testing.T, cases []*testCase, every uint32) {
 	testenv.Program(t, "clang-19")
-	place{"rocm:gfx942", "rocm-emu"}.check(t, cases, every)
+	sample := sampleOf(cases, every)
+	for id, processor := range isatest.Processors {
+		var share []*testCase
+		for i := id; i < len(sample); i += len(isatest.Processors) {
+			share = append(share, sample[i])
+		}
+		place{"rocm:" + processor, fmt.Sprint("rocm-emu:", id)}.check(t, share)
+	}
 }
 
-// check holds a sample of the imported cases to their outputs. Many share a module, since each run of a toolchain costs.
-func (p place) check(t *testing.T, cases []*testCase, every uint32) {
-	const perModule = 100
+// sampleOf returns one in every few of the cases that were imported.
+func sampleOf(cases []*testCase, every uint32) []*testCase {
 	if isShortRun() {
 		every *= 2
 	}
-	cases = slices.DeleteFunc(slices.Clone(cases), func(c *testCase) bool {
-		return c.fn == nil || !isAmong(c.name, every)
-	})
+	return slices.DeleteFunc(slices.Clone(cases), func(c *testCase) bool { return c.fn == nil || !isAmong(c.name, every) })
+}
+
+// check holds cases to their outputs. Many share a module, since each run of a toolchain costs.
+func (p place) check(t *testing.T, cases []*testCase) {
+	const perModule = 100
 	for batch := range slices.Chunk(cases, perModule) {
 		p.checkModule(t, batch)
 	}

@@ -42,6 +42,8 @@ var backends = []backend{
 	{"neon", "cpu:neon", onArm},
 	{"gfx942", "rocm:gfx942", "rocm-emu:0"},
 	{"gfx90a", "rocm:gfx90a", "rocm-emu:1"},
+	{"gfx1100", "rocm:gfx1100", "rocm-emu:2"},
+	{"gfx1201", "rocm:gfx1201", "rocm-emu:3"},
 	{"sm_90_compile_only", "cuda:sm_90", ""},
 	{"rocm", "rocm", "rocm:0"},
 	{"cuda", "cuda", "cuda:0"},

@@ -32,7 +32,16 @@ var hipHelpers = helpers{
   __builtin_amdgcn_s_barrier();
   __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "workgroup");
 }`,
-	loop.ShuffleXor:  `u32 NAME(u32 x) { return __builtin_amdgcn_ds_bpermute(((__builtin_amdgcn_workitem_id_x() % WAVE) ^ N) * 4, x); }`,
+	loop.ShuffleXor: `u32 NAME(u32 x) {
+#if WAVE == 32
+  if (N == 16) { // with no trip through LDS
+    x = __builtin_amdgcn_permlanex16(x, x, 0x76543210, 0xfedcba98, false, false);
+    asm volatile("" : "+v"(x)); // or clang 19 sinks it into a branch that the other lanes skip
+    return x;
+  }
+#endif
+  return __builtin_amdgcn_ds_bpermute(((__builtin_amdgcn_workitem_id_x() % WAVE) ^ N) * 4, x);
+}`,
 	loop.UnpackHalf:  `f32 NAME(u32 x) { return f16_to_f32(x >> 16 * N); }`,
 	loop.PackFloat16: `u32 NAME(f32 a, f32 b) { return f32_to_f16(a) | (u32)f32_to_f16(b) << 16; }`,
 	loop.PackBFloat16: `u32 NAME(f32 a, f32 b) {
@@ -66,22 +75,40 @@ func (d hipDialect) statement(p *printer, s *loop.Stmt) bool {
 	}
 	m := d.Matrix[s.N]
 	sums, a, b := operandsOf(p, s)
-	p.define("typedef _Float16 halves __attribute__((ext_vector_type(4)));")
 	operand := func(t ndarray.DType, words []string) string {
-		switch {
-		case t == ndarray.Float32:
-			return fmt.Sprintf("__builtin_bit_cast(f32, %s)", words[0])
-		case len(words) == 1: // bytes
-			return "(i32)" + words[0]
+		if m.SignsFirst {
+			return fmt.Sprintf("%v, %s", !t.IsUnsigned(), d.matrixOperand(p, t, words))
 		}
-		elements := map[ndarray.DType]string{ndarray.Float16: "halves", ndarray.BFloat16: p.vector(ndarray.Int16, 4), ndarray.Int8: "i64"}[t]
-		return fmt.Sprintf("__builtin_bit_cast(%s, (%s{%s}))", elements, p.vector(ndarray.Uint32, len(words)), strings.Join(words, ", "))
+		return d.matrixOperand(p, t, words)
 	}
 	var results strings.Builder
 	for i, sum := range sums {
 		fmt.Fprintf(&results, " %s = c[%d];", sum, i)
 	}
-	p.line("{ auto c = %s(%s, %s, %s{%s}, 0, 0, 0);%s }",
-		m.Name, operand(m.Types.B, b), operand(m.Types.A, a), p.vector(m.Types.Sum, len(sums)), strings.Join(sums, ", "), &results)
+	p.line("{ auto c = %s(%s, %s, %s{%s}%s);%s }",
+		m.Name, operand(m.Types.B, b), operand(m.Types.A, a), p.vector(m.Types.Sum, len(sums)), strings.Join(sums, ", "), m.Controls, &results)
 	return true
 }
+
+// matrixOperand gives words the type in which the builtins take elements of type t.
+func (d hipDialect) matrixOperand(p *printer, t ndarray.DType, words []string) string {
+	var spelt string
+	switch halves := 2 * len(words); {
+	case t == ndarray.Float32:
+		return fmt.Sprintf("__builtin_bit_cast(f32, %s)", words[0])
+	case len(words) == 1: // bytes
+		return "(i32)" + words[0]
+	case t == ndarray.Float16:
+		spelt = fmt.Sprint("halves", halves)
+		p.define("typedef _Float16 %s __attribute__((ext_vector_type(%d)));", spelt, halves)
+	case t == ndarray.BFloat16:
+		spelt = p.vector(ndarray.Int16, halves)
+	case d.Wave == mfmaWave:
+		spelt = "i64"
+	default:
+		spelt = p.vector(ndarray.Int32, len(words))
+	}
+	return fmt.Sprintf("__builtin_bit_cast(%s, (%s{%s}))", spelt, p.vector(ndarray.Uint32, len(words)), strings.Join(words, ", "))
+}
+
+const mfmaWave = 64

@@ -55,7 +55,7 @@ func TestProjectionsMergeAndKeepTheirBits(t *testing.T) {
 			project := func(width int) *te.Tensor { return ops.MatMul(c.input, c.weights(width)) }
 			scaled := ops.Map(func(e, bias te.Expr) te.Expr { return e.Add(bias).Mul(te.Const(0.3)) }, project(32), constant(32))
 			original := function(ops.Concat(1, scaled, project(16), ops.Map(te.Expr.Add, project(24), constant(24))))
-			fn := passes.Projections(passes.Fuse(passes.Decodings(passes.Float8Scales(passes.Integers(original, 0)))))
+			fn := passes.Projections(passes.Fuse(passes.Decodings(passes.Float8Scales(passes.Integers(original, 0), false))))
 
 			var products []*family.Contraction
 			for _, kernel := range kernelsOf(fn) {

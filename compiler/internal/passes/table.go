@@ -36,6 +36,8 @@ func For(c Config) (list []Pass) {
 	hardware := map[bool]ir.Hardware{true: ir.CPU, false: ir.GPU}[cpu]
 	winograd := cpu && !c.Strict && !c.Half.IsFloat() // whose transforms would magnify the rounding
 	unpin := map[bool]string{true: "unpin", false: "unpin-direct"}[winograd]
+	fnuz := gpu && c.Target.GPU.MultipliesFloat8(ir.E4M3FNUZ)
+	float8 := map[bool]string{true: "float8-fnuz", false: "float8"}[fnuz]
 	integers := "integers"
 	if c.Target.Rows != 0 {
 		integers = fmt.Sprint("integers-", c.Target.Rows)
@@ -52,7 +54,7 @@ func For(c Config) (list []Pass) {
 			return Externs(fn, c.Externs, c.Target.Kind, c.Half)
 		}}},
 		{always, infallible(integers, func(fn *ir.Func) *ir.Func { return Integers(fn, c.Target.Rows) })},
-		{gpu, infallible("float8", Float8Scales)},
+		{gpu, infallible(float8, func(fn *ir.Func) *ir.Func { return Float8Scales(fn, fnuz) })},
 		{always, infallible("decodings", Decodings)},
 		{always, infallible("fuse", Fuse)},
 		{always, infallible("requantise", Requantise)},

@@ -7,15 +7,18 @@ import (
 	"strings"
 
 	"github.com/trivet/trivet/internal/gpudevice/catalog"
-	"github.com/trivet/trivet/ndarray"
+	"github.com/trivet/trivet/internal/ir"
 )
 
 // GPU holds what schedules need to know of a graphics processor.
 type GPU struct {
 	Arch string // what the toolchain is told: "gfx942:xnack-", "sm_90a"
 	Wave int    // threads that run in lockstep
-	// Units counts the compute units of a typical card. It guides schedules and never affects results.
+	// Units counts the compute units of a typical card, or on RDNA their pairs: either has four SIMDs. It guides schedules
+	// and never affects results.
 	Units int
+	// Registers is how many each lane of a SIMD has, for all the waves there.
+	Registers int
 	// SharedPerBlock and SharedPerUnit are bytes of shared memory (LDS).
 	SharedPerBlock, SharedPerUnit int
 	// sharedReserve is the bytes of it that the driver keeps for each block.
@@ -42,7 +45,14 @@ func (g *GPU) Room(bytes int) int {
 	return g.SharedPerUnit / max(bytes+g.sharedReserve, 1)
 }
 
-const kib = 1024
+// MultipliesFloat8 reports whether a matrix instruction takes operands in a format.
+func (g *GPU) MultipliesFloat8(format ir.Float8) bool {
+	return slices.ContainsFunc(g.Matrix, func(m Matrix) bool { return m.Types.FormatA == format })
+}
+
+const kib, mib = 1 << 10, 1 << 20
+
+const nvidiaRegisters = 512
 
 // The first compute capabilities of some generations.
 const turing, ampere, ada, hopper = 75, 80, 89, 90
@@ -63,7 +73,7 @@ func describeNVIDIA(name string) (Target, error) {
 func nvidiaGPU(name string, number int) *GPU {
 	entry := catalog.NVIDIA[number]
 	gpu := &GPU{
-		Arch: name, Wave: 32, Units: entry.Units, NVRTC: entry.NVRTC, Costs: h100Costs,
+		Arch: name, Wave: 32, Units: entry.Units, Registers: nvidiaRegisters, NVRTC: entry.NVRTC, Costs: h100Costs,
 		SharedPerBlock: entry.BlockKiB * kib, SharedPerUnit: entry.UnitKiB * kib,
 	}
 	gpu.ByteArithmetic = number >= turing
@@ -77,38 +87,6 @@ func nvidiaGPU(name string, number int) *GPU {
 		gpu.Arch, gpu.Hopper = "sm_90a", true
 	}
 	return gpu
-}
-
-func describeAMD(id string) (Target, error) {
-	parts := strings.Split(id, ":")
-	processor, features := parts[0], parts[1:]
-	units, known := catalog.AMD[processor]
-	if !known {
-		return Target{}, fmt.Errorf("no such AMD processor: want one of %s", names(catalog.AMD))
-	}
-	slices.Sort(features)
-	for i, feature := range features {
-		if !slices.Contains([]string{"sramecc+", "sramecc-", "xnack+", "xnack-"}, feature) {
-			return Target{}, fmt.Errorf("no such feature %q: want sramecc or xnack, followed by + or -", feature)
-		}
-		if name := feature[:len(feature)-1]; i > 0 && strings.HasPrefix(features[i-1], name) {
-			return Target{}, fmt.Errorf("%s is given twice", name)
-		}
-	}
-	gpu := GPU{
-		Arch: strings.Join(append([]string{processor}, features...), ":"),
-		Wave: 32, Units: units, SharedPerBlock: 64 * kib, SharedPerUnit: 64 * kib, Costs: h100Costs,
-	}
-	if strings.HasPrefix(processor, "gfx8") || strings.HasPrefix(processor, "gfx9") {
-		gpu.Wave = 64
-	}
-	switch processor {
-	case "gfx90a":
-		gpu.Matrix = cdna2Instructions
-	case "gfx942", "gfx950", "gfx9-4-generic":
-		gpu.Matrix = cdna3Instructions
-	}
-	return Target{Name: "rocm:" + gpu.Arch, Kind: ROCm, GPU: &gpu, Rows: ndarray.Int8}, nil
 }
 
 func names[V any](table map[string]V) string {

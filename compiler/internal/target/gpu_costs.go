@@ -1,6 +1,6 @@
 package target
 
-// GPUCosts holds the measured numbers by which schedules are ranked. None changes a result.
+// GPUCosts holds the numbers by which schedules are ranked. None changes a result.
 //
 // The float64 fields are the terms of a contraction's time, which bench/fit-gpu-costs fits. Cycles are those of one
 // compute unit. A step multiplies 128 bytes of each row of a block's two tiles. The int fields are thresholds, which
@@ -89,7 +89,10 @@ type FeedCosts struct {
 	Registers, ChunkRegisters int
 }
 
-// h100Costs were fitted on an H100, and stand in for every other GPU's.
+// vectorInstructions follow from the generated code, more than from the GPU.
+var vectorInstructions = VectorCosts{Decode: 2.5, Read: 4, Turn: 30}
+
+// h100Costs were fitted on an H100, and stand in for every other NVIDIA GPU's.
 var h100Costs = GPUCosts{
 	StepSumsPerCycle: 32, PlainTermsPerStep: 4,
 	Wave: WaveCosts{MultiplyShare: 0.24, ReadLines: 15, IdleWaves: 0.33, CopyRowCycles: 0.6, SumCycles: 0.4, LoneSumCycles: 0.75},
@@ -101,7 +104,7 @@ var h100Costs = GPUCosts{
 	TranscendentalCycles: 0.056, SharedLineCycles: 0.029,
 	SplitCycles: 810, SplitSumCycles: 0.21, SecondKernelCycles: 1200, PartsPerCycle: 300,
 	PackCycles: 2500, PackBytesPerCycle: 800,
-	DecodeCycles: 0.04, Vector: VectorCosts{Decode: 2.5, Read: 4, Turn: 30},
+	DecodeCycles: 0.04, Vector: vectorInstructions,
 	NoOverlapCycles: 310, CrowdedShare: 0.12, CrowdedLoneShare: 0.06,
 
 	UnitsPerIdleUnit: 11, CachedBytes: 16 << 20,

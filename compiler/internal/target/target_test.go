@@ -68,22 +68,26 @@ func TestOnlyKnownTargetsAreSuggested(t *testing.T) {
 	}
 }
 
-func TestFragmentsCoverTheirMatricesOnce(t *testing.T) {
-	covers := func(f Fragment, height, width int) {
-		seen := map[Step]bool{}
-		for lane := range 1 << len(f.Lane) {
+func TestFragmentsCoverTheirMatricesEvenly(t *testing.T) {
+	covers := func(f Fragment, height, width, copies int) {
+		seen := map[Step]int{}
+		for lane := range f.Lanes() {
 			for element := range f.Elements() {
 				row, column := f.At(lane, element)
-				require.True(t, row < height && column < width && !seen[Step{row, column}])
-				seen[Step{row, column}] = true
+				seen[Step{row, column}]++
+				require.True(t, row < height && column < width && seen[Step{row, column}] <= copies)
 			}
 		}
 		require.Len(t, seen, height*width)
 	}
-	for _, m := range slices.Concat(mmaWithFloat8, cdna2Instructions, cdna3Instructions) {
-		covers(m.A, m.M, m.K)
-		covers(m.B, m.N, m.K)
-		covers(m.C, m.M, m.N)
+	for copies, instructions := range map[int][]Matrix{
+		1: slices.Concat(mmaWithFloat8, cdna2Instructions, gfx942Instructions, rdna4Instructions), 2: rdna3Instructions,
+	} {
+		for _, m := range instructions {
+			covers(m.A, m.M, m.K, copies)
+			covers(m.B, m.N, m.K, copies)
+			covers(m.C, m.M, m.N, 1)
+		}
 	}
 }
 

@@ -19,7 +19,7 @@ func vulkanTarget(v vkabi.Variant) Target {
 	const unitsPerLane, sharedPerUnit = 4, 64 * kib
 	gpu := &GPU{
 		Wave: v.Wave, Units: unitsPerLane * v.Wave, SharedPerBlock: v.SharedBytes(), SharedPerUnit: sharedPerUnit,
-		Costs: vulkanCosts(),
+		Registers: nvidiaRegisters, Costs: vulkanCosts(),
 	}
 	if v.HasMatrices() {
 		gpu.Matrix = []Matrix{{Cooperative: true, Types: floats(ndarray.Float16), M: v.Matrix[0], N: v.Matrix[1], K: v.Matrix[2]}}

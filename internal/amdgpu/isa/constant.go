@@ -8,6 +8,7 @@ import (
 
 // Codes of source operands.
 const (
+	codeNull       = 124 // on RDNA, where M0 follows it
 	codeZero       = 128
 	codeSixtyFour  = 192
 	codeMinus16    = 208

@@ -2,7 +2,7 @@ package isa
 
 import "fmt"
 
-// DPP controls. A row is 16 lanes. The row shifts and row_newbcast keep a count in their low four bits.
+// DPP controls. A row is 16 lanes. Those that concern a row keep a count in their low four bits.
 const (
 	dppRowShiftLeft    = 0x100
 	dppRowShiftRight   = 0x110
@@ -15,7 +15,8 @@ const (
 	dppRowHalfMirror   = 0x141
 	dppRowBroadcast15  = 0x142
 	dppRowBroadcast31  = 0x143
-	dppRowNewBroadcast = 0x150
+	dppRowShare        = 0x150 // CDNA's row_newbcast
+	dppRowXor          = 0x160
 )
 
 // Source returns the lane that the given lane reads, if there is one.
@@ -31,8 +32,10 @@ func (p *DPP) Source(lane int) (source int, ok bool) {
 		return lane - count, column >= count
 	case dppRowRotateRight:
 		return row + (column-count)&15, true
-	case dppRowNewBroadcast:
+	case dppRowShare:
 		return row + count, true
+	case dppRowXor:
+		return lane ^ count, true
 	}
 	switch p.Control {
 	case dppWaveShiftLeft:
@@ -57,24 +60,31 @@ func (p *DPP) Source(lane int) (source int, ok bool) {
 func (p *DPP) Writes(lane int) bool { return p.RowMask>>(lane/16)&(p.BankMask>>(lane/4%4))&1 != 0 }
 
 var (
-	dppCounted = map[int]string{
-		dppRowShiftLeft: "row_shl", dppRowShiftRight: "row_shr", dppRowRotateRight: "row_ror", dppRowNewBroadcast: "row_newbcast",
-	}
-	dppFixed = map[int]string{
+	dppShifts  = map[int]string{dppRowShiftLeft: "row_shl", dppRowShiftRight: "row_shr", dppRowRotateRight: "row_ror"}
+	dppMirrors = map[int]string{dppRowMirror: "row_mirror", dppRowHalfMirror: "row_half_mirror"}
+	dppCDNA    = map[int]string{
 		dppWaveShiftLeft: "wave_shl:1", dppWaveRotateLeft: "wave_rol:1", dppWaveShiftRight: "wave_shr:1",
-		dppWaveRotateRight: "wave_ror:1", dppRowMirror: "row_mirror", dppRowHalfMirror: "row_half_mirror",
-		dppRowBroadcast15: "row_bcast:15", dppRowBroadcast31: "row_bcast:31",
+		dppWaveRotateRight: "wave_ror:1", dppRowBroadcast15: "row_bcast:15", dppRowBroadcast31: "row_bcast:31",
 	}
 )
 
-// controlText is empty for a control that does not exist.
+// controlText is empty for a control that the processor lacks.
 func (p *DPP) controlText() string {
 	c := p.Control
-	if c < dppRowShiftLeft {
+	kind, count := c&^15, c&15
+	switch {
+	case c < dppRowShiftLeft:
 		return fmt.Sprintf("quad_perm:[%d,%d,%d,%d]", c&3, c>>2&3, c>>4&3, c>>6)
+	case dppShifts[kind] != "" && count != 0:
+		return fmt.Sprintf("%s:%d", dppShifts[kind], count)
+	case kind == dppRowShare && p.onRDNA:
+		return fmt.Sprint("row_share:", count)
+	case kind == dppRowShare:
+		return fmt.Sprint("row_newbcast:", count)
+	case kind == dppRowXor && p.onRDNA:
+		return fmt.Sprint("row_xmask:", count)
+	case dppMirrors[c] != "" || p.onRDNA:
+		return dppMirrors[c]
 	}
-	if name, ok := dppCounted[c&^15]; ok && (c&15 != 0 || c == dppRowNewBroadcast) {
-		return fmt.Sprintf("%s:%d", name, c&15)
-	}
-	return dppFixed[c]
+	return dppCDNA[c]
 }

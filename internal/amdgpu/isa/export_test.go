@@ -4,7 +4,7 @@ package isa
 func Mnemonics(p Processor) (names []string) {
 	for key, op := range opcodes() {
 		if key.processor == p {
-			names = append(names, op.name)
+			names = append(names, op.mnemonic)
 		}
 	}
 	return names

@@ -1,32 +1,7 @@
-// Package isa decodes the machine code of AMD's gfx942 and gfx90a processors, and prints it as LLVM does.
+// Package isa decodes the machine code of AMD's gfx942, gfx90a, gfx1100 and gfx1201 processors, and prints it as LLVM does.
 //
 // It knows the instructions that compilers emit for compute kernels. Any other opcode or modifier is an error.
 package isa
-
-import "fmt"
-
-// Processor selects an opcode table.
-type Processor uint8
-
-// The processors.
-const (
-	GFX942 Processor = iota
-	GFX90A
-)
-
-var processorNames = [...]string{GFX942: "gfx942", GFX90A: "gfx90a"}
-
-// ParseProcessor returns the processor with the given name.
-func ParseProcessor(name string) (Processor, error) {
-	for p, known := range processorNames {
-		if name == known {
-			return Processor(p), nil
-		}
-	}
-	return 0, fmt.Errorf("processor %q is not emulated: choose gfx942 or gfx90a", name)
-}
-
-func (p Processor) String() string { return processorNames[p] }
 
 // Encoding is an instruction format, under the name that AMD's manuals give it.
 type Encoding uint8
@@ -44,6 +19,7 @@ const (
 	VOPC
 	VOP3
 	VOP3P
+	VOPD
 	DS
 	Flat
 	Global
@@ -53,7 +29,7 @@ const (
 
 func (e Encoding) String() string {
 	return [...]string{
-		"SOP2", "SOPK", "SOP1", "SOPC", "SOPP", "SMEM", "VOP2", "VOP1", "VOPC", "VOP3", "VOP3P",
+		"SOP2", "SOPK", "SOP1", "SOPC", "SOPP", "SMEM", "VOP2", "VOP1", "VOPC", "VOP3", "VOP3P", "VOPD",
 		"DS", "FLAT", "GLOBAL", "SCRATCH", "MUBUF",
 	}[e]
 }
@@ -82,9 +58,8 @@ var (
 	F32 = Type{Float, 32}
 	F64 = Type{Float, 64}
 
-	b32      = Type{Untyped, 32}
-	b64      = Type{Untyped, 64}
-	laneMask = Type{LaneMask, 64}
+	b32 = Type{Untyped, 32}
+	b64 = Type{Untyped, 64}
 )
 
 // Place says where an operand is.
@@ -100,15 +75,17 @@ const (
 	Special        // Index is one of the read-only sources below
 )
 
-// Scalar registers with a fixed meaning. VCC and Exec take two.
+// Scalar registers with a fixed meaning. VCC and Exec take two in a wave of 64.
 const (
 	VCC  = 106
+	TTMP = 108 // the first of sixteen, in which gfx12 passes the ids of a workgroup
 	M0   = 124
 	Exec = 126
 )
 
 // Read-only sources.
 const (
+	Null        = 125 // reads as zero, and discards a result
 	SharedBase  = 235
 	PrivateBase = 237
 	SCC         = 253
@@ -124,15 +101,16 @@ type Operand struct {
 	// Abs applies before Neg. Both act on the sign bit.
 	Abs, Neg bool
 
-	isPacked bool
+	isPacked, onRDNA bool
 }
 
 // Inst is one decoded instruction.
 type Inst struct {
-	Name      string // the mnemonic, without a suffix such as _e32
-	Processor Processor
-	Encoding  Encoding
-	Size      int // in bytes
+	// Mnemonic is the processor's own, without a suffix such as _e32. Name is CDNA's, for an operation that RDNA renamed.
+	Name, Mnemonic string
+	Processor      Processor
+	Encoding       Encoding
+	Size           int // in bytes
 
 	Dst Operand
 	// Carry receives a lane mask: the result of a comparison, or a carry.
@@ -152,6 +130,10 @@ type Inst struct {
 	// KeepsHalf means that a 16-bit result leaves the other half of its register alone, instead of clearing it.
 	KeepsHalf bool
 
+	// Signs says which of the first two sources of an instruction on "iu8" are signed.
+	Signs [2]bool
+
+	Dual   *Inst // the second operation of VOPD. Both read their sources before either writes
 	SDWA   *SDWA
 	DPP    *DPP
 	Matrix *Matrix
@@ -208,12 +190,14 @@ type DPP struct {
 	RowMask, BankMask uint8
 	// ZeroFill reads zero from a lane that is absent or inactive. Otherwise the reading lane is not written.
 	ZeroFill bool
+
+	onRDNA bool
 }
 
 // Matrix describes a matrix instruction: D = A*B + C, where A is Size by Depth and B is Depth by Size.
 type Matrix struct {
 	Size, Depth int
-	Element     string // the type of A and B: f64, f32, xf32, f16, bf16 or i8
+	Elements    [2]string // the types of A and B: f64, f32, xf32, f16, bf16, fp8, bf8, i8 or iu8
 }
 
 // Action is what a memory instruction does.
@@ -237,6 +221,8 @@ type Memory struct {
 	Part Part
 	// Operation names an atomic as LDS mnemonics do, such as "add_u32" or "cmpst_b64".
 	Operation string
+	// Coherent means that the access sees, or is seen by, other compute units: it is a volatile or an atomic one.
+	Coherent bool
 
 	Base         Operand // scalar; for MUBUF, a buffer descriptor
 	Address      Operand // vector
@@ -245,6 +231,6 @@ type Memory struct {
 	// An LDS instruction with a Stride makes two accesses, at Offset*Stride and at Offset1*Stride.
 	Offset1, Stride int
 
-	hasOffset bool    // SMEM only: an offset of zero is printed
-	cache     [3]bool // the glc, slc and scc bits, which gfx942 calls sc0, nt and sc1
+	hasOffset bool     // SMEM only: an offset of zero is printed
+	cache     []string // modifiers
 }

@@ -18,10 +18,11 @@ func (in *Inst) String() string {
 	default:
 		line.vector(in)
 	}
-	words := []string{in.Name + in.suffix()}
+	words := []string{in.Mnemonic + in.suffix()}
 	if len(line.operands) > 0 {
 		words = append(words, strings.Join(line.operands, ", "))
 	}
+	line.modifier(in.Dual != nil, ":: %v", in.Dual)
 	return strings.Join(append(words, line.modifiers...), " ")
 }
 
@@ -29,9 +30,11 @@ func (in *Inst) suffix() string {
 	switch {
 	case in.SDWA != nil:
 		return "_sdwa"
+	case in.DPP != nil && in.Encoding == VOP3:
+		return "_e64_dpp"
 	case in.DPP != nil:
 		return "_dpp"
-	case !in.hasTwoForms:
+	case !in.hasTwoForms || in.Mnemonic == "v_dot2acc_f32_f16":
 		return ""
 	case in.Encoding == VOP3:
 		return "_e64"
@@ -49,7 +52,7 @@ func (o Operand) String() string {
 	case AGPR:
 		return registers("a", o.Index, o.Words)
 	case Special:
-		return map[int]string{SharedBase: "src_shared_base", PrivateBase: "src_private_base", SCC: "src_scc"}[o.Index]
+		return map[int]string{Null: "null", SharedBase: "src_shared_base", PrivateBase: "src_private_base", SCC: "src_scc"}[o.Index]
 	case Constant:
 		return o.constantText()
 	}
@@ -65,13 +68,22 @@ func registers(file string, first, count int) string {
 
 // scalarName is empty for registers that are misaligned, or that a kernel has no use for.
 func (o Operand) scalarName() string {
-	const generalRegisters, flatScratch = 102, 102
+	const flatScratch, temporaries = 102, 16
+	general, alignment := flatScratch, min(o.Words, 4)
+	if o.onRDNA {
+		general = VCC
+	}
+	if o.Words == 3 {
+		alignment = 4
+	}
 	pair, isPair := map[int]string{flatScratch: "flat_scratch", VCC: "vcc", Exec: "exec"}[o.Index&^1]
 	switch {
-	case o.Index%min(o.Words, 4) != 0:
+	case o.Index%alignment != 0:
 		return ""
-	case o.Index+o.Words <= generalRegisters:
+	case o.Index+o.Words <= general:
 		return registers("s", o.Index, o.Words)
+	case o.onRDNA && o.Index >= TTMP && o.Index+o.Words <= TTMP+temporaries:
+		return registers("ttmp", o.Index-TTMP, o.Words)
 	case isPair && o.Words == 2:
 		return pair
 	case isPair && o.Words == 1:
@@ -84,7 +96,7 @@ func (o Operand) scalarName() string {
 
 func (o Operand) constantText() string {
 	value := o.Value()
-	if o.Type.Bits == 16 && o.Index == codeLiteral {
+	if o.Type.Bits == 16 && o.Index == codeLiteral && !o.isPacked {
 		value &= 0xffff
 	}
 	signed := int64(value)
@@ -133,68 +145,21 @@ func (a *assembly) modifier(present bool, format string, args ...any) {
 	}
 }
 
-func (in *Inst) registerText() string {
-	shift, width := in.ModeBits()
-	if shift == 0 && width == 32 {
-		return "hwreg(HW_REG_MODE)"
-	}
-	return fmt.Sprintf("hwreg(HW_REG_MODE, %d, %d)", shift, width)
-}
-
-func (a *assembly) scalar(in *Inst) {
-	imm := uint16(in.Imm)
-	if strings.HasPrefix(in.Name, "s_setreg") {
-		a.operand("%s", in.registerText())
-	}
-	a.present(in.Dst, in.Src[0], in.Src[1])
-	switch {
-	case in.Name == "s_waitcnt":
-		a.counters(int(imm))
-	case in.Name == "s_getreg_b32":
-		a.operand("%s", in.registerText())
-	case in.Name == "s_set_gpr_idx_on":
-		var indexed []string
-		for i, name := range []string{"SRC0", "SRC1", "SRC2", "DST"} {
-			if imm>>i&1 != 0 {
-				indexed = append(indexed, name)
-			}
-		}
-		a.operand("gpr_idx(%s)", strings.Join(indexed, ","))
-	case in.Encoding == SOPK && !strings.HasPrefix(in.Name, "s_setreg"):
-		a.operand("%#x", imm)
-	case strings.Contains(in.Name, "branch") || in.Name == "s_endpgm" && imm != 0:
-		a.operand("%d", imm)
-	case containsAny(in.Name, "s_nop", "s_sleep", "s_setprio", "s_trap"):
-		a.present(Operand{Place: Constant, Index: codeLiteral, Literal: uint32(imm)})
-	}
-}
-
-// counters prints the counters that s_waitcnt waits for: those below their maximum, or else all.
-func (a *assembly) counters(imm int) {
-	vector, export, scalar := imm&15|imm>>14<<4, imm>>4&7, imm>>8&15
-	all := vector == 63 && export == 7 && scalar == 15
-	a.modifier(all || vector != 63, "vmcnt(%d)", vector)
-	a.modifier(all || export != 7, "expcnt(%d)", export)
-	a.modifier(all || scalar != 15, "lgkmcnt(%d)", scalar)
-}
-
 func (a *assembly) vector(in *Inst) {
-	a.present(in.Dst, in.Carry)
-	isPacked := strings.HasPrefix(in.Name, "v_pk_")
+	if in.Dst.Place != None {
+		a.operand("%s", in.operandText(in.Dst, 3))
+	}
+	a.present(in.Carry)
 	sources, negated := 0, uint8(0)
 	for i, src := range in.Src {
-		if src.Place == None || i == 2 && in.Accumulates {
+		if src.Place == None || i == 2 && (in.Accumulates || in.Encoding == VOPD && src.Type.Class == LaneMask) {
 			break
 		}
 		sources++
-		if isPacked && src.Neg {
-			src.Neg, negated = false, negated|1<<i
+		if src.isPacked && src.Neg || i < 2 && in.Signs[i] {
+			negated |= 1 << i
 		}
-		if src.Index == codeLiteral && src.Place == Constant && containsAny(in.Name, "mk_", "ak_") {
-			a.operand("%#x", src.Literal)
-			continue
-		}
-		a.source(src, in.SDWA != nil && i < 2 && in.SDWA.SignExtend[i])
+		a.source(in, i)
 	}
 	if in.Encoding == VOP3P && in.Matrix == nil {
 		usualHigh := uint8(1<<sources - 1)
@@ -203,11 +168,14 @@ func (a *assembly) vector(in *Inst) {
 		}
 		a.modifier(in.OpSel&7 != 0, "op_sel:%s", bitList(in.OpSel, sources))
 		a.modifier(in.OpSelHi != usualHigh, "op_sel_hi:%s", bitList(in.OpSelHi, sources))
-		a.modifier(negated != 0, "neg_lo:%s", bitList(negated, sources))
-		a.modifier(in.NegHi != 0, "neg_hi:%s", bitList(in.NegHi, sources))
-	} else {
-		a.modifier(in.OpSel != 0, "op_sel:%s", bitList(in.OpSel&7|in.OpSel>>3<<sources, sources+1))
+	} else if in.Encoding == VOP3 {
+		if in.Accumulates {
+			sources++
+		}
+		a.modifier(in.OpSel != 0, "op_sel:%s", bitList(in.OpSel&(1<<sources-1)|in.OpSel>>3<<sources, sources+1))
 	}
+	a.modifier(negated != 0, "neg_lo:%s", bitList(negated, sources))
+	a.modifier(in.NegHi != 0, "neg_hi:%s", bitList(in.NegHi, sources))
 	a.modifier(in.Clamp, "clamp")
 	a.modifier(in.OMod != 0, "%s", [...]string{"", "mul:2", "mul:4", "div:2"}[in.OMod])
 	if s := in.SDWA; s != nil {
@@ -223,13 +191,32 @@ func (a *assembly) vector(in *Inst) {
 	}
 }
 
-func (a *assembly) source(o Operand, signExtended bool) {
-	text := o.String()
+// operandText takes an operand's position among the bits of OpSel. Only in v_mov_b16 does LLVM 19 name the half of a
+// register. Elsewhere in a short encoding, a high half's number counts from 128.
+func (in *Inst) operandText(o Operand, position int) string {
+	high := int(in.OpSel >> position & 1)
+	switch {
+	case o.Place == VGPR && in.Name == "v_mov_b16":
+		return o.String() + [...]string{".l", ".h"}[high]
+	case o.Place == VGPR && in.Encoding < VOP3:
+		o.Index += high << 7
+	case o.Place == Constant && o.Index >= codeFirstFloat && o.Type == F16 && in.Encoding == SOPC:
+		o = Operand{Place: Constant, Index: codeLiteral, Literal: uint32(o.Value()), Type: Type{Untyped, 16}}
+	}
+	return o.String()
+}
+
+func (a *assembly) source(in *Inst, i int) {
+	o := in.Src[i]
+	text := in.operandText(o, i)
 	if o.Abs {
 		text = "|" + text + "|"
 	}
 	switch {
-	case signExtended:
+	case o.Place == Constant && o.Index == codeLiteral && i == in.literalSource():
+		text = fmt.Sprintf("%#x", o.Literal)
+	case o.isPacked:
+	case in.SDWA != nil && i < 2 && in.SDWA.SignExtend[i]:
 		text = "sext(" + text + ")"
 	case o.Neg && o.Place == Constant && !o.Abs:
 		text = "neg(" + text + ")"
@@ -237,6 +224,17 @@ func (a *assembly) source(o Operand, signExtended bool) {
 		text = "-" + text
 	}
 	a.operands = append(a.operands, text)
+}
+
+// literalSource returns which source is always a literal, or -1.
+func (in *Inst) literalSource() int {
+	switch {
+	case strings.Contains(in.Name, "mk_"):
+		return 1
+	case strings.Contains(in.Name, "ak_"):
+		return 2
+	}
+	return -1
 }
 
 func bitList(bits uint8, count int) string {
@@ -258,7 +256,7 @@ func (a *assembly) memory(in *Inst) {
 		} else {
 			a.modifier(m.hasOffset, "offset:%#x", m.Offset)
 		}
-		a.modifier(m.cache[0], "glc")
+		a.modifiers = append(a.modifiers, m.cache...)
 		return
 	case in.Encoding == MUBUF:
 		a.operand("%v, %v, %v, %v", cmp.Or(in.Dst, in.Src[0]), m.Address, m.Base, m.ScalarOffset)
@@ -274,7 +272,5 @@ func (a *assembly) memory(in *Inst) {
 	a.modifier(m.Offset != 0 && m.Stride == 0, "offset:%d", m.Offset)
 	a.modifier(m.Offset != 0 && m.Stride != 0, "offset0:%d", m.Offset)
 	a.modifier(m.Offset1 != 0, "offset1:%d", m.Offset1)
-	for i, name := range [...][3]string{GFX942: {"sc0", "nt", "sc1"}, GFX90A: {"glc", "slc", "scc"}}[in.Processor] {
-		a.modifier(m.cache[i], "%s", name)
-	}
+	a.modifiers = append(a.modifiers, m.cache...)
 }

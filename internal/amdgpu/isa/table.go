@@ -1,7 +1,7 @@
 package isa
 
 import (
-	"fmt"
+	"cmp"
 	"regexp"
 	"slices"
 	"strconv"
@@ -11,14 +11,14 @@ import (
 
 // opcode is a parsed entry of a listing.
 type opcode struct {
-	name        string
-	dst         Type
-	src         [3]Type
-	literal     int // the source that is always the literal, or -1
-	accumulates bool
-	carries     bool // writes a lane mask beside its result
-	matrix      *Matrix
-	memory      *Memory
+	name, mnemonic string
+	dst            Type
+	src            [3]Type
+	literal        int // the source that is always the literal, or -1
+	accumulates    bool
+	carries        bool // writes a lane mask beside its result
+	matrix         *Matrix
+	memory         *Memory
 }
 
 type opcodeKey struct {
@@ -29,14 +29,20 @@ type opcodeKey struct {
 
 var opcodes = sync.OnceValue(func() map[opcodeKey]*opcode {
 	table := map[opcodeKey]*opcode{}
-	for encoding, runs := range listings {
-		for first, run := range runs {
-			for i, entry := range strings.Fields(run) {
-				variants := strings.Split(entry, "|")
-				for p := range processorNames {
-					if variant := variants[min(p, len(variants)-1)]; variant != "-" {
-						table[opcodeKey{Processor(p), encoding, first + i}] = parseEntry(encoding, first+i, variant)
+	listedTypes := map[string]string{} // by name. CDNA's come first
+	for p := range generations {
+		g := &generations[p]
+		for encoding, runs := range g.listings {
+			for first, run := range runs {
+				for i, entry := range strings.Fields(run) {
+					variants := strings.Split(entry, "|")
+					mnemonic, types, _ := strings.Cut(variants[min(g.variant, len(variants)-1)], ":")
+					if mnemonic == "-" {
+						continue
 					}
+					key, name := opcodeKey{Processor(p), encoding, first + i}, commonName(mnemonic)
+					listedTypes[name] = cmp.Or(types, listedTypes[name])
+					table[key] = newOpcode(key, name, mnemonic, listedTypes[name])
 				}
 			}
 		}
@@ -51,50 +57,42 @@ var (
 	IntegerConditions = strings.Fields("f lt eq le gt ne ge t")
 )
 
-func comparisons() listing {
-	runs := listing{}
-	for x, prefix := range []string{"v_cmp_", "v_cmpx_"} {
-		for i, t := range []string{"f32", "f64", "f16"} {
-			runs[0x10+2*i+x] = fmt.Sprintf("%sclass_%s:-,%[2]s,b32", prefix, t)
-		}
-		for first, t := range map[int]string{
-			0x20: "f16", 0x40: "f32", 0x60: "f64", 0xa0: "i16", 0xa8: "u16", 0xc0: "i32", 0xc8: "u32", 0xe0: "i64", 0xe8: "u64",
-		} {
-			conditions := IntegerConditions
-			if Class(t[0]) == Float {
-				conditions = FloatConditions
-			}
-			for i, condition := range conditions {
-				runs[first+0x10*x+i] = prefix + condition + "_" + t
-			}
-		}
+func conditionsOf(t string) []string {
+	if Class(t[0]) == Float {
+		return FloatConditions
 	}
-	return runs
+	return IntegerConditions
 }
 
 func prefixed(prefix, run string) string {
 	entries := strings.Fields(run)
 	for i, entry := range entries {
-		if entry != "-" {
-			entries[i] = prefix + entry
+		variants := strings.Split(entry, "|")
+		for j, variant := range variants {
+			if variant != "-" {
+				variants[j] = prefix + variant
+			}
 		}
+		entries[i] = strings.Join(variants, "|")
 	}
 	return strings.Join(entries, " ")
 }
 
-func parseEntry(encoding Encoding, number int, entry string) *opcode {
-	name, listed, isListed := strings.Cut(entry, ":")
-	op := &opcode{name: name, literal: -1}
+func newOpcode(key opcodeKey, name, mnemonic, types string) *opcode {
+	op := &opcode{name: name, mnemonic: mnemonic, literal: -1}
 	op.carries = containsAny(name, "_co_", "_div_scale_", "_mad_u64_", "_mad_i64_")
 	switch {
-	case encoding == SMEM || encoding >= DS:
+	case key.encoding == SMEM || key.encoding >= DS:
 		op.memory = parseMemory(name)
-	case strings.HasPrefix(name, "v_mfma_"):
-		op.parseMatrix()
-	case isListed:
-		op.parseTypes(strings.Split(listed, ","))
+	case matrixName.MatchString(name):
+		op.parseMatrix(key.processor)
+	case types != "":
+		op.parseTypes(strings.Split(types, ","))
 	default:
-		op.inferTypes(encoding, number)
+		op.inferTypes(key)
+	}
+	if op.src[2].Class == LaneMask {
+		op.src[2] = key.processor.laneMask()
 	}
 	return op
 }
@@ -113,8 +111,8 @@ func (op *opcode) parseTypes(words []string) {
 	}
 }
 
-func (op *opcode) inferTypes(encoding Encoding, number int) {
-	types := typesIn(op.name)
+func (op *opcode) inferTypes(key opcodeKey) {
+	types, encoding := typesIn(op.name), key.encoding
 	if len(types) == 0 {
 		return
 	}
@@ -124,7 +122,7 @@ func (op *opcode) inferTypes(encoding Encoding, number int) {
 		sources = 0
 	case encoding == SOP1 || encoding == VOP1:
 		sources = 1
-	case encoding == VOP3 && number < 0x280:
+	case encoding == VOP3 && key.number < generations[key.processor].firstBinary:
 		sources = 3
 	}
 	if encoding != SOPC && encoding != VOPC {
@@ -162,16 +160,20 @@ func parseType(word string) Type {
 	return Type{Class(word[0]), bits}
 }
 
-var matrixName = regexp.MustCompile(`^v_mfma_(\w+)_(\d+)x\d+x(\d+)_?([a-z]+(\d+))`)
+var matrixName = regexp.MustCompile(`^v_(?:mfma|wmma)_(\w+)_(\d+)x\d+x(\d+)_?([a-z]+(\d+))(?:_(fp8|bf8))?`)
 
 // parseMatrix gives A and B untyped operands as wide as one lane's share of them.
-func (op *opcode) parseMatrix() {
+func (op *opcode) parseMatrix(p Processor) {
 	match := matrixName.FindStringSubmatch(op.name)
 	size, _ := strconv.Atoi(match[2])
 	depth, _ := strconv.Atoi(match[3])
 	bits, _ := strconv.Atoi(match[5])
-	op.matrix = &Matrix{Size: size, Depth: depth, Element: match[4]}
-	share := Type{Untyped, size * depth * bits / 64}
+	op.matrix = &Matrix{Size: size, Depth: depth, Elements: [2]string{match[4], cmp.Or(match[6], match[4])}}
+	holders := p.WaveSize()
+	if p == GFX1100 { // each half of the wave has all of them
+		holders /= 2
+	}
+	share := Type{Untyped, size * depth * bits / holders}
 	op.dst = parseType(match[1])
 	op.src = [3]Type{share, share, op.dst}
 }
@@ -190,18 +192,19 @@ var atomicOperations = map[string]string{
 func parseMemory(name string) *Memory {
 	words := strings.Split(name, "_")
 	m := &Memory{Part: Whole}
-	if strings.HasSuffix(name, "_d16") {
-		m.Part = LowHalf
-	} else if strings.HasSuffix(name, "_d16_hi") {
+	if strings.Contains(name, "_d16_hi") {
 		m.Part = HighHalf
+	} else if strings.Contains(name, "_d16") {
+		m.Part = LowHalf
 	}
-	switch verb := words[1]; {
+	switch verb, types := words[1], typesIn(name); {
+	case (verb == "load" || verb == "store") && len(types) > 0:
+		m.Action, m.Bytes, m.Signed = Load, types[0].Bits/8, types[0].Class == Signed
 	case verb == "load" || verb == "store":
 		m.Action, m.Bytes = Load, transferWidths[words[2]]
 		m.Signed = words[2] == "sbyte" || words[2] == "sshort"
 	case strings.HasPrefix(verb, "read") || strings.HasPrefix(verb, "write"):
-		t := parseType(words[2])
-		m.Action, m.Bytes, m.Signed = Load, t.Bits/8, t.Class == Signed
+		m.Action, m.Bytes, m.Signed = Load, types[0].Bits/8, types[0].Class == Signed
 		if strings.HasSuffix(verb, "2st64") {
 			m.Stride = 64 * m.Bytes
 		} else if strings.HasSuffix(verb, "2") {
@@ -210,7 +213,7 @@ func parseMemory(name string) *Memory {
 	case containsAny(verb, "swizzle", "permute"):
 		m.Action, m.Bytes = Shuffle, 4
 	case words[0] == "ds":
-		m.Operation = strings.Replace(name[len("ds_"):], "_rtn", "", 1)
+		m.Operation = strings.NewReplacer("_rtn", "", "cmpstore", "cmpst").Replace(name[len("ds_"):])
 	case verb == "atomic":
 		m.Operation = strings.Join(words[2:], "_")
 		if integer, ok := atomicOperations[m.Operation]; ok {

@@ -12,8 +12,9 @@ const (
 
 // window is a stretch of memory that recent accesses fell in.
 type window struct {
-	base uint64
-	data []byte
+	base   uint64
+	data   []byte
+	shadow *shadow // nil if races are not looked for
 }
 
 // bytes returns the memory at an address, or nil after a fault.
@@ -33,10 +34,10 @@ func (w *wave) locate(address uint64, size, lane int) []byte {
 			w.fail("lane %d accesses %d bytes at offset %d of LDS, which has %d", lane, size, int32(offset), len(w.lds))
 			return nil
 		}
-		w.window = window{sharedAperture, w.lds}
+		w.window = window{sharedAperture, w.lds, w.ldsShadow}
 		return w.lds[offset:]
 	case privateAperture:
-		each := len(w.private) / waveSize
+		each := len(w.private) / w.lanes
 		if offset+size > each {
 			w.fail("lane %d accesses %d bytes at offset %d of scratch memory, which has %d", lane, size, int32(offset), each)
 			return nil
@@ -48,7 +49,9 @@ func (w *wave) locate(address uint64, size, lane int) []byte {
 	}
 	found := &w.allocations[slotOf(address)%uint64(len(w.allocations))]
 	if slotOf(found.base) != slotOf(address) {
-		*found = w.machine.allocationAt(address)
+		if *found = w.machine.allocationAt(address); w.checks {
+			found.shadow = w.dispatch.shadows.of(*found)
+		}
 	}
 	data, err := found.slice(address, size)
 	if err != nil {
@@ -60,7 +63,7 @@ func (w *wave) locate(address uint64, size, lane int) []byte {
 }
 
 // addresser computes each lane's flat address.
-type addresser func(w *wave, addresses *[waveSize]uint64)
+type addresser func(w *wave, addresses []uint64)
 
 // newAddresser takes the instruction's offset apart from it, because some LDS instructions have two.
 func newAddresser(in *isa.Inst, offset int) addresser {
@@ -70,22 +73,22 @@ func newAddresser(in *isa.Inst, offset int) addresser {
 	case in.Encoding == isa.MUBUF:
 		return bufferAddresser(m)
 	case in.Encoding == isa.DS:
-		return func(w *wave, addresses *[waveSize]uint64) {
+		return func(w *wave, addresses []uint64) {
 			inAperture(addresses, sharedAperture, &vector(w)[0], uint32(offset))
 		}
 	case in.Encoding == isa.Scratch:
-		return func(w *wave, addresses *[waveSize]uint64) {
+		return func(w *wave, addresses []uint64) {
 			inAperture(addresses, privateAperture, &vector(w)[0], uint32(base(w))+uint32(offset))
 		}
 	case m.Address.Words == 2:
-		return func(w *wave, addresses *[waveSize]uint64) {
+		return func(w *wave, addresses []uint64) {
 			pointers := vector(w)
 			for lane := range addresses {
 				addresses[lane] = pointers.wide(lane) + uint64(offset)
 			}
 		}
 	}
-	return func(w *wave, addresses *[waveSize]uint64) {
+	return func(w *wave, addresses []uint64) {
 		start, offsets := base(w)+uint64(offset), &vector(w)[0]
 		for lane := range addresses {
 			addresses[lane] = start + uint64(offsets[lane])
@@ -93,7 +96,7 @@ func newAddresser(in *isa.Inst, offset int) addresser {
 	}
 }
 
-func inAperture(addresses *[waveSize]uint64, aperture uint64, offsets *row, offset uint32) {
+func inAperture(addresses []uint64, aperture uint64, offsets *row, offset uint32) {
 	for lane := range addresses {
 		addresses[lane] = aperture | uint64(offsets[lane]+offset)
 	}
@@ -104,10 +107,10 @@ const addsLaneID = 1 << 23
 
 func bufferAddresser(m *isa.Memory) addresser {
 	vector, scalar := registerReader(m.Address, 0), scalarReader(m.ScalarOffset)
-	return func(w *wave, addresses *[waveSize]uint64) {
+	return func(w *wave, addresses []uint64) {
 		descriptor, offsets := w.sgpr[m.Base.Index:][:4], &vector(w)[0]
 		if descriptor[3]&addsLaneID != 0 { // The scalar offset counts the bytes of all lanes together.
-			inAperture(addresses, privateAperture, offsets, uint32(m.Offset)+uint32(scalar(w))/waveSize)
+			inAperture(addresses, privateAperture, offsets, uint32(m.Offset)+uint32(scalar(w))/maxLanes)
 			return
 		}
 		if descriptor[1]>>16 != 0 {

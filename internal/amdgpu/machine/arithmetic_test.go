@@ -168,7 +168,7 @@ func TestArithmeticMatchesTheHost(t *testing.T) {
 	library := filepath.Join(t.TempDir(), "host.so")
 	isatest.Run(t, "clang", source, append(flags, "-x", "c++", "-O1", "-fPIC", "-shared", "-o", library, "-", "-lm")...)
 
-	onBoth(t, source, func(t *testing.T, d *device) {
+	onEach(t, source, func(t *testing.T, d *device) {
 		for i, k := range kernels {
 			name, n, groups, items := fmt.Sprint("k", i), 1000, 8, 128
 			if k.uniform {

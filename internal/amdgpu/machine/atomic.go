@@ -77,12 +77,16 @@ func atomicStep(in *isa.Inst) (step, error) {
 	address, words := newAddresser(in, m.Offset), m.Bytes/4
 	data, result := registerNumber(in.Src[0]), registerNumber(in.Dst)
 	expected := data + words
-	if in.Src[1].Place != isa.None { // LDS takes the two the other way round.
-		data, expected = registerNumber(in.Src[1]), data
+	if in.Src[1].Place != isa.None {
+		expected = registerNumber(in.Src[1])
+	}
+	if strings.HasPrefix(in.Name, "ds_cmpst_") { // CDNA's takes the two the other way round
+		data, expected = expected, data
 	}
 	ones := uint64(math.MaxUint64) >> (64 - 8*m.Bytes)
 	return func(w *wave) {
-		address(w, &w.addresses[0])
+		address(w, w.addresses[0][:w.lanes])
+		w.ordersItself = w.ordersItself || in.Dst.Place != isa.None
 		w.machine.atomics.Lock()
 		defer w.machine.atomics.Unlock()
 		for lane := range active(w.exec()) {

@@ -10,8 +10,8 @@ var branchConditions = map[string]func(*wave) bool{
 	"s_branch":         func(*wave) bool { return true },
 	"s_cbranch_scc0":   func(w *wave) bool { return !w.scc },
 	"s_cbranch_scc1":   func(w *wave) bool { return w.scc },
-	"s_cbranch_vccz":   func(w *wave) bool { return w.wide(isa.VCC) == 0 },
-	"s_cbranch_vccnz":  func(w *wave) bool { return w.wide(isa.VCC) != 0 },
+	"s_cbranch_vccz":   func(w *wave) bool { return w.vcc() == 0 },
+	"s_cbranch_vccnz":  func(w *wave) bool { return w.vcc() != 0 },
 	"s_cbranch_execz":  func(w *wave) bool { return w.exec() == 0 },
 	"s_cbranch_execnz": func(w *wave) bool { return w.exec() != 0 },
 }
@@ -34,7 +34,14 @@ func jumpStep(in *isa.Inst, next uint64) step {
 			link(w, next)
 		}
 	case "s_barrier":
-		return func(w *wave) { w.state = atBarrier }
+		return func(w *wave) {
+			w.signal(next)
+			w.awaitBarrier()
+		}
+	case "s_barrier_wait":
+		return (*wave).awaitBarrier
+	case "s_code_end":
+		return func(w *wave) { w.fail("the wave has run past the end of the code") }
 	case "s_endpgm":
 		return func(w *wave) { w.state = ended }
 	case "s_trap":
@@ -43,13 +50,14 @@ func jumpStep(in *isa.Inst, next uint64) step {
 	return nil
 }
 
-// isIdle reports whether an instruction only concerns timing or caches, which are not modelled.
+// isIdle reports whether an instruction only concerns the timing of arithmetic, or something else that is not modelled.
 func isIdle(in *isa.Inst) bool {
 	switch in.Name {
-	case "s_nop", "v_nop", "s_waitcnt", "s_sleep", "s_setprio", "s_icache_inv":
+	case "s_nop", "v_nop", "s_sleep", "s_setprio", "s_icache_inv", "s_clause", "s_delay_alu", "s_wait_alu", "s_sendmsg",
+		"s_set_inst_prefetch_distance", "s_wait_samplecnt", "s_wait_bvhcnt", "s_wait_expcnt":
 		return true
 	}
-	return in.Memory != nil && in.Memory.Action == isa.Fence
+	return false
 }
 
 // stateStep returns the step of an instruction on the wave's hidden state, or else nil.
@@ -57,12 +65,14 @@ func stateStep(in *isa.Inst, next uint64, initialMode uint32) step {
 	switch {
 	case in.Name == "s_getpc_b64":
 		return func(w *wave) { w.setWide(in.Dst.Index, next) }
+	case in.Name == "s_barrier_signal":
+		return func(w *wave) { w.signal(next) }
 	case strings.HasPrefix(in.Name, "s_set_gpr_idx_"):
 		return indexStep(in)
-	case strings.HasPrefix(in.Name, "s_getreg") || strings.HasPrefix(in.Name, "s_setreg"):
+	case strings.HasPrefix(in.Name, "s_getreg") || strings.HasPrefix(in.Name, "s_setreg") || in.Name == "s_denorm_mode":
 		return modeStep(in, initialMode)
 	}
-	return nil
+	return waitStep(in)
 }
 
 // indexStep serves code that indexes registers as an array. M0 keeps the index, and from bit 12 the operands it moves.
@@ -100,13 +110,15 @@ func supportsMode(mode uint32) bool {
 
 func modeStep(in *isa.Inst, initial uint32) step {
 	shift, width := in.ModeBits()
+	read := scalarReader(in.Dst)
+	if in.Name == "s_denorm_mode" {
+		shift, width, read = 4, 4, func(*wave) uint64 { return uint64(in.Imm) }
+	} else if in.Dst.Place == isa.None {
+		read = scalarReader(in.Src[0])
+	}
 	mask := uint32((uint64(1)<<width - 1) << shift)
 	if in.Name == "s_getreg_b32" {
 		return func(w *wave) { w.sgpr[in.Dst.Index] = w.mode & mask >> shift }
-	}
-	read := scalarReader(in.Dst)
-	if in.Dst.Place == isa.None {
-		read = scalarReader(in.Src[0])
 	}
 	return func(w *wave) {
 		w.mode = w.mode&^mask | uint32(read(w))<<shift&mask

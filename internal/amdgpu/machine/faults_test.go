@@ -38,14 +38,14 @@ func TestFaultsNameTheKernelAndTheInstruction(t *testing.T) {
 			arg    int
 			want   string
 		}{
-			{"reads", 7, `\(global_load_dword .*lane 3 accesses 4 bytes at offset 40 of a buffer of 40`},
-			{"writes", -1, `\(global_store_dword .*lane 0 accesses 4 bytes at offset -4 of a buffer of 40`},
-			{"writes", 1 << 40, `\(global_store_dword .*which is in no buffer`},
-			{"lds", 8, `load_dword .*offset 32 of LDS, which has 32|ds_read_b32 .*offset 32 of LDS, which has 32`},
-			{"scratch", 100, `_store_dword .*of scratch memory, which has`},
+			{"reads", 7, `\(global_load_(dword|b32) .*lane 3 accesses 4 bytes at offset 40 of a buffer of 40`},
+			{"writes", -1, `\(global_store_(dword|b32) .*lane 0 accesses 4 bytes at offset -4 of a buffer of 40`},
+			{"writes", 1 << 40, `\(global_store_(dword|b32) .*which is in no buffer`},
+			{"lds", 8, `_(load|read)_(dword|b32) .*offset 32 of LDS, which has 32`},
+			{"scratch", 100, `_store_(dword|b32) .*of scratch memory, which has`},
 			{"traps", 0, `\(s_trap 2\): the kernel trapped`},
 			{"jumps", 64, `\(s_swappc_b64 .*address 0x40, which holds no code`},
-			{"unknown", 1, `instruction d1c40001 04060301: VOP3 opcode 0x1c4 is not supported on ` + processor},
+			{"unknown", 1, `instruction (d1c4|d60c)0001 04060301: VOP3 opcode 0x(1c4|20c) is not supported on ` + processor},
 			{"modifier", 0, `\(v_mad_u32_u24 v1, v1, v1, v1 clamp\): the modifier clamp is not supported`},
 			{"rounds", 0, `\(s_setreg_imm32_b32 .*floating-point mode`},
 		} {
@@ -97,8 +97,8 @@ func TestMemory(t *testing.T) {
 }
 
 func TestOtherProcessorsAreRefused(t *testing.T) {
-	_, err := machine.New("gfx1100")
-	assert.ErrorContains(t, err, "choose gfx942 or gfx90a")
+	_, err := machine.New("gfx1030")
+	assert.ErrorContains(t, err, "choose gfx942, gfx90a, gfx1100 or gfx1201")
 
 	m, err := machine.New("gfx942")
 	require.NoError(t, err)

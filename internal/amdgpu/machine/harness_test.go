@@ -2,6 +2,7 @@ package machine_test
 
 import (
 	"encoding/binary"
+	"slices"
 	"testing"
 	"unsafe"
 
@@ -36,12 +37,17 @@ func load(t testing.TB, processor string, code []byte) *device {
 	return &device{m, module, processor}
 }
 
-// onBoth compiles source for each processor, checks the decoder on it, and runs test. With -short it takes only
-// the first, since the suite in tests runs both.
-func onBoth(t *testing.T, source string, test func(*testing.T, *device), flags ...string) {
-	processors := isatest.Processors
+// onEach compiles source for each processor, checks the decoder on it, and runs test. With -short it takes one
+// processor, by the test's name, since the suite in tests runs all.
+func onEach(t *testing.T, source string, test func(*testing.T, *device), flags ...string) {
+	onThese(t, isatest.Processors, source, test, flags...)
+}
+
+var cdna, rdna = isatest.Processors[:2], isatest.Processors[2:]
+
+func onThese(t *testing.T, processors []string, source string, test func(*testing.T, *device), flags ...string) {
 	if testing.Short() {
-		processors = processors[:1]
+		processors = processors[len(t.Name())%len(processors):][:1]
 	}
 	for _, processor := range processors {
 		t.Run(processor, func(t *testing.T) {
@@ -50,6 +56,10 @@ func onBoth(t *testing.T, source string, test func(*testing.T, *device), flags .
 			test(t, load(t, processor, code))
 		})
 	}
+}
+
+func (d *device) waveSize() int {
+	return map[bool]int{true: 32, false: 64}[slices.Contains(rdna, d.processor)]
 }
 
 func bytesOf[T any](values []T) []byte {

@@ -6,12 +6,12 @@ import (
 )
 
 const (
-	waveSize = 64
+	maxLanes = 64
 	allLanes = ^uint64(0)
 )
 
-// row is one vector register.
-type row = [waveSize]uint32
+// row is one vector register. A wave of 32 uses its first half.
+type row = [maxLanes]uint32
 
 // pair is two consecutive vector registers: the low and high words of 64-bit values.
 // A 32-bit value is in the first, and the second is then neither read nor written.
@@ -25,7 +25,11 @@ func (p *pair) setWide(lane int, x uint64) { p[0][lane], p[1][lane] = uint32(x),
 type operands struct {
 	d, a, b, c *pair
 	mask       uint64 // a lane mask on the way in, on the way out, or both
+	lanes      int
 }
+
+// count returns the lanes to compute, in a form that spares the loops their bounds checks.
+func (x *operands) count() int { return min(x.lanes, maxLanes) }
 
 // operation computes every lane, active or not, so that its loop has no branch.
 type operation func(*operands)
@@ -38,14 +42,14 @@ type (
 )
 
 // view reads a register as numbers of another type.
-func view[T word](r *row) *[waveSize]T { return (*[waveSize]T)(unsafe.Pointer(r)) }
+func view[T word](r *row) *[maxLanes]T { return (*[maxLanes]T)(unsafe.Pointer(r)) }
 
 // each applies f to 32-bit lanes. It is just small enough for the Go compiler to inline it, and f
 // within it, which makes an operation four times as fast as one built by unary, binary or ternary.
 func each[T word](x *operands, f func(a, b, c T) T) {
-	d, a := (*[waveSize]T)(unsafe.Pointer(x.d)), (*[waveSize]T)(unsafe.Pointer(x.a))
-	b, c := (*[waveSize]T)(unsafe.Pointer(x.b)), (*[waveSize]T)(unsafe.Pointer(x.c))
-	for i := range waveSize {
+	d, a := (*[maxLanes]T)(unsafe.Pointer(x.d)), (*[maxLanes]T)(unsafe.Pointer(x.a))
+	b, c := (*[maxLanes]T)(unsafe.Pointer(x.b)), (*[maxLanes]T)(unsafe.Pointer(x.c))
+	for i := range d[:x.lanes] {
 		d[i] = f(a[i], b[i], c[i])
 	}
 }
@@ -71,7 +75,7 @@ func put[T number](p *pair, lane int, x T) {
 //go:noinline
 func unary[A, R number](f func(A) R) operation {
 	return func(x *operands) {
-		for i := range waveSize {
+		for i := range x.count() {
 			put(x.d, i, f(get[A](x.a, i)))
 		}
 	}
@@ -80,7 +84,7 @@ func unary[A, R number](f func(A) R) operation {
 //go:noinline
 func binary[A, B, R number](f func(A, B) R) operation {
 	return func(x *operands) {
-		for i := range waveSize {
+		for i := range x.count() {
 			put(x.d, i, f(get[A](x.a, i), get[B](x.b, i)))
 		}
 	}
@@ -89,7 +93,7 @@ func binary[A, B, R number](f func(A, B) R) operation {
 //go:noinline
 func ternary[T number](f func(a, b, c T) T) operation {
 	return func(x *operands) {
-		for i := range waveSize {
+		for i := range x.count() {
 			put(x.d, i, f(get[T](x.a, i), get[T](x.b, i), get[T](x.c, i)))
 		}
 	}
@@ -106,7 +110,7 @@ func reversed(op operation) operation {
 // active yields the lanes in mask, lowest first.
 func active(mask uint64) func(func(int) bool) {
 	return func(yield func(int) bool) {
-		for mask != 0 && yield(bits.TrailingZeros64(mask)&(waveSize-1)) {
+		for mask != 0 && yield(bits.TrailingZeros64(mask)&(maxLanes-1)) {
 			mask &= mask - 1
 		}
 	}
@@ -114,19 +118,23 @@ func active(mask uint64) func(func(int) bool) {
 
 // merge copies the lanes in mask.
 func merge(dst, src *row, mask uint64) {
-	if mask == allLanes {
+	switch mask {
+	case allLanes:
 		*dst = *src
+		return
+	case allLanes >> (maxLanes / 2):
+		copy(dst[:maxLanes/2], src[:])
 		return
 	}
 	for ; mask != 0; mask &= mask - 1 {
-		lane := bits.TrailingZeros64(mask) & (waveSize - 1)
+		lane := bits.TrailingZeros64(mask) & (maxLanes - 1)
 		dst[lane] = src[lane]
 	}
 }
 
 func fill(r *row, value uint32) {
 	both := uint64(value)<<32 | uint64(value)
-	wide := (*[waveSize / 2]uint64)(unsafe.Pointer(r))
+	wide := (*[maxLanes / 2]uint64)(unsafe.Pointer(r))
 	for i := 0; i < len(wide); i += 4 {
 		wide[i], wide[i+1], wide[i+2], wide[i+3] = both, both, both, both
 	}

@@ -33,6 +33,7 @@ type dispatch struct {
 	threads int                     // in a workgroup
 	scratch int                     // bytes for each work-item
 	initial [scalarRegisters]uint32 // what every wave starts with, before its workgroup's id
+	shadows shadows
 }
 
 // dynamicStack is the scratch memory added for a kernel that cannot tell how much it needs.
@@ -65,6 +66,12 @@ func (k *Kernel) launch(ctx context.Context, launch Launch) error {
 		return err
 	}
 
+	d.shadows.bySlot = map[uint64]*shadow{}
+	defer func() {
+		for _, s := range d.shadows.bySlot {
+			s.forget()
+		}
+	}()
 	total := int64(d.Grid[0]) * int64(d.Grid[1]) * int64(d.Grid[2])
 	var next atomic.Int64
 	group, ctx := errgroup.WithContext(ctx)
@@ -75,7 +82,7 @@ func (k *Kernel) launch(ctx context.Context, launch Launch) error {
 			for n := next.Add(1) - 1; n < total; n = next.Add(1) - 1 {
 				plane := n / int64(d.Grid[0])
 				id := [3]int{int(n % int64(d.Grid[0])), int(plane % int64(d.Grid[1])), int(plane / int64(d.Grid[1]))}
-				if err := w.runGroup(ctx, id); err != nil {
+				if err := w.runGroup(ctx, id, n); err != nil {
 					return fmt.Errorf("workgroup %v: %w", id, err)
 				}
 			}

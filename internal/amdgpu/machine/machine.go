@@ -1,7 +1,8 @@
-// Package machine runs gfx942 and gfx90a code objects on the CPU.
+// Package machine runs code objects for gfx942, gfx90a, gfx1100 and gfx1201 on the CPU.
 //
 // Code is translated to closures a block at a time, when a wave first reaches it. The waves of a workgroup take
-// turns on one goroutine, and workgroups are spread over several. Nothing of timing or caches is modelled.
+// turns on one goroutine, and workgroups are spread over several. Nothing of timing or caches is modelled, but code that
+// depends on timing is found out: see counters.go, races.go and barrier.go.
 package machine
 
 import (
@@ -27,22 +28,25 @@ var ErrOutOfMemory = errors.New("out of device memory")
 
 // Machine is one device. It is safe for concurrent use.
 type Machine struct {
+	// IgnoresHazards turns off the checks that fail with [ErrHazard]. It is set before any launch.
+	IgnoresHazards bool
+
 	processor isa.Processor
 	atomics   sync.Mutex // held by an atomic instruction
 
 	mutex       sync.RWMutex
 	allocations map[uint64]window // by slot
-	lastSlot    uint64
+	code, data  slotRange
 	used        int64
 }
 
-// New returns a device with the named processor, gfx942 or gfx90a, and empty memory.
+// New returns a device with the named processor, and empty memory.
 func New(processor string) (*Machine, error) {
 	p, err := isa.ParseProcessor(processor)
 	if err != nil {
 		return nil, err
 	}
-	return &Machine{processor: p, allocations: map[uint64]window{}}, nil
+	return &Machine{processor: p, allocations: map[uint64]window{}, code: slotRange{first: 1, count: lowSlots - 1}, data: slotRange{first: lowSlots, count: slots - lowSlots}}, nil
 }
 
 // Each allocation has a slot of addresses to itself and starts in the middle of it, so a stray
@@ -50,12 +54,26 @@ func New(processor string) (*Machine, error) {
 const (
 	slotBits = 35
 	slots    = sharedAperture >> slotBits
+	lowSlots = 1 << (47 - slotBits) // whose addresses stay the same when their 48 bits are extended with a sign
 )
 
 func slotOf(address uint64) uint64 { return address >> slotBits }
 
+// slotRange gives out slots in turn. One comes round again only after all the others, so a use after Free is caught.
+type slotRange struct{ first, count, next uint64 }
+
 // Alloc returns the address of size bytes, which read as NaN until they are written.
-func (m *Machine) Alloc(size int) (uint64, error) {
+func (m *Machine) Alloc(size int) (uint64, error) { return m.allocIn(&m.data, size) }
+
+// allocCode minds that gfx12's program counter has 48 bits.
+func (m *Machine) allocCode(size int) (uint64, error) {
+	if m.processor == isa.GFX1201 {
+		return m.allocIn(&m.code, size)
+	}
+	return m.Alloc(size)
+}
+
+func (m *Machine) allocIn(r *slotRange, size int) (uint64, error) {
 	if err := m.reserve(size); err != nil {
 		return 0, err
 	}
@@ -64,15 +82,17 @@ func (m *Machine) Alloc(size int) (uint64, error) {
 
 	m.mutex.Lock()
 	defer m.mutex.Unlock()
-	for { // A slot comes round again only after 2^29 others, so a use after Free is caught.
-		m.lastSlot = m.lastSlot%(slots-1) + 1
-		if _, taken := m.allocations[m.lastSlot]; !taken {
-			break
+	for range r.count {
+		slot := r.first + r.next
+		r.next = (r.next + 1) % r.count
+		if _, taken := m.allocations[slot]; !taken {
+			address := slot<<slotBits + 1<<(slotBits-1)
+			m.allocations[slot] = window{base: address, data: data}
+			return address, nil
 		}
 	}
-	address := m.lastSlot<<slotBits + 1<<(slotBits-1)
-	m.allocations[m.lastSlot] = window{address, data}
-	return address, nil
+	m.used -= int64(size)
+	return 0, fmt.Errorf("%w: %d modules or buffers are in use, which is the limit", ErrOutOfMemory, r.count)
 }
 
 func (m *Machine) reserve(size int) error {

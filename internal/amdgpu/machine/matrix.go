@@ -2,6 +2,7 @@ package machine
 
 import (
 	"math"
+	"slices"
 
 	"github.com/trivet/trivet/internal/amdgpu/isa"
 )
@@ -21,6 +22,47 @@ var matrixElements = map[string]element{
 		return float64(math.Float32frombits(r[e/2][lane] >> (e % 2 * 16) << 16))
 	},
 	"i8": func(r []row, lane, e int) float64 { return float64(int8(r[e/4][lane] >> (e % 4 * 8))) },
+	"u8": func(r []row, lane, e int) float64 { return float64(uint8(r[e/4][lane] >> (e % 4 * 8))) },
+}
+
+// elementOf returns the reader of an instruction's A or B.
+func elementOf(in *isa.Inst, source int) element {
+	switch name := in.Matrix.Elements[source]; {
+	case name == "iu8" && in.Signs[source]:
+		return matrixElements["i8"]
+	case name == "iu8":
+		return matrixElements["u8"]
+	case name == "fp8":
+		return float8Element(3, in.Processor == isa.GFX942)
+	case name == "bf8":
+		return float8Element(2, in.Processor == isa.GFX942)
+	default:
+		return matrixElements[name]
+	}
+}
+
+// float8Element reads OCP's formats, or gfx942's FNUZ: its bias is one higher, and the sign alone is its only NaN.
+func float8Element(fractionBits int, isFNUZ bool) element {
+	const sign = 0x80
+	var values [256]float64
+	topExponent := (sign - 1) >> fractionBits
+	bias := topExponent/2 + int(bit(isFNUZ))
+	for code := range sign {
+		exponent, fraction := code>>fractionBits, code&(1<<fractionBits-1)
+		value := math.Ldexp(float64(min(exponent, 1)<<fractionBits|fraction), max(exponent, 1)-bias-fractionBits)
+		switch hasInfinity := fractionBits == 2; {
+		case isFNUZ || exponent < topExponent:
+		case hasInfinity && fraction == 0:
+			value = math.Inf(1)
+		case hasInfinity || code == sign-1:
+			value = math.NaN()
+		}
+		values[code], values[code|sign] = value, -value
+	}
+	if isFNUZ {
+		values[sign] = math.NaN()
+	}
+	return func(r []row, lane, e int) float64 { return values[uint8(r[e/4][lane]>>(e%4*8))] }
 }
 
 // smallestNormals has the element types whose subnormals gfx90a's matrix instructions flush, in any mode.
@@ -37,34 +79,74 @@ func (read element) flushed(smallest float64) element {
 	}
 }
 
-// matrixStep multiplies across the whole wave, whatever EXEC holds. It sums in float64 and rounds once.
-//
-// With n elements for each lane, lane l holds A[l%Size][n*(l/Size)+e] and B[n*(l/Size)+e][l%Size].
-// Its results are in column l%Size, in runs of four rows, or of one row for float64.
-func (t translator) matrixStep(in *isa.Inst) step {
-	size, depth, read := in.Matrix.Size, in.Matrix.Depth, matrixElements[in.Matrix.Element]
-	groups, perLane, kind := waveSize/size, size*depth/waveSize, in.Dst.Type
-	run, words := 4, kind.Bits/32
-	if kind == isa.F64 {
-		run = 1
+// matrixLayout says what a lane holds. The lanes are in groups of Size: a lane's place in its group is its row of A, and
+// its column of B and of the sums.
+type matrixLayout struct {
+	depthOf func(group, element int) int
+	rowOf   func(group, sum int) int
+	repeats bool // every group holds all of A and B
+}
+
+// layoutOf follows AMD's instruction set guides, and its Matrix Instruction Calculator.
+func layoutOf(in *isa.Inst, groups, perLane int) matrixLayout {
+	inRuns := func(run int) func(group, n int) int {
+		return func(group, n int) int { return (n/run*groups+group)*run + n%run }
 	}
-	smallest, narrow := smallestNormals[in.Matrix.Element]
-	flushes := narrow && t.processor == isa.GFX90A
-	if flushes {
-		read = read.flushed(smallest)
+	switch {
+	case in.Processor == isa.GFX1100:
+		return matrixLayout{depthOf: func(_, element int) int { return element }, rowOf: inRuns(1), repeats: true}
+	case in.Processor == isa.GFX1201: // a run along the depth is two registers
+		return matrixLayout{depthOf: inRuns(2 * perLane / in.Src[0].Words), rowOf: inRuns(8)}
+	case in.Dst.Type == isa.F64:
+		return matrixLayout{depthOf: inRuns(perLane), rowOf: inRuns(1)}
 	}
-	constant := registerReader(in.Src[2], 2)
+	return matrixLayout{depthOf: inRuns(perLane), rowOf: inRuns(4)}
+}
+
+// matrixInput reads A or B into the worker, with the depth innermost, so that each result is one dot product.
+func (t translator) matrixInput(in *isa.Inst, source int, l matrixLayout, groups int) step {
+	size, depth, read := in.Matrix.Size, in.Matrix.Depth, elementOf(in, source)
+	if t.flushesMatrix(in) {
+		read = read.flushed(smallestNormals[in.Matrix.Elements[source]])
+	}
+	if l.repeats {
+		groups = 1
+	}
+	depths := make([][]int, groups)
+	for group := range depths {
+		for e := range depth / groups {
+			depths[group] = append(depths[group], l.depthOf(group, e))
+		}
+	}
 	return func(w *wave) {
-		// Both inputs are stored with the depth innermost, so that each result is one dot product.
-		for i := range w.matrices {
-			registers := w.rows(in.Src[i])
-			for lane := range waveSize {
-				to := w.matrices[i][lane%size*depth+lane/size*perLane:]
-				for e := range perLane {
-					to[e] = read(registers, lane, e)
-				}
+		registers := w.rows(in.Src[source])
+		for lane := range groups * size {
+			to := w.matrices[source][lane%size*depth:]
+			for e, k := range depths[lane/size] {
+				to[k] = read(registers, lane, e)
 			}
 		}
+		for i := 0; l.repeats && i < len(registers); i++ {
+			if !slices.Equal(registers[i][:size], registers[i][size:2*size]) {
+				w.fail("the two halves of the wave hold different values of %c", "AB"[source])
+			}
+		}
+	}
+}
+
+func (t translator) flushesMatrix(in *isa.Inst) bool {
+	return t.processor == isa.GFX90A && smallestNormals[in.Matrix.Elements[0]] != 0
+}
+
+// matrixStep multiplies across the whole wave, whatever EXEC holds. It sums in float64 and rounds once.
+func (t translator) matrixStep(in *isa.Inst) step {
+	size, depth, lanes := in.Matrix.Size, in.Matrix.Depth, t.processor.WaveSize()
+	groups, words, flushes := lanes/size, in.Dst.Type.Bits/32, t.flushesMatrix(in)
+	l := layoutOf(in, groups, depth/groups)
+	readA, readB, constant := t.matrixInput(in, 0, l, groups), t.matrixInput(in, 1, l, groups), registerReader(in.Src[2], 2)
+	return func(w *wave) {
+		readA(w)
+		readB(w)
 		for r := range size / groups {
 			if in.Src[2].Place != isa.Constant && registerNumber(in.Dst) > registerNumber(in.Src[2]) {
 				r = size/groups - 1 - r // the result may overlap the sums in part
@@ -73,16 +155,13 @@ func (t translator) matrixStep(in *isa.Inst) step {
 			if in.Src[2].Place != isa.Constant {
 				c = w.pairAt(registerNumber(in.Src[2]) + r*words)
 			}
-			var sums [waveSize]float64
+			var sums [maxLanes]float64
 			for group := range groups {
-				i := (r/run*groups+group)*run + r%run
-				multiplyRow(sums[group*size:][:size], w.matrices[0][i*depth:][:depth], w.matrices[1][:])
+				multiplyRow(sums[group*size:][:size], w.matrices[0][l.rowOf(group, r)*depth:][:depth], w.matrices[1][:])
 			}
-			accumulate(d, c, &sums, kind)
-			if flushes {
-				for lane := range waveSize {
-					put(d, lane, flush(get[float32](d, lane)))
-				}
+			accumulate(in, d, c, sums[:lanes])
+			for lane := 0; flushes && lane < lanes; lane++ {
+				put(d, lane, flush(get[float32](d, lane)))
 			}
 		}
 	}
@@ -102,7 +181,8 @@ func multiplyRow(sums, a, columns []float64) {
 	}
 }
 
-func accumulate(d, c *pair, sums *[waveSize]float64, kind isa.Type) {
+func accumulate(in *isa.Inst, d, c *pair, sums []float64) {
+	kind := in.Dst.Type
 	for lane, sum := range sums {
 		switch kind {
 		case isa.F32:
@@ -110,7 +190,11 @@ func accumulate(d, c *pair, sums *[waveSize]float64, kind isa.Type) {
 		case isa.F64:
 			put(d, lane, get[float64](c, lane)+sum)
 		default:
-			put(d, lane, get[int32](c, lane)+int32(sum))
+			total := int64(get[int32](c, lane)) + int64(sum)
+			if in.Clamp {
+				total = min(max(total, math.MinInt32), math.MaxInt32)
+			}
+			put(d, lane, int32(total))
 		}
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/trivet/trivet/internal/amdgpu/isa"
 	"github.com/trivet/trivet/internal/elfview"
 	"github.com/trivet/trivet/runtime/rocm/codeobject"
 )
@@ -50,7 +51,7 @@ func (m *Machine) Load(code []byte) (*Module, error) {
 	}
 
 	module := &Module{machine: m, object: object, programs: map[translator]*program{}}
-	if module.image, err = m.Alloc(int(size)); err != nil {
+	if module.image, err = m.allocCode(int(size)); err != nil {
 		return nil, err
 	}
 	image := m.allocationAt(module.image)
@@ -58,7 +59,7 @@ func (m *Machine) Load(code []byte) (*Module, error) {
 	for _, s := range segments {
 		copy(image.data[s.Vaddr:], s.Data)
 		if elf.ProgFlag(s.Flags)&elf.PF_X != 0 {
-			module.text = window{module.image + s.Vaddr, slices.Clone(s.Data)}
+			module.text = window{base: module.image + s.Vaddr, data: slices.Clone(s.Data)}
 		}
 	}
 	if err := relocate(file, image); err != nil {
@@ -115,6 +116,12 @@ func (m *Module) Kernel(name string) (*Kernel, error) {
 	// RSRC1 has the rounding and denormal modes from bit 12, and the two flags at bits 21 and 23.
 	rsrc1 := info.Descriptor.Rsrc1
 	t := translator{processor: m.machine.processor, mode: rsrc1>>12&0xff | rsrc1>>21&1*modeClampNaN | rsrc1>>23&1*modeIEEE}
+	if t.processor == isa.GFX1201 { // where those two bits mean something else
+		t.mode = t.mode&^modeIEEE | modeClampNaN
+	}
+	if t.processor.IsRDNA() && info.Descriptor.Properties&codeobject.Wave32 == 0 {
+		return nil, fmt.Errorf("kernel %q has waves of 64, and the emulated %v runs only those of 32: compile it without -mwavefrontsize64", name, t.processor)
+	}
 	if !supportsMode(t.mode) {
 		return nil, fmt.Errorf("kernel %q: the floating-point mode %#x is not supported", name, t.mode)
 	}

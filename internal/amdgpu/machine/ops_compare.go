@@ -46,27 +46,27 @@ func compare[T number](outcomes int) operation {
 	return func(x *operands) {
 		var mask uint64
 		if outcomes&isLess != 0 {
-			mask |= lessLanes[T](x.a, x.b)
+			mask |= lessLanes[T](x.a, x.b, x.count())
 		}
 		if outcomes&isEqual != 0 {
-			mask |= equalLanes[T](x.a, x.b)
+			mask |= equalLanes[T](x.a, x.b, x.count())
 		}
 		if outcomes&isGreater != 0 {
-			mask |= lessLanes[T](x.b, x.a)
+			mask |= lessLanes[T](x.b, x.a, x.count())
 		}
 		x.mask = mask ^ invert
 	}
 }
 
-func lessLanes[T number](a, b *pair) (mask uint64) {
-	for i := waveSize - 1; i >= 0; i-- {
+func lessLanes[T number](a, b *pair, count int) (mask uint64) {
+	for i := min(count, maxLanes) - 1; i >= 0; i-- {
 		mask = mask<<1 | bit(get[T](a, i) < get[T](b, i))
 	}
 	return mask
 }
 
-func equalLanes[T number](a, b *pair) (mask uint64) {
-	for i := waveSize - 1; i >= 0; i-- {
+func equalLanes[T number](a, b *pair, count int) (mask uint64) {
+	for i := min(count, maxLanes) - 1; i >= 0; i-- {
 		mask = mask<<1 | bit(get[T](a, i) == get[T](b, i))
 	}
 	return mask
@@ -78,7 +78,7 @@ func equalLanes[T number](a, b *pair) (mask uint64) {
 func classify[T float](smallestNormal float64) operation {
 	return func(x *operands) {
 		x.mask = 0
-		for i := range waveSize {
+		for i := range x.count() {
 			a := float64(get[T](x.a, i))
 			size := math.Abs(a)
 			rank := bit(size > 0) + bit(size >= smallestNormal) + bit(math.IsInf(a, 0))

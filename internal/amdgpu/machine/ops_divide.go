@@ -32,7 +32,7 @@ func (f division[T]) exponentField(a float64) int {
 // The mask says where the quotient itself ends up scaled.
 func (f division[T]) scale(x *operands) {
 	x.mask = 0
-	for i := range waveSize {
+	for i := range x.count() {
 		a, denominator, numerator := float64(get[T](x.a, i)), float64(get[T](x.b, i)), float64(get[T](x.c, i))
 		below, above := f.powers(denominator, numerator)
 		switch {
@@ -71,7 +71,7 @@ func (f division[T]) powers(denominator, numerator float64) (below, above int) {
 }
 
 func (f division[T]) fmas(x *operands) {
-	for i := range waveSize {
+	for i := range x.count() {
 		a, b, c := float64(get[T](x.a, i)), float64(get[T](x.b, i)), float64(get[T](x.c, i))
 		power := 0
 		if x.mask>>i&1 != 0 {
@@ -103,7 +103,7 @@ func scaledFMA(a, b, c float64, power int) float64 {
 
 // fixUp takes the quotient, the denominator and the numerator.
 func (f division[T]) fixUp(x *operands) {
-	for i := range waveSize {
+	for i := range x.count() {
 		quotient, denominator, numerator := float64(get[T](x.a, i)), float64(get[T](x.b, i)), float64(get[T](x.c, i))
 		ideal := numerator / denominator
 		switch {

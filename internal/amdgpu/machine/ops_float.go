@@ -34,9 +34,19 @@ func floatOperations() map[string]operation {
 
 		"v_min_f32": binary(minimum[float32]), "v_max_f32": binary(maximum[float32]),
 		"v_min_f64": binary(minimum[float64]), "v_max_f64": binary(maximum[float64]),
-		"v_min3_f32": ternary(func(a, b, c float32) float32 { return minimum(minimum(a, b), c) }),
-		"v_max3_f32": ternary(func(a, b, c float32) float32 { return maximum(maximum(a, b), c) }),
-		"v_med3_f32": ternary(floatMedian),
+		"v_min3_f32":   ternary(func(a, b, c float32) float32 { return minimum(minimum(a, b), c) }),
+		"v_max3_f32":   ternary(func(a, b, c float32) float32 { return maximum(maximum(a, b), c) }),
+		"v_med3_f32":   ternary(floatMedian),
+		"v_minmax_f32": ternary(func(a, b, c float32) float32 { return maximum(minimum(a, b), c) }),
+		"v_maxmin_f32": ternary(func(a, b, c float32) float32 { return minimum(maximum(a, b), c) }),
+		// Those that are spelt in full pass a NaN on, as Go's do.
+		"v_minimum_f32":        binary(func(a, b float32) float32 { return min(a, b) }),
+		"v_maximum_f32":        binary(func(a, b float32) float32 { return max(a, b) }),
+		"v_minimum_f64":        binary(func(a, b float64) float64 { return min(a, b) }),
+		"v_maximum_f64":        binary(func(a, b float64) float64 { return max(a, b) }),
+		"v_minimum3_f32":       ternary(func(a, b, c float32) float32 { return min(a, b, c) }),
+		"v_maximum3_f32":       ternary(func(a, b, c float32) float32 { return max(a, b, c) }),
+		"v_minimummaximum_f32": ternary(minMax[float32]), "v_maximumminimum_f32": ternary(maxMin[float32]),
 
 		"v_ldexp_f32": binary(scale[float32]), "v_ldexp_f64": binary(scale[float64]),
 		"v_frexp_exp_i32_f32": unary(exponent[float32]), "v_frexp_exp_i32_f64": unary(exponent[float64]),
@@ -210,7 +220,7 @@ func sumToOdd(a, b float64) float64 {
 // only if the first rounding lands halfway between two float32 values. The low 28 bits are then zero.
 func fusedMultiplyAdd(x *operands) {
 	d, a, b, c := view[float32](&x.d[0]), view[float32](&x.a[0]), view[float32](&x.b[0]), view[float32](&x.c[0])
-	for i := range waveSize {
+	for i := range x.count() {
 		product, addend := float64(a[i])*float64(b[i]), float64(c[i])
 		sum := product + addend
 		result := float32(sum)

@@ -37,14 +37,16 @@ func integerOperations() map[string]operation {
 
 		"v_mul_hi_u32_u24": binary(multiplyHigh24[uint32]), "v_mul_hi_i32_i24": binary(multiplyHigh24[int32]),
 
-		"v_min_u32":  func(x *operands) { each(x, func(a, b, _ uint32) uint32 { return min(a, b) }) },
-		"v_max_u32":  func(x *operands) { each(x, func(a, b, _ uint32) uint32 { return max(a, b) }) },
-		"v_min_i32":  func(x *operands) { each(x, func(a, b, _ int32) int32 { return min(a, b) }) },
-		"v_max_i32":  func(x *operands) { each(x, func(a, b, _ int32) int32 { return max(a, b) }) },
-		"v_min3_u32": func(x *operands) { each(x, func(a, b, c uint32) uint32 { return min(a, b, c) }) },
-		"v_max3_u32": func(x *operands) { each(x, func(a, b, c uint32) uint32 { return max(a, b, c) }) },
-		"v_min3_i32": func(x *operands) { each(x, func(a, b, c int32) int32 { return min(a, b, c) }) },
-		"v_max3_i32": func(x *operands) { each(x, func(a, b, c int32) int32 { return max(a, b, c) }) },
+		"v_min_u32":    func(x *operands) { each(x, func(a, b, _ uint32) uint32 { return min(a, b) }) },
+		"v_max_u32":    func(x *operands) { each(x, func(a, b, _ uint32) uint32 { return max(a, b) }) },
+		"v_min_i32":    func(x *operands) { each(x, func(a, b, _ int32) int32 { return min(a, b) }) },
+		"v_max_i32":    func(x *operands) { each(x, func(a, b, _ int32) int32 { return max(a, b) }) },
+		"v_min3_u32":   func(x *operands) { each(x, func(a, b, c uint32) uint32 { return min(a, b, c) }) },
+		"v_max3_u32":   func(x *operands) { each(x, func(a, b, c uint32) uint32 { return max(a, b, c) }) },
+		"v_min3_i32":   func(x *operands) { each(x, func(a, b, c int32) int32 { return min(a, b, c) }) },
+		"v_max3_i32":   func(x *operands) { each(x, func(a, b, c int32) int32 { return max(a, b, c) }) },
+		"v_minmax_u32": ternary(minMax[uint32]), "v_minmax_i32": ternary(minMax[int32]),
+		"v_maxmin_u32": ternary(maxMin[uint32]), "v_maxmin_i32": ternary(maxMin[int32]),
 		"v_med3_u32": ternary(median[uint32]), "v_med3_i32": ternary(median[int32]),
 
 		"v_sad_u8": ternary(sumOfDifferences(8)), "v_sad_u16": ternary(sumOfDifferences(16)), "v_sad_u32": ternary(sumOfDifferences(32)),
@@ -70,6 +72,7 @@ func bitOperations() map[string]operation {
 		"v_or_b32":      func(x *operands) { each(x, func(a, b, _ uint32) uint32 { return a | b }) },
 		"v_xor_b32":     func(x *operands) { each(x, func(a, b, _ uint32) uint32 { return a ^ b }) },
 		"v_xnor_b32":    func(x *operands) { each(x, func(a, b, _ uint32) uint32 { return ^(a ^ b) }) },
+		"v_xor3_b32":    func(x *operands) { each(x, func(a, b, c uint32) uint32 { return a ^ b ^ c }) },
 		"v_or3_b32":     func(x *operands) { each(x, func(a, b, c uint32) uint32 { return a | b | c }) },
 		"v_and_or_b32":  func(x *operands) { each(x, func(a, b, c uint32) uint32 { return a&b | c }) },
 		"v_lshl_or_b32": func(x *operands) { each(x, func(a, b, c uint32) uint32 { return a<<(b&31) | c }) },
@@ -130,6 +133,9 @@ func low24[T integer](a T) T { return a << 8 >> 8 }
 
 func multiplyHigh24[T integer](a, b T) T { return T(int64(low24(a)) * int64(low24(b)) >> 32) }
 
+func minMax[T number](a, b, c T) T { return max(min(a, b), c) }
+func maxMin[T number](a, b, c T) T { return min(max(a, b), c) }
+
 func median[T integer](a, b, c T) T { return max(min(a, b), min(max(a, b), c)) }
 
 // field extracts width bits, extending their sign if T has one.
@@ -154,6 +160,22 @@ func dot[T integer](width uint) func(a, b, c T) T {
 	return func(a, b, c T) T {
 		for shift := uint(0); shift < 32; shift += width {
 			c += field(a, shift, width) * field(b, shift, width)
+		}
+		return c
+	}
+}
+
+// mixedDot multiplies four pairs of bytes, of which either may be signed.
+func mixedDot(signs [2]bool) func(a, b, c int32) int32 {
+	element := func(word int32, shift uint, isSigned bool) int32 {
+		if isSigned {
+			return field(word, shift, 8)
+		}
+		return int32(field(uint32(word), shift, 8))
+	}
+	return func(a, b, c int32) int32 {
+		for shift := uint(0); shift < 32; shift += 8 {
+			c += element(a, shift, signs[0]) * element(b, shift, signs[1])
 		}
 		return c
 	}
@@ -189,7 +211,7 @@ func permuteBytes(a, b, selectors uint32) (result uint32) {
 
 func countLowerLanes(first int) operation {
 	return func(x *operands) {
-		for i := range waveSize {
+		for i := range x.count() {
 			lower := uint32((uint64(1)<<i - 1) >> first)
 			x.d[0][i] = uint32(bits.OnesCount32(x.a[0][i]&lower)) + x.b[0][i]
 		}
@@ -198,7 +220,7 @@ func countLowerLanes(first int) operation {
 
 func choose(x *operands) {
 	d, a, b, mask := &x.d[0], &x.a[0], &x.b[0], x.mask
-	for i := range waveSize {
+	for i := range x.count() {
 		d[i] = a[i] ^ (a[i]^b[i])&-uint32(mask&1)
 		mask >>= 1
 	}
@@ -207,20 +229,20 @@ func choose(x *operands) {
 // addWithCarry shifts each lane's carry out of the bottom of the mask, and its new carry into the top.
 func addWithCarry(x *operands) {
 	d, a, b, mask := &x.d[0], &x.a[0], &x.b[0], x.mask
-	for i := range waveSize {
+	for i := range x.count() {
 		sum := uint64(a[i]) + uint64(b[i]) + mask&1
 		d[i], mask = uint32(sum), mask>>1|sum>>32<<63
 	}
-	x.mask = mask
+	x.mask = mask >> (maxLanes - x.lanes)
 }
 
 func subtractWithBorrow(x *operands) {
 	d, a, b, mask := &x.d[0], &x.a[0], &x.b[0], x.mask
-	for i := range waveSize {
+	for i := range x.count() {
 		difference := uint64(a[i]) - uint64(b[i]) - mask&1
 		d[i], mask = uint32(difference), mask>>1|difference&(1<<63)
 	}
-	x.mask = mask
+	x.mask = mask >> (maxLanes - x.lanes)
 }
 
 // multiplyAddWide leaves bit 64 of each 65-bit result in the mask.
@@ -228,7 +250,7 @@ func multiplyAddWide[T integer](x *operands) {
 	d, a, b, c := x.d, view[T](&x.a[0]), view[T](&x.b[0]), x.c
 	isSigned := ^T(0) < 0
 	var mask uint64
-	for i := range waveSize {
+	for i := range x.count() {
 		product, addend := uint64(a[i])*uint64(b[i]), c.wide(i)
 		sum, carry := bits.Add64(product, addend, 0)
 		if isSigned {
@@ -237,19 +259,19 @@ func multiplyAddWide[T integer](x *operands) {
 		d.setWide(i, sum)
 		mask = mask>>1 | carry<<63
 	}
-	x.mask = mask
+	x.mask = mask >> (maxLanes - x.lanes)
 }
 
 func shiftAndAddWide(x *operands) {
 	d, a, b, c := x.d, x.a, x.b, x.c
-	for i := range waveSize {
+	for i := range x.count() {
 		d.setWide(i, a.wide(i)<<(b[0][i]&7)+c.wide(i))
 	}
 }
 
 func shiftLeftWide(x *operands) {
 	d, a, b := x.d, x.a, x.b
-	for i := range waveSize {
+	for i := range x.count() {
 		d.setWide(i, b.wide(i)<<(a[0][i]&63))
 	}
 }

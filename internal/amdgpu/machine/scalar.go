@@ -27,6 +27,9 @@ var scalarOperations = sync.OnceValue(func() map[string]scalarOperation {
 		"s_min_i32": func(w *wave, a, b uint64) uint64 { return w.pick(signed(a) < signed(b), a, b) },
 		"s_max_i32": func(w *wave, a, b uint64) uint64 { return w.pick(signed(a) > signed(b), a, b) },
 
+		"s_add_u64":    func(_ *wave, a, b uint64) uint64 { return a + b },
+		"s_sub_u64":    func(_ *wave, a, b uint64) uint64 { return a - b },
+		"s_mul_u64":    func(_ *wave, a, b uint64) uint64 { return a * b },
 		"s_mul_i32":    func(_ *wave, a, b uint64) uint64 { return a * b },
 		"s_mul_hi_u32": func(_ *wave, a, b uint64) uint64 { return a * b >> 32 },
 		"s_mul_hi_i32": func(_ *wave, a, b uint64) uint64 { return uint64(signed(a) * signed(b) >> 32) },
@@ -48,6 +51,7 @@ var scalarOperations = sync.OnceValue(func() map[string]scalarOperation {
 
 		"s_pack_ll_b32_b16": func(_ *wave, a, b uint64) uint64 { return a&0xffff | b<<16 },
 		"s_pack_lh_b32_b16": func(_ *wave, a, b uint64) uint64 { return a&0xffff | b&^0xffff },
+		"s_pack_hl_b32_b16": func(_ *wave, a, b uint64) uint64 { return a>>16 | b<<16 },
 		"s_pack_hh_b32_b16": func(_ *wave, a, b uint64) uint64 { return a>>16 | b&^0xffff },
 	}
 	for i, digit := range "1234" {
@@ -79,7 +83,7 @@ func addScalarBitOperations(table map[string]scalarOperation, suffix string, wid
 		table[name+suffix] = func(w *wave, a, b uint64) uint64 { return w.nonZero(f(a, b) & ones) }
 		table[name+"_saveexec"+suffix] = func(w *wave, a, _ uint64) uint64 {
 			saved := w.exec()
-			w.setWide(isa.Exec, w.nonZero(f(a, saved)))
+			w.setWide(isa.Exec, w.nonZero(f(a, saved)&ones))
 			return saved
 		}
 	}

@@ -44,7 +44,7 @@ func registerReader(o isa.Operand, slot int) reader {
 // through passes a 32-bit source through a unary operation.
 func (read reader) through(slot int, op operation) reader {
 	return func(w *wave) *pair {
-		w.modifying = operands{d: &w.buffers[slot], a: read(w), b: &absent, c: &absent}
+		w.modifying = operands{d: &w.buffers[slot], a: read(w), b: &absent, c: &absent, lanes: w.lanes}
 		op(&w.modifying)
 		return &w.buffers[slot]
 	}
@@ -72,7 +72,7 @@ func (read reader) highWord(slot int) reader {
 func (read reader) fromLanes(dpp *isa.DPP) reader {
 	return func(w *wave) *pair {
 		from, to, exec := read(w), &w.buffers[0], w.exec()
-		for lane := range waveSize {
+		for lane := range w.lanes {
 			if source, ok := dpp.Source(lane); ok && exec>>source&1 != 0 {
 				to.setWide(lane, from.wide(source))
 			} else {
@@ -98,6 +98,9 @@ func (read reader) withSign(slot int, o isa.Operand) reader {
 		return read
 	}
 	drop, flip := uint32(bit(o.Abs))<<31, uint32(bit(o.Neg))<<31
+	if o.Type == (isa.Type{Class: isa.Untyped, Bits: 16}) { // which is not widened to a float32
+		drop, flip = drop>>16, flip>>16
+	}
 	if o.Type.Bits < 64 {
 		return read.through(slot, func(x *operands) { each(x, func(a, _, _ uint32) uint32 { return a&^drop ^ flip }) })
 	}
@@ -106,7 +109,7 @@ func (read reader) withSign(slot int, o isa.Operand) reader {
 
 func widenHalves(x *operands) {
 	d, a := view[float32](&x.d[0]), &x.a[0]
-	for i := range waveSize {
+	for i := range x.count() {
 		d[i] = halfToFloat(a[i])
 	}
 }

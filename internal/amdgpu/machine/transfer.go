@@ -12,6 +12,8 @@ var little = endian.LittleEndian
 func memoryStep(in *isa.Inst) (step, error) {
 	m := in.Memory
 	switch {
+	case m.Action == isa.Fence: // caches are not modelled
+		return func(*wave) {}, nil
 	case in.Encoding == isa.SMEM:
 		return scalarLoadStep(in), nil
 	case m.Action == isa.Shuffle:
@@ -34,7 +36,7 @@ func memoryStep(in *isa.Inst) (step, error) {
 	return func(w *wave) {
 		// Both addresses come first, since a load may overwrite the register that holds them.
 		for i, address := range addressers {
-			address(w, &w.addresses[i])
+			address(w, w.addresses[i][:w.lanes])
 		}
 		for i := range addressers {
 			transfer(w, m, &w.addresses[i], w.rows(registers[i]))
@@ -45,14 +47,19 @@ func memoryStep(in *isa.Inst) (step, error) {
 // Workgroups may race in device memory, as they do on hardware, so the race detector is kept out of load and store.
 
 //go:norace
-func (w *wave) load(m *isa.Memory, addresses *[waveSize]uint64, registers []row) {
+func (w *wave) load(m *isa.Memory, addresses *[maxLanes]uint64, registers []row) {
 	size := m.Bytes
+	w.ordersItself = w.ordersItself || m.Coherent
 	for lanes := w.exec(); lanes != 0; lanes &= lanes - 1 {
-		lane := bits.TrailingZeros64(lanes) & (waveSize - 1)
+		lane := bits.TrailingZeros64(lanes) & (maxLanes - 1)
 		data := w.bytes(addresses[lane], size, lane)
-		switch {
-		case data == nil:
+		if data == nil {
 			return
+		}
+		if !m.Coherent {
+			w.noteRead(addresses[lane], size, lane)
+		}
+		switch {
 		case size == 4:
 			registers[0][lane] = little.Uint32(data)
 		case size > 4:
@@ -83,23 +90,24 @@ func placeNarrow(m *isa.Memory, value, old uint32) uint32 {
 }
 
 //go:norace
-func (w *wave) store(m *isa.Memory, addresses *[waveSize]uint64, registers []row) {
+func (w *wave) store(m *isa.Memory, addresses *[maxLanes]uint64, registers []row) {
 	size := m.Bytes
 	shift, _ := m.Part.Span()
+	var value [16]byte
 	for lanes := w.exec(); lanes != 0; lanes &= lanes - 1 {
-		lane := bits.TrailingZeros64(lanes) & (waveSize - 1)
+		lane := bits.TrailingZeros64(lanes) & (maxLanes - 1)
 		data := w.bytes(addresses[lane], size, lane)
-		switch {
-		case data == nil:
+		if data == nil {
 			return
-		case size >= 4:
-			for i := range registers {
-				little.PutUint32(data[4*i:], registers[i][lane])
-			}
-		case size == 2:
-			little.PutUint16(data, uint16(registers[0][lane]>>shift))
-		default:
-			data[0] = byte(registers[0][lane] >> shift)
+		}
+		for i := range registers {
+			little.PutUint32(value[4*i:], registers[i][lane]>>shift)
+		}
+		if !m.Coherent {
+			w.noteWrite(addresses[lane], data, value[:size], lane)
+		}
+		for i, b := range value[:size] {
+			data[i] = b
 		}
 	}
 }
@@ -109,13 +117,18 @@ func scalarLoadStep(in *isa.Inst) step {
 	m := in.Memory
 	base, offset := scalarReader(m.Base), scalarReader(m.ScalarOffset)
 	return func(w *wave) {
-		w.loadScalars(w.sgpr[in.Dst.Index:][:in.Dst.Words], (base(w)+offset(w)+uint64(m.Offset))&^3)
+		registers, address := w.sgpr[in.Dst.Index:][:in.Dst.Words], base(w)+offset(w)+uint64(m.Offset)
+		w.loadScalars(registers, address&^uint64(min(m.Bytes, 4)-1))
+		if m.Bytes < 4 {
+			registers[0] = placeNarrow(m, field(registers[0], 0, 8*uint(m.Bytes)), 0)
+		}
 	}
 }
 
 //go:norace
 func (w *wave) loadScalars(registers []uint32, address uint64) {
 	data := w.bytes(address, 1, 0)
+	w.noteRead(address, 1, 0)
 	for i := range registers {
 		registers[i] = poison
 	}
@@ -123,35 +136,4 @@ func (w *wave) loadScalars(registers []uint32, address uint64) {
 		shift := i % 4 * 8
 		registers[i/4] = registers[i/4]&^(0xff<<shift) | uint32(b)<<shift
 	}
-}
-
-// shuffleStep moves values between lanes. Inactive lanes give zero.
-func shuffleStep(in *isa.Inst) (step, error) {
-	offset, address, data := in.Memory.Offset, registerNumber(in.Memory.Address), registerNumber(in.Src[0])
-	partner := func(w *wave, lane int) int { return int((w.vgpr[address][lane] + uint32(offset)) / 4 % waveSize) }
-	if in.Name == "ds_swizzle_b32" {
-		const quadMode, otherModes = 0x8000, 0xc000
-		if offset >= otherModes {
-			return nil, errUnsupported
-		}
-		data, partner = address, func(_ *wave, lane int) int {
-			if offset&quadMode != 0 {
-				return lane&^3 + offset>>(2*(lane&3))&3
-			}
-			return lane&32 | ((lane&offset|offset>>5)^offset>>10)&31
-		}
-	}
-	pushes := in.Name == "ds_permute_b32"
-	return func(w *wave) {
-		var result row
-		exec := w.exec()
-		for lane := range active(exec) {
-			if other := partner(w, lane); pushes {
-				result[other] = w.vgpr[data][lane]
-			} else if exec>>other&1 != 0 {
-				result[lane] = w.vgpr[data][other]
-			}
-		}
-		merge(&w.vgpr[registerNumber(in.Dst)], &result, exec)
-	}, nil
 }

@@ -3,7 +3,6 @@ package machine
 import (
 	"errors"
 	"maps"
-	"math/bits"
 	"strings"
 	"sync"
 
@@ -28,6 +27,8 @@ var synonyms = strings.NewReplacer(
 	"v_fma_mix_f32", "v_fma_f32", "v_fma_mixlo_f16", "v_fma_f32", "v_fma_mixhi_f16", "v_fma_f32",
 	"v_dot2c_", "v_dot2_", "v_dot4c_", "v_dot4_", "v_dot8c_", "v_dot8_",
 	"v_accvgpr_read_", "v_mov_", "v_accvgpr_write_", "v_mov_", "v_accvgpr_mov_", "v_mov_",
+	"v_movrels_", "v_mov_", "v_movreld_", "v_mov_", "v_cvt_i32_i16", "v_mov_b32", "v_cvt_u32_u16", "v_mov_b32",
+	"v_s_", "v_", "v_cvt_hi_", "v_cvt_",
 	"v_mad_legacy_", "v_mad_", "v_fma_legacy_", "v_fma_", "v_div_fixup_legacy_", "v_div_fixup_",
 )
 
@@ -37,7 +38,10 @@ var (
 )
 
 func (t translator) lookUp(in *isa.Inst) (operation, error) {
-	name := synonyms.Replace(in.Name)
+	name := synonyms.Replace("v" + in.Name[1:]) // gfx12's scalar unit has some of them too
+	if name == "v_dot4_i32_iu8" && !in.Clamp {
+		return ternary(mixedDot(in.Signs)), nil
+	}
 	if name == "v_dot2_f32_f16" && t.processor == isa.GFX90A {
 		return ternary(flushedHalfDot), nil
 	}
@@ -87,7 +91,7 @@ func (t translator) computation(in *isa.Inst, op operation, src [3]isa.Operand, 
 	if src[2].Type.Class == isa.LaneMask {
 		c.mask = scalarReader(src[2])
 	} else if strings.HasPrefix(in.Name, "v_div_fmas") {
-		c.mask = func(w *wave) uint64 { return w.wide(isa.VCC) }
+		c.mask = (*wave).vcc
 	}
 	return c
 }
@@ -163,10 +167,20 @@ func (t translator) vectorStep(in *isa.Inst) (step, error) {
 		return nil, errors.New("the modifier omod is not supported")
 	case strings.HasPrefix(in.Name, "v_pk_"):
 		return t.packedStep(in, op), nil
+	case in.Dual != nil:
+		return t.dualStep(in, op)
+	case in.Encoding <= isa.SOPP || strings.HasPrefix(in.Name, "v_s_"):
+		return t.uniformStep(in, op), nil
+	case strings.HasPrefix(in.Name, "v_movrel"):
+		return relative(in, t.plainStep(in, op)), nil
 	}
+	return t.plainStep(in, op), nil
+}
+
+func (t translator) plainStep(in *isa.Inst, op operation) step {
 	c, place := t.computation(in, op, in.Src, in.OpSel), placement(in)
 	dst, words, dpp := registerNumber(in.Dst), in.Dst.Words, in.DPP
-	carry, carries, setsExec := in.Carry.Index, in.Carry.Place != isa.None, strings.HasPrefix(in.Name, "v_cmpx_")
+	carry, carries, setsExec := scalarWriter(in.Carry), in.Carry.Place != isa.None, strings.HasPrefix(in.Name, "v_cmpx_")
 	return func(w *wave) {
 		lanes, d := w.exec(), w.pairAt(dst+w.index[3])
 		if dpp != nil {
@@ -174,8 +188,8 @@ func (t translator) vectorStep(in *isa.Inst) (step, error) {
 		}
 		var mask uint64
 		switch result := &w.results[0]; {
-		case lanes == allLanes && place == nil:
-			mask = c.run(w, d)
+		case lanes == w.everyLane && place == nil:
+			mask = c.run(w, d) & lanes
 		case lanes != 0:
 			mask = c.run(w, result) & lanes
 			if place != nil {
@@ -187,12 +201,50 @@ func (t translator) vectorStep(in *isa.Inst) (step, error) {
 			}
 		}
 		if carries {
-			w.setWide(carry, mask)
+			carry(w, mask)
 		}
 		if setsExec {
 			w.setWide(isa.Exec, mask)
 		}
+	}
+}
+
+// dualStep runs the two operations of VOPD.
+func (t translator) dualStep(in *isa.Inst, op operation) (step, error) {
+	second, err := t.lookUp(in.Dual)
+	if err != nil {
+		return nil, err
+	}
+	x, y := t.computation(in, op, in.Src, 0), t.computation(in.Dual, second, in.Dual.Src, 0)
+	return func(w *wave) {
+		x.run(w, &w.results[0])
+		y.run(w, &w.results[1])
+		merge(&w.vgpr[in.Dst.Index], &w.results[0][0], w.exec())
+		merge(&w.vgpr[in.Dual.Dst.Index], &w.results[1][0], w.exec())
 	}, nil
+}
+
+// uniformStep runs a floating-point operation on scalars, whatever EXEC holds. A comparison sets SCC.
+func (t translator) uniformStep(in *isa.Inst, op operation) step {
+	c, write := t.computation(in, op, in.Src, in.OpSel), scalarWriter(in.Dst)
+	return func(w *wave) {
+		w.computing.lanes = 1
+		mask := c.run(w, &w.results[0])
+		w.computing.lanes = w.lanes
+		if write(w, uint64(w.results[0][0][0])); in.Encoding == isa.SOPC {
+			w.scc = mask&1 != 0
+		}
+	}
+}
+
+// relative adds M0 to the register number of a move's source or destination.
+func relative(in *isa.Inst, move step) step {
+	operand := map[string]int{"v_movrels_b32": 0, "v_movreld_b32": 3}[in.Name]
+	return func(w *wave) {
+		w.index[operand] = int(w.sgpr[isa.M0])
+		move(w)
+		w.index[operand] = 0
+	}
 }
 
 // packedStep runs op once for each half of the result.
@@ -214,31 +266,10 @@ func (t translator) packedStep(in *isa.Inst, op operation) step {
 		if isWide {
 			merge(&d[1], b, lanes)
 		} else {
-			for i := range waveSize {
+			for i := range a[:w.lanes] {
 				a[i] = a[i]&0xffff | b[i]<<16
 			}
 		}
 		merge(&d[0], a, lanes)
 	}
-}
-
-// crossLaneStep returns the step of an instruction that moves values between lanes and scalars, or else nil.
-func crossLaneStep(in *isa.Inst) step {
-	dst, src := in.Dst.Index, in.Src[0].Index
-	value, lane := scalarReader(in.Src[0]), scalarReader(in.Src[1])
-	switch in.Name {
-	case "v_readfirstlane_b32":
-		return func(w *wave) { w.sgpr[dst] = w.vgpr[src][bits.TrailingZeros64(w.exec())%waveSize] }
-	case "v_readlane_b32":
-		return func(w *wave) { w.sgpr[dst] = w.vgpr[src][lane(w)%waveSize] }
-	case "v_writelane_b32":
-		return func(w *wave) { w.vgpr[dst][lane(w)%waveSize] = uint32(value(w)) }
-	case "v_swap_b32":
-		return func(w *wave) {
-			for i := range active(w.exec()) {
-				w.vgpr[dst][i], w.vgpr[src][i] = w.vgpr[src][i], w.vgpr[dst][i]
-			}
-		}
-	}
-	return nil
 }

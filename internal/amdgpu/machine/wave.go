@@ -1,6 +1,7 @@
 package machine
 
 import (
+	"errors"
 	"fmt"
 
 	"github.com/trivet/trivet/internal/amdgpu/isa"
@@ -24,16 +25,19 @@ const (
 	faulted
 )
 
-// wave is the state of 64 work-items that run in step.
+// wave is the state of work-items that run in step.
 type wave struct {
 	*worker
-	sgpr  [scalarRegisters]uint32
-	scc   bool
-	mode  uint32
-	pc    uint64 // of the next block
-	last  uint64 // the address of the latest instruction
-	state waveState
-	fault error
+	counters
+	identity stamp // its workgroup and its number there
+	arrival  arrival
+	sgpr     [scalarRegisters]uint32
+	scc      bool
+	mode     uint32
+	pc       uint64 // of the next block
+	last     uint64 // the address of the latest instruction
+	state    waveState
+	fault    error
 	// index is added to the register numbers of the three sources and the destination; see s_set_gpr_idx_on.
 	index   [4]int
 	private []byte // every lane's scratch memory, one after the other
@@ -50,13 +54,23 @@ func (w *wave) fail(format string, args ...any) {
 	}
 }
 
+// ErrHazard is wrapped by the error of code that ran, but whose result on hardware would depend on timing.
+var ErrHazard = errors.New("hazard")
+
+func (w *wave) hazard(format string, args ...any) {
+	if w.checks {
+		w.fail("%w: %s", ErrHazard, fmt.Sprintf(format, args...))
+	}
+}
+
 func (w *wave) wide(register int) uint64 { return join(w.sgpr[register], w.sgpr[register+1]) }
 
 func (w *wave) setWide(register int, x uint64) {
 	w.sgpr[register], w.sgpr[register+1] = uint32(x), uint32(x>>32)
 }
 
-func (w *wave) exec() uint64 { return w.wide(isa.Exec) }
+func (w *wave) exec() uint64 { return w.wide(isa.Exec) & w.everyLane }
+func (w *wave) vcc() uint64  { return w.wide(isa.VCC) & w.everyLane }
 
 // registerNumber places a vector or accumulation register in the register file.
 func registerNumber(o isa.Operand) int {
@@ -86,7 +100,7 @@ func scalarReader(o isa.Operand) func(*wave) uint64 {
 		return func(w *wave) uint64 { return bit(w.scc) }
 	case o.Place == isa.Special && register == isa.SharedBase:
 		value = sharedAperture
-	case o.Place == isa.Special:
+	case o.Place == isa.Special && register == isa.PrivateBase:
 		value = privateAperture
 	}
 	if o.Words == 1 {
@@ -97,10 +111,10 @@ func scalarReader(o isa.Operand) func(*wave) uint64 {
 
 func scalarWriter(o isa.Operand) func(*wave, uint64) {
 	register := o.Index
-	switch o.Words {
-	case 0:
+	switch {
+	case o.Place != isa.SGPR:
 		return func(*wave, uint64) {}
-	case 1:
+	case o.Words == 1:
 		return func(w *wave, x uint64) { w.sgpr[register] = uint32(x) }
 	}
 	return func(w *wave, x uint64) { w.setWide(register, x) }

@@ -16,6 +16,17 @@ type worker struct {
 	waves    []*wave
 	lds      []byte
 
+	processor isa.Processor
+	lanes     int
+	everyLane uint64
+
+	checks    bool // whether hazards are errors
+	ldsShadow *shadow
+	horizons  [maxWaves]horizon // at the workgroup's last barrier
+	// ordersItself says that the workgroup has read an atomic or polled a flag. It may know more than barriers tell of what
+	// other waves have done, so its races are not reported.
+	ordersItself bool
+
 	window      window
 	allocations [16]window // recently used, by slot
 
@@ -25,7 +36,7 @@ type worker struct {
 	constants [3]pair
 	buffers   [3]pair
 	results   [2]pair
-	addresses [2][waveSize]uint64
+	addresses [2][maxLanes]uint64
 	matrices  [2][maxMatrixInput]float64
 	discarded [16]byte
 }
@@ -38,13 +49,20 @@ func resized(buffer []byte, size int) []byte { return slices.Grow(buffer[:0], si
 func newWorker(d *dispatch) *worker {
 	w := workers.Get().(*worker)
 	w.dispatch, w.machine, w.lds = d, d.kernel.module.machine, resized(w.lds, d.ldsSize())
-	count := (d.threads + waveSize - 1) / waveSize
+	w.processor, w.checks = w.machine.processor, !w.machine.IgnoresHazards
+	w.lanes = w.processor.WaveSize()
+	w.everyLane, w.computing.lanes = allLanes>>(maxLanes-w.lanes), w.lanes
+	if w.ldsShadow = nil; w.checks {
+		w.ldsShadow = newShadow(len(w.lds))
+		w.ldsShadow.isLDS = true
+	}
+	count := (d.threads + w.lanes - 1) / w.lanes
 	w.waves = slices.Grow(w.waves[:0], count)[:count]
 	for i := range w.waves {
 		if w.waves[i] == nil {
 			w.waves[i] = &wave{worker: w}
 		}
-		w.waves[i].private = resized(w.waves[i].private, d.scratch*waveSize)
+		w.waves[i].private = resized(w.waves[i].private, d.scratch*w.lanes)
 	}
 	return w
 }
@@ -58,10 +76,16 @@ func (w *worker) release() {
 // turn is how many instructions a wave runs before the others do, in case it is waiting for one of them.
 const turn = 1 << 14
 
-func (w *worker) runGroup(ctx context.Context, id [3]int) error {
+// runGroup runs the workgroup with the given id, which is the launch's nth.
+func (w *worker) runGroup(ctx context.Context, id [3]int, n int64) error {
 	fillWithPoison(w.lds)
+	if w.checks {
+		defer w.ldsShadow.forget()
+	}
+	w.horizons, w.ordersItself = [maxWaves]horizon{}, false
 	for i, wave := range w.waves {
 		wave.start(id, i)
+		wave.identity = stamp(n)<<groupShift&stampGroup | stamp(i)<<waveShift
 	}
 	budget := w.dispatch.Budget
 	for {
@@ -83,10 +107,8 @@ func (w *worker) runGroup(ctx context.Context, id [3]int) error {
 		if count[ended] == len(w.waves) {
 			return nil
 		}
-		for _, wave := range w.waves { // A barrier does not wait for waves that have ended.
-			if count[running] == 0 && wave.state == atBarrier {
-				wave.state = running
-			}
+		if count[running] == 0 {
+			w.passBarrier()
 		}
 	}
 }
@@ -95,12 +117,40 @@ func (w *worker) runGroup(ctx context.Context, id [3]int) error {
 func (w *wave) start(id [3]int, index int) {
 	d := w.dispatch
 	k, descriptor := d.kernel, &d.kernel.Descriptor
-	w.sgpr, w.scc, w.mode, w.index, w.state = d.initial, false, k.program.mode, [4]int{}, running
+	w.sgpr, w.scc, w.mode, w.index, w.state, w.arrival = d.initial, false, k.program.mode, [4]int{}, running, arrival{}
+	w.reset()
 	w.pc, w.last = k.module.image+k.Entry, k.module.text.base
 	if descriptor.PreloadLength > 0 { // The first 256 bytes are for firmware that cannot preload.
 		w.pc += 256
 	}
+	w.setSystemSGPRs(id, index)
 
+	used := (int(descriptor.Rsrc1&0x3f) + 1) * 8
+	for register := range used {
+		if register >= descriptor.AccumOffset() && !w.processor.IsRDNA() {
+			register += firstAGPR - descriptor.AccumOffset()
+		}
+		fill(&w.vgpr[register%vectorRegisters], poison)
+	}
+	fillWithPoison(w.private)
+
+	lanes := min(d.threads-index*w.lanes, w.lanes)
+	w.setWide(isa.Exec, allLanes>>(maxLanes-lanes))
+	width, height, enabled := uint32(d.Block[0]), uint32(d.Block[1]), uint32(1)<<(10*min(descriptor.WorkitemAxes(), 3))-1
+	for lane := range lanes {
+		item := uint32(index*w.lanes + lane)
+		w.vgpr[0][lane] = (item%width | item/width%height<<10 | item/width/height<<20) & enabled
+	}
+}
+
+// setSystemSGPRs tells the wave where it is in the grid.
+func (w *wave) setSystemSGPRs(id [3]int, index int) {
+	if w.processor == isa.GFX1201 {
+		const waveIDShift = 25
+		w.sgpr[isa.TTMP+7], w.sgpr[isa.TTMP+8], w.sgpr[isa.TTMP+9] = uint32(id[1]|id[2]<<16), uint32(index)<<waveIDShift, uint32(id[0])
+		return
+	}
+	descriptor := &w.dispatch.kernel.Descriptor
 	system := w.sgpr[:descriptor.UserSGPRs()]
 	for axis, position := range id {
 		if descriptor.WorkgroupID(axis) {
@@ -110,25 +160,8 @@ func (w *wave) start(id [3]int, index int) {
 	if descriptor.WorkgroupInfo() {
 		system = append(system, uint32(bit(index == 0))<<31|uint32(len(w.waves)))
 	}
-	if descriptor.UsesScratch() && k.program.processor == isa.GFX90A {
+	if descriptor.UsesScratch() && w.processor == isa.GFX90A {
 		w.sgpr[len(system)] = 0 // the wave's offset in scratch memory
-	}
-
-	used := (int(descriptor.Rsrc1&0x3f) + 1) * 8
-	for register := range used {
-		if register >= descriptor.AccumOffset() {
-			register += firstAGPR - descriptor.AccumOffset()
-		}
-		fill(&w.vgpr[register%vectorRegisters], poison)
-	}
-	fillWithPoison(w.private)
-
-	lanes := min(d.threads-index*waveSize, waveSize)
-	w.setWide(isa.Exec, allLanes>>(waveSize-lanes))
-	width, height, enabled := uint32(d.Block[0]), uint32(d.Block[1]), uint32(1)<<(10*min(descriptor.WorkitemAxes(), 3))-1
-	for lane := range lanes {
-		item := uint32(index*waveSize + lane)
-		w.vgpr[0][lane] = (item%width | item/width%height<<10 | item/width/height<<20) & enabled
 	}
 }
 
@@ -144,7 +177,17 @@ func (w *wave) run() (count int64) {
 		w.pc, w.last = b.end, b.addresses[len(b.addresses)-1]
 		count += int64(len(b.steps))
 		for i, run := range b.steps {
-			if run(w); w.state != running {
+			if w.withData > 0 {
+				for _, s := range b.registers[i] {
+					if w.awaits(s) {
+						w.requireLoaded(s, nil)
+					}
+				}
+			}
+			if w.state == running {
+				run(w)
+			}
+			if w.state != running {
 				w.last = b.addresses[i]
 				return count
 			}

@@ -24,7 +24,7 @@ import (
 )
 
 // Processors lists what the emulator runs, in the order of its devices.
-var Processors = []string{"gfx942", "gfx90a"}
+var Processors = []string{"gfx942", "gfx90a", "gfx1100", "gfx1201"}
 
 // Run runs one of LLVM's tools with the given standard input, and returns its standard output.
 func Run(t testing.TB, tool, input string, args ...string) []byte {
@@ -79,7 +79,7 @@ var swizzlePattern = regexp.MustCompile(`^(ds_swizzle.*) offset:.*`)
 // Comparable drops what the two disassemblers spell differently: the pattern of a swizzle.
 func Comparable(text string) string { return swizzlePattern.ReplaceAllString(text, "$1") }
 
-// Check requires that every instruction of a gfx942 or gfx90a code object decodes to what llvm-objdump
+// Check requires that every instruction of a code object decodes to what llvm-objdump
 // prints, and that the emulator can run it, whether or not any launch reaches it.
 func Check(t testing.TB, code []byte) {
 	t.Helper()
@@ -98,7 +98,7 @@ func Check(t testing.TB, code []byte) {
 	}
 }
 
-// CheckModule is Check for each gfx942 or gfx90a code object of a module and its imports. It skips all other code.
+// CheckModule is Check for each code object of a module and its imports that the emulator can load. It skips all other code.
 func CheckModule(t testing.TB, module *runtime.Module) {
 	t.Helper()
 	for _, object := range Objects(t, module) {

@@ -133,5 +133,9 @@ func (d *device) Launch(ctx context.Context, launch *gpudevice.Launch, _ gpudevi
 	if kernel == nil {
 		return errNotLoaded
 	}
-	return kernel.Launch(ctx, machine.Launch{Grid: launch.Grid, Block: launch.Block, DynamicLDS: launch.Shared, Args: launch.Args})
+	err := kernel.Launch(ctx, machine.Launch{Grid: launch.Grid, Block: launch.Block, DynamicLDS: launch.Shared, Args: launch.Args})
+	if errors.Is(err, machine.ErrHazard) {
+		return fmt.Errorf("%w; if the kernel means to, set %s=ignore", err, hazardsVariable)
+	}
+	return err
 }

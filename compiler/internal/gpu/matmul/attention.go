@@ -85,6 +85,9 @@ func (a *attention) registers(queries, keys int) int {
 	depth, width := a.padded(a.depth), a.padded(a.width)
 	sums := queries * (keys + width)
 	operands := (queries*depth + keys*max(depth, width)) / halvesPerWord
+	if a.mma.takesWholeRows() {
+		operands *= a.layout.lanesPerRow
+	}
 	return (sums + operands) / a.problem.GPU.Wave
 }
 
@@ -154,23 +157,27 @@ func (l *attending) chunks(count int, element func(chunk, i int) *ir.Expr) [][]*
 	return ix.Sequence(count, func(n int) []*ir.Expr { return l.words(values, n) })
 }
 
-// position returns where element i of the lane's run in a column group is: along the keys, or in a head.
-func (l *attending) position(group, i int) *ir.Expr {
-	return ir.MulAdd(l.slot, columnRun, ir.Int(group*l.layout.columnGroup()+i))
+// position returns where element i of a slot's run in a column group is: along the keys, or in a head.
+func (l *attending) position(slot *ir.Expr, group, i int) *ir.Expr {
+	return ir.MulAdd(slot, columnRun, ir.Int(group*l.layout.columnGroup()+i))
 }
 
-// operand returns an element of the lane's chunk of a slab of a query or a key.
-func (l *attending) operand(o family.Operand, axis, index *ir.Expr, slab, i int) *ir.Expr {
-	k := l.position(slab, i)
-	point := ix.Joined(family.Merged(l.scores.Batch, l.head), family.Merged(l.scores.K, k), ir.Bindings{axis: index})
-	return ix.OrZero(ir.Lt(k, l.depth), ir.Substitute(o.Value(), point))
+// slabOf returns what the lane feeds the instructions of a slab of some queries or keys, which are indices along an axis.
+func (l *attending) slabOf(o family.Operand, axis *ir.Expr, indices []*ir.Expr, slab int) [][]*ir.Expr {
+	return l.mma.feed(l.slot, func(slot *ir.Expr) [][]*ir.Expr {
+		return l.chunks(len(indices), func(n, i int) *ir.Expr {
+			k := l.position(slot, slab, i)
+			point := ix.Joined(family.Merged(l.scores.Batch, l.head), family.Merged(l.scores.K, k), ir.Bindings{axis: indices[n]})
+			return ix.OrZero(ir.Lt(k, l.depth), ir.Substitute(o.Value(), point))
+		})
+	})
 }
 
 func (l *attending) begin(rows []*ir.Expr) {
 	t := l.t
 	l.rows = ir.Map(rows, func(row *ir.Expr) *ir.Expr { return t.Clamp(row, l.queries) })
 	l.q = ix.Sequence(l.padded(l.depth)/l.layout.columnGroup(), func(slab int) [][]*ir.Expr {
-		return l.chunks(len(rows), func(row, i int) *ir.Expr { return l.operand(l.scores.A, l.scores.M[0], l.rows[row], slab, i) })
+		return l.slabOf(l.scores.A, l.scores.M[0], l.rows, slab)
 	})
 	l.peaks = ir.Map(rows, func(*ir.Expr) *ir.Expr { return t.Mutable(ir.Float(ndarray.Float32, l.softmax.floor)) })
 	l.totals = ir.Map(rows, func(*ir.Expr) *ir.Expr { return t.Mutable(ir.Float(ndarray.Float32, 0)) })
@@ -195,14 +202,13 @@ func (l *attending) attend(first *ir.Expr, count int, ragged bool) {
 		return key
 	}
 	// The lane gets the scores of some keys, and feeds the instructions with others.
-	scored := ix.Sequence(count/l.layout.lanesPerRow, func(j int) *ir.Expr { return ir.Add(first, l.position(j/columnRun, j%columnRun)) })
+	scored := ix.Sequence(count/l.layout.lanesPerRow, func(j int) *ir.Expr { return ir.Add(first, l.position(l.slot, j/columnRun, j%columnRun)) })
 	held := ir.Map(scored, existing)
 	products := l.layout.newAccumulator(l.t, l.mma.matrix.Types.Sum, l.tileM, count)
 	n := l.layout.lines
 	fed := ix.Sequence(count/n, func(j int) *ir.Expr { return existing(ir.Add(first, l.layout.columnOf(ix.Plus(l.line, j*n)))) })
 	for slab, q := range l.q {
-		k := l.chunks(len(fed), func(j, i int) *ir.Expr { return l.operand(l.scores.B, l.scores.N[0], fed[j], slab, i) })
-		l.mma.multiplySlab(l.t, products, q, k)
+		l.mma.multiplySlab(l.t, products, q, l.slabOf(l.scores.B, l.scores.N[0], fed, slab))
 	}
 
 	weights := make([][]*ir.Expr, len(l.rows))
@@ -217,30 +223,38 @@ func (l *attending) attend(first *ir.Expr, count int, ragged bool) {
 	l.mix(weights, held)
 }
 
-// instructionsPerGroup returns how many cover a column group.
-func (l *attending) instructionsPerGroup() int { return columnRun / l.layout.run }
+// bandInstructions returns how many instructions a lane feeds from neighbouring columns of V, which it loads together.
+// Their columns are a band, of which each lane of a line ends with one run.
+func (l *attending) bandInstructions() int {
+	const most = 4
+	return ix.PowerOfTwoDividing(ir.Int(len(l.mixed[0])/l.layout.run), most)
+}
 
-// mix adds the product of the weights and the values of their keys. A lane feeds a group's instructions from
-// neighbouring columns of V, which it can load together.
+// bandRun returns the sums that a lane has of each row of a band.
+func (l *attending) bandRun() int { return l.bandInstructions() * l.layout.run }
+
+// mix adds the product of the weights and the values of their keys.
 func (l *attending) mix(weights [][]*ir.Expr, keys []*ir.Expr) {
-	perGroup := l.instructionsPerGroup()
+	perBand, bandWidth := l.bandInstructions(), l.bandRun()*l.layout.lanesPerRow
+	slot, sum := l.layout.holder(l.line)
+	inOrder := ir.MulAdd(slot, l.layout.run, sum)
 	for slab := range len(keys) / columnRun {
 		p := ir.Map(weights, func(row []*ir.Expr) []*ir.Expr { return l.words(row, slab) })
 		v := l.chunks(len(l.mixed[0])/l.layout.run, func(j, i int) *ir.Expr {
-			group, inGroup := j/perGroup, j%perGroup
-			column := ir.MulAdd(l.line, perGroup, ir.Int(group*l.layout.columnGroup()+inGroup))
+			band, inBand := j/perBand, j%perBand
+			column := ir.MulAdd(inOrder, perBand, ir.Int(band*bandWidth+inBand))
 			key := ir.Bindings{l.output.K[0]: keys[slab*columnRun+i]}
 			point := ix.Joined(family.Merged(l.batch, l.head), family.Merged(l.output.N, column), key)
 			return ix.OrZero(ir.Lt(column, l.width), ir.Substitute(l.output.B.Value(), point))
 		})
-		l.mma.multiplySlab(l.t, l.mixed, p, v)
+		l.mma.multiplySlab(l.t, l.mixed, l.mma.feedOwn(l.t, l.slot, p), l.mma.feedOwn(l.t, l.slot, v))
 	}
 }
 
-// mixedAt returns the sum for element e of the lane's run in a column group, given the order in which mix feeds V.
-func (l *attending) mixedAt(row, group, e int) *ir.Expr {
-	instruction, element := e%l.instructionsPerGroup(), e/l.instructionsPerGroup()
-	return l.mixed[row][group*columnRun+instruction*l.layout.run+element]
+// mixedAt returns the sum for element e of the lane's run in a band, given the order in which mix feeds V.
+func (l *attending) mixedAt(row, band, e int) *ir.Expr {
+	instruction, element := e%l.bandInstructions(), e/l.bandInstructions()
+	return l.mixed[row][band*l.bandRun()+instruction*l.layout.run+element]
 }
 
 // inRow returns the outer axes of the weights for a query.
@@ -304,12 +318,13 @@ func (l *attending) finish(unclamped []*ir.Expr) {
 	for i, row := range l.rows {
 		factor, counts := l.normaliser(i)
 		for first := 0; first < len(l.mixed[i]); first += n {
-			group, start := first/columnRun, first%columnRun
-			run, runs := ix.Over(l.position(group, start), n), ix.Over(l.width, n)
+			band, start := first/l.bandRun(), first%l.bandRun()
+			column := ir.MulAdd(l.slot, l.bandRun(), ir.Int(band*l.bandRun()*l.layout.lanesPerRow+start))
+			run, runs := ix.Over(column, n), ix.Over(l.width, n)
 			at := ix.InRuns(c.N, n, t.Clamp(run, runs))
 			inside := ir.And(ir.Lt(unclamped[i], l.queries), ir.Lt(run, runs))
 			for e := range n {
-				scaled := ir.Mul(t.Let(l.mixedAt(i, group, start+e)), factor)
+				scaled := ir.Mul(t.Let(l.mixedAt(i, band, start+e)), factor)
 				sum := ir.Cast(c.Sum.Type, ix.OrZero(counts, scaled))
 				point := ix.Joined(family.Merged(l.batch, l.head), at(e), ir.Bindings{c.M[0]: row, c.Sum: sum})
 				stores = append(stores, result.At(point, inside))

@@ -10,7 +10,7 @@ import (
 	"github.com/trivet/trivet/internal/ir"
 )
 
-// instruction is one of the target's matrix instructions: mma.sync, MFMA or a cooperative matrix.
+// instruction is one of the target's matrix instructions: mma.sync, MFMA, WMMA or a cooperative matrix.
 type instruction struct {
 	matrix *target.Matrix
 	number int // its place in the target's list
@@ -21,7 +21,7 @@ type instruction struct {
 func instructionFor(p simt.Problem, types target.Types) *instruction {
 	for i := range p.GPU.Matrix {
 		switch m := &p.GPU.Matrix[i]; {
-		case m.Types != types || m.TF32 && !p.Precision.TF32:
+		case m.Types != types || m.TF32 && !p.Precision.TF32 || m.ShortSums && !allowsShortSums(p):
 		case m.Cooperative:
 			return &instruction{matrix: m, number: i, layout: slabLayout(p.GPU.Wave, m)}
 		default:
@@ -31,8 +31,49 @@ func instructionFor(p simt.Problem, types target.Types) *instruction {
 	return nil
 }
 
-// multiplySlab adds the product of a slab, which is one chunk deep for each lane of a line. a holds the words of the
-// lane's chunk for each of its rows, and b the same for each instruction's worth of columns.
+// allowsShortSums reports whether a sum may keep about as many bits as a half has.
+func allowsShortSums(p simt.Problem) bool {
+	asked := simt.IsHalf(p.Tensor.Type) || simt.IsHalf(p.Precision.Half) || p.Precision.TF32
+	return asked && !p.Precision.Strict
+}
+
+// takesWholeRows reports whether every lane of a line feeds the instruction the chunks of all, and not only its own.
+func (in *instruction) takesWholeRows() bool {
+	return !in.matrix.Cooperative && in.matrix.A.LanesPerRow() < in.layout.lanesPerRow
+}
+
+// feed returns the words that a lane gives the instructions for some rows of a slab. read returns a slot's chunk of each.
+func (in *instruction) feed(own *ir.Expr, read func(slot *ir.Expr) [][]*ir.Expr) [][]*ir.Expr {
+	if !in.takesWholeRows() {
+		return read(own)
+	}
+	rows := read(ix.Zero)
+	for slot := 1; slot < in.layout.lanesPerRow; slot++ {
+		for i, words := range read(ir.Int(slot)) {
+			rows[i] = slices.Concat(rows[i], words)
+		}
+	}
+	return rows
+}
+
+// feedOwn is feed for chunks that only their own lanes have.
+func (in *instruction) feedOwn(t *simt.Thread, own *ir.Expr, rows [][]*ir.Expr) [][]*ir.Expr {
+	for bit := 1; in.takesWholeRows() && bit < in.layout.lanesPerRow; bit *= 2 {
+		isUpper := t.Let(ir.Eq(ix.Mod(ix.Over(own, bit), 2), ix.One))
+		rows = ir.Map(rows, func(words []*ir.Expr) []*ir.Expr {
+			joined := make([]*ir.Expr, 2*len(words))
+			for i, word := range words {
+				other := t.ShuffleXor(word, bit*in.layout.slotStride)
+				joined[i], joined[len(words)+i] = t.Let(ir.Select(isUpper, other, word)), t.Let(ir.Select(isUpper, word, other))
+			}
+			return joined
+		})
+	}
+	return rows
+}
+
+// multiplySlab adds the product of a slab, which is one chunk deep for each lane of a line. a holds what the lane feeds
+// for each of its rows, and b the same for each instruction's worth of columns.
 func (in *instruction) multiplySlab(t *simt.Thread, sums accumulator, a, b [][]*ir.Expr) {
 	m, lines := in.matrix, in.layout.lines
 	if m.Cooperative {
@@ -45,7 +86,7 @@ func (in *instruction) multiplySlab(t *simt.Thread, sums accumulator, a, b [][]*
 		_, k := m.B.At(0, word*perWordB)
 		return k
 	})
-	for first := 0; first < simt.ChunkWords; first += len(depths) {
+	for first := 0; first < len(a[0]); first += len(depths) {
 		for top := 0; top < len(a); top += m.M / lines {
 			left := ix.Sequence(m.A.Elements()/perWordA, func(word int) *ir.Expr {
 				row, k := m.A.At(0, word*perWordA)
@@ -66,6 +107,6 @@ func (in *instruction) multiplySlab(t *simt.Thread, sums accumulator, a, b [][]*
 func (in *instruction) fragment(sums accumulator, top, j int) []*ir.Expr {
 	return ix.Sequence(in.matrix.C.Elements(), func(e int) *ir.Expr {
 		row, column := in.matrix.C.At(0, e)
-		return sums[top+row/in.layout.lines][j*in.layout.run+column]
+		return sums[top+row/in.layout.lines][j*in.layout.run+column/in.layout.sumStride()]
 	})
 }

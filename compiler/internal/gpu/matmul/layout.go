@@ -36,7 +36,9 @@ type layout struct {
 	// slotStride is how far apart the numbers of a line's lanes are: 1, or lines.
 	slotStride int
 	minRows    int // the height of the smallest tile
-	run        int // neighbouring columns that a lane holds of one instruction's result
+	run        int // columns that a lane holds of one instruction's result
+	// alternates says that the lanes of a line take those columns in turn. Otherwise a lane's are neighbours.
+	alternates bool
 }
 
 // layoutOf reads the layout from an instruction's fragment of sums.
@@ -46,7 +48,32 @@ func layoutOf(m *target.Matrix) layout {
 	if m.C.Lane[0].Column == 0 {
 		l.slotStride = l.lines
 	}
+	l.alternates = m.C.Element[0].Column > 1
 	return l
+}
+
+// sumStride returns how many columns of an instruction's result lie from one of a lane's sums to the next.
+func (l layout) sumStride() int {
+	if l.alternates {
+		return l.lanesPerRow
+	}
+	return 1
+}
+
+// holder returns which slot has a column of an instruction's result, and which of its sums that is.
+func (l layout) holder(column *ir.Expr) (slot, sum *ir.Expr) {
+	if l.alternates {
+		return ix.Mod(column, l.lanesPerRow), ix.Mod(ix.Over(column, l.lanesPerRow), l.run)
+	}
+	return ix.Mod(ix.Over(column, l.run), l.lanesPerRow), ix.Mod(column, l.run)
+}
+
+// held is the inverse of holder.
+func (l layout) held(slot, sum *ir.Expr) *ir.Expr {
+	if l.alternates {
+		return ir.MulAdd(sum, l.lanesPerRow, slot)
+	}
+	return ir.MulAdd(slot, l.run, sum)
 }
 
 // columnGroup returns the columns in which each lane of a line has one run.
@@ -64,8 +91,8 @@ func (l layout) locate(lane *ir.Expr) (line, slot *ir.Expr) {
 func (l layout) columnOf(row *ir.Expr) *ir.Expr {
 	group := ix.Over(row, l.columnGroup())
 	instruction := ix.Mod(ix.Over(row, l.lanesPerRow*l.run), columnRun/l.run)
-	slot := ix.Mod(ix.Over(row, l.run), l.lanesPerRow)
-	inRun := ir.MulAdd(instruction, l.run, ix.Mod(row, l.run))
+	slot, sum := l.holder(row)
+	inRun := ir.MulAdd(instruction, l.run, sum)
 	return ir.MulAdd(group, l.columnGroup(), ir.MulAdd(slot, columnRun, inRun))
 }
 
@@ -74,7 +101,7 @@ func (l layout) rowOf(column *ir.Expr) *ir.Expr {
 	group := ix.Over(column, l.columnGroup())
 	slot := ix.Mod(ix.Over(column, columnRun), l.lanesPerRow)
 	instruction := ix.Over(ix.Mod(column, columnRun), l.run)
-	inInstruction := ir.MulAdd(slot, l.run, ix.Mod(column, l.run))
+	inInstruction := l.held(slot, ix.Mod(column, l.run))
 	return ir.MulAdd(group, l.columnGroup(), ir.MulAdd(instruction, l.lanesPerRow*l.run, inInstruction))
 }
 

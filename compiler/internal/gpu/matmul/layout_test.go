@@ -10,12 +10,8 @@ import (
 )
 
 func TestPackingGivesEachLaneARunOfColumns(t *testing.T) {
-	// The sums of gfx12's WMMA, with B given first: two lanes to a row.
-	matrices := []target.Matrix{{Name: "two lanes", M: 16, N: 16, C: target.Fragment{
-		Lane:    []target.Step{{Row: 1}, {Row: 2}, {Row: 4}, {Row: 8}, {Column: 8}},
-		Element: []target.Step{{Column: 1}, {Column: 2}, {Column: 4}},
-	}}}
-	targets, err := target.Parse([]string{"cuda:sm_80", "rocm:gfx942"}, nil)
+	var matrices []target.Matrix
+	targets, err := target.Parse([]string{"cuda:sm_80", "rocm:gfx942", "rocm:gfx1100", "rocm:gfx1201"}, nil)
 	require.NoError(t, err)
 	for _, to := range targets {
 		matrices = append(matrices, to.GPU.Matrix...)

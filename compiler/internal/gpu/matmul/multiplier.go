@@ -71,7 +71,7 @@ func typesFor(p simt.Problem, c *family.Contraction) target.Types {
 		return target.Types{A: a, B: b, Sum: input}
 	case c.A.Float8() != 0 && c.B.Float8() != 0:
 		native := target.Types{A: ndarray.Uint8, B: ndarray.Uint8, Sum: input, FormatA: c.A.Float8(), FormatB: c.B.Float8()}
-		if allowsShortSums(p) && instructionFor(p, native) != nil {
+		if instructionFor(p, native) != nil {
 			return native
 		}
 		input = ndarray.BFloat16 // which holds every format exactly, with no subnormal values
@@ -81,13 +81,6 @@ func typesFor(p simt.Problem, c *family.Contraction) target.Types {
 		input = p.Precision.Half
 	}
 	return target.Types{A: input, B: input, Sum: ir.Arithmetic(input)}
-}
-
-// allowsShortSums reports whether a sum may keep about as many bits as a half has, which is all that NVIDIA's
-// instructions for 8-bit floats do.
-func allowsShortSums(p simt.Problem) bool {
-	asked := simt.IsHalf(p.Tensor.Type) || simt.IsHalf(p.Precision.Half) || p.Precision.TF32
-	return asked && !p.Precision.Strict
 }
 
 // multiplierFor returns the fastest multiplier that the GPU has for the types.

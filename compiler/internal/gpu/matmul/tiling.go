@@ -99,8 +99,7 @@ func (g tiling) room() int { return g.gpu().Room(g.sharedBytes()) }
 // A compute unit is four SIMDs. Each has its own registers, and a wave lives in one.
 const (
 	unitSIMDs          = 4
-	simdRegisters      = 512 // for each lane
-	registerGrain      = 8   // a thread gets a multiple of this
+	registerGrain      = 8 // a thread gets a multiple of this
 	maxThreadRegisters = 255
 	maxResident        = 6
 )
@@ -122,7 +121,7 @@ func (g tiling) registers() int {
 // allowance returns the registers that a thread may have when the given number of blocks share a compute unit.
 func (g tiling) allowance(blocks int) int {
 	waves := g.s.Threads/g.gpu().Wave + g.feeder.extraWaves()
-	each := simdRegisters / ix.CeilDiv(waves*blocks, unitSIMDs)
+	each := g.gpu().Registers / ix.CeilDiv(waves*blocks, unitSIMDs)
 	return min(each/registerGrain*registerGrain, maxThreadRegisters)
 }
 

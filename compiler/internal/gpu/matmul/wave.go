@@ -176,7 +176,7 @@ func (p plain) stepCycles(g tiling) float64 {
 	return p.stepCyclesFrom(g, g.matrixCycles()*slowdown)
 }
 
-// waveMatrix multiplies with mma.sync or MFMA.
+// waveMatrix multiplies with mma.sync, MFMA or WMMA.
 type waveMatrix struct {
 	byWaves
 	mma *instruction
@@ -194,11 +194,18 @@ func (m waveMatrix) multiply(s *share, stage *ir.Expr) {
 	slabs := rowChunks / m.lanes.lanesPerRow
 	for slab := range slabs {
 		// A line's lanes take chunks that are apart, so that those of two neighbouring rows fall in different banks.
-		chunk := ir.MulAdd(s.slot, slabs, ir.Int(slab))
-		a := m.readA(s, stage, chunk)
-		b := m.readB(s, stage, chunk, s.line, m.mma.matrix.N)
+		chunkOf := func(slot *ir.Expr) *ir.Expr { return ir.MulAdd(slot, slabs, ir.Int(slab)) }
+		a := m.mma.feed(s.slot, func(slot *ir.Expr) [][]*ir.Expr { return m.readA(s, stage, chunkOf(slot)) })
+		b := m.mma.feed(s.slot, func(slot *ir.Expr) [][]*ir.Expr { return m.readB(s, stage, chunkOf(slot), s.line, m.mma.matrix.N) })
 		m.mma.multiplySlab(s.k.t, s.sums, a, b)
 	}
 }
 
-func (m waveMatrix) stepCycles(g tiling) float64 { return m.stepCyclesFrom(g, g.matrixCycles()) }
+func (m waveMatrix) stepCycles(g tiling) float64 {
+	matrix := m.mma.matrix
+	if matrix.Cycles == 0 {
+		return m.stepCyclesFrom(g, g.matrixCycles())
+	}
+	instructions := g.s.TileM * g.s.TileN * g.c.stepDepth() / (matrix.M * matrix.N * matrix.K)
+	return m.stepCyclesFrom(g, float64(instructions*matrix.Cycles)/unitSIMDs)
+}

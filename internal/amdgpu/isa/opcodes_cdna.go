@@ -1,13 +1,16 @@
 package isa
 
+import "fmt"
+
 // A listing gives runs of consecutive opcodes, by the first number of each.
 //
-// An entry is a mnemonic, or "-" for a gap, or "a|b" where gfx942 has a and gfx90a has b. The types in a
+// An entry is a mnemonic, or "-" for a gap, or "a|b" where a family's first processor has a and its second b. The types in a
 // mnemonic are those of its result and its sources. Where they are not, the entry goes on to list them:
 // "v_ldexp_f64:f64,f64,i32". There "-" is no operand, "m64" a lane mask, "=" the result again and "k" the literal.
 type listing map[int]string
 
-var listings = map[Encoding]listing{
+// cdnaListings are for gfx942 and gfx90a.
+var cdnaListings = map[Encoding]listing{
 	SOP2: {
 		0x00: `s_add_u32 s_sub_u32 s_add_i32 s_sub_i32 s_addc_u32 s_subb_u32 s_min_i32 s_min_u32 s_max_i32 s_max_u32
 			s_cselect_b32 s_cselect_b64 s_and_b32 s_and_b64 s_or_b32 s_or_b64 s_xor_b32 s_xor_b64 s_andn2_b32 s_andn2_b64
@@ -76,7 +79,7 @@ var listings = map[Encoding]listing{
 			v_fract_f16 v_sin_f16 v_cos_f16`,
 		0x51: `v_swap_b32 v_accvgpr_mov_b32`,
 	},
-	VOPC: comparisons(),
+	VOPC: cdnaComparisons(),
 	VOP3: {
 		0x1c1: `-|v_mad_f32 v_mad_i32_i24 v_mad_u32_u24 - - - - v_bfe_u32 v_bfe_i32 v_bfi_b32 v_fma_f32 v_fma_f64 -
 			v_alignbit_b32 v_alignbyte_b32 v_min3_f32 v_min3_i32 v_min3_u32 v_max3_f32 v_max3_i32 v_max3_u32
@@ -111,6 +114,8 @@ var listings = map[Encoding]listing{
 		0x60: `v_mfma_f32_32x32x8_bf16|- v_mfma_f32_16x16x16_bf16|-`,
 		0x66: `-|v_mfma_f32_32x32x8bf16_1k -|v_mfma_f32_16x16x16bf16_1k`,
 		0x6c: `-|v_mfma_f32_32x32x4bf16 -|v_mfma_f32_16x16x8bf16 v_mfma_f64_16x16x4_f64|v_mfma_f64_16x16x4f64`,
+		0x70: `v_mfma_f32_16x16x32_bf8_bf8|- v_mfma_f32_16x16x32_bf8_fp8|- v_mfma_f32_16x16x32_fp8_bf8|- v_mfma_f32_16x16x32_fp8_fp8|-
+			v_mfma_f32_32x32x16_bf8_bf8|- v_mfma_f32_32x32x16_bf8_fp8|- v_mfma_f32_32x32x16_fp8_bf8|- v_mfma_f32_32x32x16_fp8_fp8|-`,
 	},
 	DS: {
 		0x00: `ds_add_u32 ds_sub_u32 ds_rsub_u32 ds_inc_u32 ds_dec_u32 ds_min_i32 ds_max_i32 ds_min_u32 ds_max_u32
@@ -150,3 +155,20 @@ const transfers = `load_ubyte load_sbyte load_ushort load_sshort load_dword load
 const atomics = `swap cmpswap add sub smin umin smax umax and or xor inc dec
 	- - add_f64 min_f64 max_f64 pk_add_bf16|- - - - - - - - - - - - - -
 	swap_x2 cmpswap_x2 add_x2 sub_x2 smin_x2 umin_x2 smax_x2 umax_x2 and_x2 or_x2 xor_x2 inc_x2 dec_x2`
+
+func cdnaComparisons() listing {
+	runs := listing{}
+	for x, prefix := range []string{"v_cmp_", "v_cmpx_"} {
+		for i, t := range []string{"f32", "f64", "f16"} {
+			runs[0x10+2*i+x] = fmt.Sprintf("%sclass_%s:-,%[2]s,b32", prefix, t)
+		}
+		for first, t := range map[int]string{
+			0x20: "f16", 0x40: "f32", 0x60: "f64", 0xa0: "i16", 0xa8: "u16", 0xc0: "i32", 0xc8: "u32", 0xe0: "i64", 0xe8: "u64",
+		} {
+			for i, condition := range conditionsOf(t) {
+				runs[first+0x10*x+i] = prefix + condition + "_" + t
+			}
+		}
+	}
+	return runs
+}
