@@ -1,6 +1,8 @@
 package tests
 
 import (
+	"os"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -8,6 +10,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"gonum.org/v1/gonum/mat"
 
 	"github.com/trivet/trivet/compiler"
 	"github.com/trivet/trivet/internal/testing/hiptest"
@@ -16,15 +19,19 @@ import (
 	"github.com/trivet/trivet/ndarray"
 	"github.com/trivet/trivet/ops"
 	"github.com/trivet/trivet/te"
+	"github.com/trivet/trivet/tests/internal/trial"
 )
 
-// resNet50 has the network's layers, with batch norm folded as exporters do. Weights never reach generated code.
+// zeros returns weights. Their values never reach generated code.
+func zeros(t *testing.T, shape ...int) *te.Tensor {
+	array, err := ndarray.New(ndarray.Float32, shape...)
+	require.NoError(t, err)
+	return te.Constant("w", array)
+}
+
+// resNet50 has the network's layers, with batch norm folded as exporters do.
 func resNet50(t *testing.T, batch int) *te.Func {
-	weights := func(shape ...int) *te.Tensor {
-		zeros, err := ndarray.New(ndarray.Float32, shape...)
-		require.NoError(t, err)
-		return te.Constant("w", zeros)
-	}
+	weights := func(shape ...int) *te.Tensor { return zeros(t, shape...) }
 	window := func(size, stride int) ops.Window {
 		return ops.Window{Strides: dims(stride, stride), Before: dims(size/2, size/2), After: dims(size/2, size/2)}
 	}
@@ -51,24 +58,66 @@ func resNet50(t *testing.T, batch int) *te.Func {
 	return te.NewFunc("resnet50", []*te.Tensor{image}, logits)
 }
 
-var kernelAssembly = regexp.MustCompile(`(?ms)^(\w+): +; @.*?^\.Lfunc_end`)
+// encoder returns two layers of a transformer, which have the kernels of any number.
+func encoder(t *testing.T, x *te.Tensor, heads int, mask *te.Tensor) *te.Tensor {
+	width, _ := x.Dim(2).Int()
+	dense := func(x *te.Tensor, from, to int) *te.Tensor {
+		return ops.Map(te.Expr.Add, ops.MatMul(x, zeros(t, from, to)), zeros(t, to))
+	}
+	added := func(x, y *te.Tensor) *te.Tensor {
+		return ops.LayerNorm(ops.Map(te.Expr.Add, x, y), 2, ops.NormOptions{Scale: zeros(t, width), Bias: zeros(t, width), Epsilon: 1e-12})
+	}
+	for range 2 {
+		project := func() *te.Tensor {
+			byHead := te.Shape{x.Dim(0), x.Dim(1), te.Const(heads), te.Const(width / heads)}
+			return ops.Transpose(ops.Reshape(dense(x, width, width), byHead), 0, 2, 1, 3)
+		}
+		mixed := ops.Attention(project(), project(), project(), ops.AttentionOptions{Mask: mask})
+		x = added(x, dense(ops.Reshape(ops.Transpose(mixed, 0, 2, 1, 3), x.Shape()), width, width))
+		x = added(x, dense(ops.Map(ops.Gelu, dense(x, width, 4*width)), 4*width, width))
+	}
+	return x
+}
 
-func TestResNet50KernelsForAMD(t *testing.T) {
+func miniLM(t *testing.T) *te.Func {
+	batch, length := te.Size("batch"), te.Size("length")
+	x, mask := input("x", batch, length, te.Const(384)), input("mask", batch, te.Const(1), te.Const(1), length)
+	return te.NewFunc("minilm", []*te.Tensor{x, mask}, encoder(t, x, 12, mask))
+}
+
+func vitBase(t *testing.T, batch int) *te.Func {
+	image := input("image", te.Dims(batch, 3, 224, 224)...)
+	patches := ops.Conv(image, zeros(t, 768, 3, 16, 16), ops.ConvOptions{Window: ops.Window{Strides: dims(16, 16)}, Bias: zeros(t, 768)})
+	tokens := ops.Concat(1, zeros(t, batch, 1, 768), ops.Transpose(ops.Reshape(patches, te.Dims(batch, 768, 196)), 0, 2, 1))
+	return te.NewFunc("vit", []*te.Tensor{image}, encoder(t, ops.Map(te.Expr.Add, tokens, zeros(t, 197, 768)), 12, nil))
+}
+
+var (
+	kernelAssembly = regexp.MustCompile(`(?ms)^(\w+): +; @.*?^\.Lfunc_end`)
+	halfMatrices   = regexp.MustCompile(`v_(mfma|wmma)_f32_\w+f16`)
+)
+
+func TestNetworksForAMDUseMatrixCoresAndSpillNothing(t *testing.T) {
 	testenv.Program(t, "clang-19", "clang")
 	if testing.Short() {
-		t.Skip("compiles a whole network three times")
+		t.Skip("compiles whole networks")
 	}
 	t.Parallel()
+	const convolutions, transformerProducts = 23, 5 // of different shapes
 	for _, c := range []struct {
-		processor, precision string
-		batch                int
-		hasMatrixCores       bool
-	}{{"gfx942", "f16", 32, true}, {"gfx90a", "f16", 1, true}, {"gfx1100", "f32", 1, false}} {
-		t.Run(c.processor+"_compile_only", func(t *testing.T) {
+		processor string
+		fn        *te.Func
+		products  int
+	}{
+		{"gfx942", resNet50(t, 32), convolutions}, {"gfx90a", resNet50(t, 1), convolutions},
+		{"gfx1100", resNet50(t, 32), convolutions}, {"gfx1201", resNet50(t, 1), convolutions},
+		{"gfx1100", miniLM(t), transformerProducts}, {"gfx1201", miniLM(t), transformerProducts},
+		{"gfx1100", vitBase(t, 1), transformerProducts}, {"gfx1201", vitBase(t, 32), transformerProducts},
+	} {
+		t.Run(c.processor+"_"+c.fn.Name()+"_compile_only", func(t *testing.T) {
 			t.Parallel()
-			part := backend{target: "rocm:" + c.processor}.build(t, compiler.Options{Precision: c.precision}, resNet50(t, c.batch))
-			contractions := 0
-			for _, device := range part.Devices {
+			products := 0
+			for _, device := range (backend{target: "rocm:" + c.processor}).build(t, compiler.Options{Precision: "f16"}, c.fn).Devices {
 				for _, object := range isatest.Objects(t, device) {
 					assert.Empty(t, object.Undefined)
 					for _, kernel := range object.Kernels {
@@ -78,25 +127,72 @@ func TestResNet50KernelsForAMD(t *testing.T) {
 				assembly, err := device.Source("asm")
 				require.NoError(t, err)
 				for _, kernel := range kernelAssembly.FindAllStringSubmatch(assembly, -1) {
-					if text, name := kernel[0], kernel[1]; strings.Contains(name, "contraction") {
-						contractions++
-						assert.Equal(t, c.hasMatrixCores, halfMFMA.MatchString(text), "whether %s uses MFMA", name)
+					if text, name := kernel[0], kernel[1]; strings.Contains(name, "contraction") || strings.Contains(name, "attention") {
+						products++
+						assert.True(t, halfMatrices.MatchString(text), "%s uses no matrix instruction", name)
 					}
 				}
 			}
-			require.GreaterOrEqual(t, contractions, 23, "the network has that many shapes of convolution")
+			require.GreaterOrEqual(t, products, c.products)
 		})
 	}
 }
 
-var halfMFMA = regexp.MustCompile(`v_mfma_f32_\w+f16`)
+func TestEachNarrowTypeUsesMatrixCoresOnAMD(t *testing.T) {
+	testenv.Program(t, "clang-19", "clang")
+	t.Parallel()
+	x := input("x", te.Dims(64, 256)...)
+	fn := te.NewFunc("f", []*te.Tensor{x}, ops.MatMul(x, te.Constant("w", fromMatrix(normal(256, 64, 0, 1)))))
+	inputs := trial.Arrays{"x": fromMatrix(normal(64, 256, 0, 1))}
+	want, err := fn.Eval(t.Context(), inputs)
+	require.NoError(t, err)
+	for _, c := range []struct{ processor, precision, quantize, instruction string }{
+		{"gfx942", "", "fp8", "v_mfma_f32_16x16x32_fp8_fp8"}, {"gfx1201", "", "fp8", "v_wmma_f32_16x16x16_fp8_fp8"},
+		{"gfx1100", "", "int8", "v_wmma_i32_16x16x16_iu8"}, {"gfx1201", "", "int8", "v_wmma_i32_16x16x16_iu8"},
+		{"gfx1100", "bf16", "", "v_wmma_f32_16x16x16_bf16"}, {"gfx1201", "bf16", "", "v_wmma_f32_16x16x16_bf16"},
+	} {
+		b, options := backendNamed(c.processor), compiler.Options{Precision: c.precision, Quantize: c.quantize}
+		if c.quantize != "" {
+			options.Calibration.Samples = []compiler.Sample{{Inputs: inputs}}
+		}
+		b.checkAll(t, options, subject{fn, []trial.Call{{Inputs: inputs, Want: want, Tolerance: 0.06}}})
+		assembly, err := b.build(t, options, fn).Devices[0].Source("asm")
+		require.NoError(t, err)
+		assert.True(t, strings.Contains(assembly, c.instruction), "%+v", c)
+	}
+}
+
+func TestTheEmulatorReportsWhatIsRemovedFromAProduct(t *testing.T) {
+	const rows, depth, columns = 2048, 256, 256 // enough for blocks of several waves
+	left, right := normal(rows, depth, 0, 1), normal(depth, columns, 0, 1)
+	var product mat.Dense
+	product.Mul(left, right)
+	a := input("a", te.Dims(rows, depth)...)
+	fn := te.NewFunc("f", []*te.Tensor{a}, ops.MatMul(a, te.Constant("b", fromMatrix(right))).Named("y"))
+	call := trial.Call{Function: "f", Inputs: trial.Arrays{"a": fromMatrix(left)}, Want: trial.Arrays{"y": fromMatrix(&product)}, Tolerance: testenv.Float16}
+	forEach(t, slices.DeleteFunc(slices.Clone(backends), func(b backend) bool { return !b.isEmulatedGPU() }), func(t *testing.T, b backend) {
+		path := b.compile(t, compiler.Options{Precision: "f16"}, fn)
+		require.Empty(t, b.run(t, path, []trial.Call{call})[0])
+		for _, fault := range isatest.Faults {
+			part, hsaco := b.build(t, compiler.Options{Precision: "f16"}, fn), filepath.Join(t.TempDir(), "kernels.hsaco")
+			require.NoError(t, part.Devices[0].SaveToFile(hsaco, ""))
+			code, err := os.ReadFile(hsaco)
+			require.NoError(t, err)
+			require.NoError(t, os.WriteFile(hsaco, isatest.Without(t, code, fault.Unwanted), 0o600))
+			require.NoError(t, part.Host.Import(load(t, hsaco)))
+			err = call.Run(t.Context(), part.Host, b.device, trial.Placements[:1])
+			require.Error(t, err, "without its %s", fault.Name)
+			assert.Regexp(t, fault.Report, err.Error(), "without its %s", fault.Name)
+		}
+	})
+}
 
 // The suite's path to a real GPU, which no machine has taken yet, is taken through a stand-in for HIP.
 func TestTheSuiteThroughHIP(t *testing.T) {
 	t.Run("stand-in", func(t *testing.T) {
 		testenv.Program(t, "clang-19", "clang")
 		standIn := hiptest.Install(t, hiptest.Options{Archs: []string{"gfx942:sramecc+:xnack-"}})
-		gpu := backends[slices.IndexFunc(backends, func(b backend) bool { return b.name == "rocm" })]
+		gpu := backendNamed("rocm")
 		gpu.require(t)
 		gpu.checkAll(t, compiler.Options{}, append(indexCases(), denseByHand())...)
 		assert.Positive(t, standIn.TakeCalls()["hipModuleLaunchKernel"])

@@ -59,6 +59,10 @@ var extensions = []backend{
 	{"dotprod", "cpu:dotprod", onArm},
 }
 
+func backendNamed(name string) backend {
+	return backends[slices.IndexFunc(backends, func(b backend) bool { return b.name == name })]
+}
+
 func (b backend) vendor() string {
 	vendor, _, _ := strings.Cut(b.target, ":")
 	return vendor

@@ -19,6 +19,8 @@ func (d hipDialect) prelude() string {
 	return fmt.Sprintf(`#define INLINE static inline __attribute__((device, always_inline))
 #define UNROLL(n) PRAGMA(unroll n)
 #define WAVE %d
+// clang 19 would sink an RDNA instruction that reads other lanes into a branch that they skip. It moves no asm there.
+#define BY_WHOLE_WAVE(x) asm("" : "+v"(x))
 extern __attribute__((shared, aligned(16))) char local[];
 INLINE f32 f16_to_f32(f16 h) { return __builtin_bit_cast(_Float16, h); }
 INLINE f16 f32_to_f16(f32 x) { return __builtin_bit_cast(f16, (_Float16)x); }`, d.Wave)
@@ -36,7 +38,7 @@ var hipHelpers = helpers{
 #if WAVE == 32
   if (N == 16) { // with no trip through LDS
     x = __builtin_amdgcn_permlanex16(x, x, 0x76543210, 0xfedcba98, false, false);
-    asm volatile("" : "+v"(x)); // or clang 19 sinks it into a branch that the other lanes skip
+    BY_WHOLE_WAVE(x);
     return x;
   }
 #endif
@@ -82,6 +84,9 @@ func (d hipDialect) statement(p *printer, s *loop.Stmt) bool {
 		return d.matrixOperand(p, t, words)
 	}
 	var results strings.Builder
+	if d.Wave != mfmaWave {
+		results.WriteString(" BY_WHOLE_WAVE(c);")
+	}
 	for i, sum := range sums {
 		fmt.Fprintf(&results, " %s = c[%d];", sum, i)
 	}

@@ -8,6 +8,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/trivet/trivet/internal/testing/isatest"
 )
 
 func TestNamesBecomeCanonical(t *testing.T) {
@@ -87,6 +89,28 @@ func TestFragmentsCoverTheirMatricesEvenly(t *testing.T) {
 			covers(m.A, m.M, m.K, copies)
 			covers(m.B, m.N, m.K, copies)
 			covers(m.C, m.M, m.N, 1)
+		}
+	}
+}
+
+// The instructions are given B first, so what they call A is B here, and their result is transposed.
+func TestWMMAFragmentsAreTheCalculators(t *testing.T) {
+	for processor, instructions := range map[string][]Matrix{"gfx1100": rdna3Instructions, "gfx1201": rdna4Instructions} {
+		for _, m := range instructions {
+			layout := isatest.WMMALayout(t, processor, 8*m.Types.A.Size())
+			for name, fragment := range map[rune]Fragment{'A': m.B, 'B': m.A, 'D': m.C} {
+				require.Len(t, layout[name], fragment.Lanes())
+				for lane, elements := range layout[name] {
+					require.Len(t, elements, fragment.Elements())
+					for e, want := range elements {
+						row, column := fragment.At(lane, e)
+						if name != 'A' {
+							row, column = column, row
+						}
+						require.Equal(t, want, isatest.Position{Row: row, Column: column}, "%s: %c, lane %d", m.Name, name, lane)
+					}
+				}
+			}
 		}
 	}
 }

@@ -138,13 +138,16 @@ func (t translator) flushesMatrix(in *isa.Inst) bool {
 	return t.processor == isa.GFX90A && smallestNormals[in.Matrix.Elements[0]] != 0
 }
 
-// matrixStep multiplies across the whole wave, whatever EXEC holds. It sums in float64 and rounds once.
+// matrixStep multiplies across the whole wave: MFMA does so whatever EXEC holds. It sums in float64 and rounds once.
 func (t translator) matrixStep(in *isa.Inst) step {
 	size, depth, lanes := in.Matrix.Size, in.Matrix.Depth, t.processor.WaveSize()
 	groups, words, flushes := lanes/size, in.Dst.Type.Bits/32, t.flushesMatrix(in)
 	l := layoutOf(in, groups, depth/groups)
 	readA, readB, constant := t.matrixInput(in, 0, l, groups), t.matrixInput(in, 1, l, groups), registerReader(in.Src[2], 2)
 	return func(w *wave) {
+		if t.processor.IsRDNA() && w.exec() != w.everyLane {
+			w.hazard("WMMA needs the whole wave, and EXEC is %#x", w.exec())
+		}
 		readA(w)
 		readB(w)
 		for r := range size / groups {

@@ -52,19 +52,22 @@ func Compile(t testing.TB, processor, source string, flags ...string) []byte {
 
 // Line is one instruction of llvm-objdump's listing.
 type Line struct {
-	Text string
-	Code []byte
+	Text    string
+	Code    []byte
+	Address uint64
 }
 
-var listed = regexp.MustCompile(`(?m)^\t(.*?) *// [0-9A-F]+:((?: [0-9A-F]{8})+)`)
+var listed = regexp.MustCompile(`(?m)^\t(.*?) *// ([0-9A-F]+):((?: [0-9A-F]{8})+)`)
 
 // Disassemble lists an ELF file with llvm-objdump. Words that it rejects have the text ".long".
 func Disassemble(t testing.TB, processor string, file []byte) []Line {
 	t.Helper()
 	var lines []Line
 	for _, match := range listed.FindAllStringSubmatch(string(Run(t, "llvm-objdump", string(file), "-d", "--mcpu="+processor, "-")), -1) {
-		line := Line{Text: match[1]}
-		for _, text := range strings.Fields(match[2]) {
+		address, err := strconv.ParseUint(match[2], 16, 64)
+		require.NoError(t, err)
+		line := Line{Text: match[1], Address: address}
+		for _, text := range strings.Fields(match[3]) {
 			word, err := strconv.ParseUint(text, 16, 32)
 			require.NoError(t, err)
 			line.Code = binary.LittleEndian.AppendUint32(line.Code, uint32(word))
