@@ -1,4 +1,4 @@
-// Package tests holds the suite that every backend runs: each CPU variant, NEON under qemu-user, gfx942 and gfx90a
+// Package tests holds the suite that every backend runs: each CPU variant, NEON under qemu-user, four AMD processors
 // on the emulator, and this machine's GPUs. Each test has a subtest for each backend.
 //
 //	go test ./tests -run '/^rocm$'                                            all of it on an AMD GPU
