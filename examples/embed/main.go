@@ -22,9 +22,11 @@ import (
 	"github.com/gomlx/go-huggingface/hub"
 	"gonum.org/v1/gonum/blas/blas32"
 
+	"github.com/trivet/trivet"
 	"github.com/trivet/trivet/compiler"
-	"github.com/trivet/trivet/examples/internal/embedding"
 	"github.com/trivet/trivet/onnx"
+	"github.com/trivet/trivet/text/embed"
+	"github.com/trivet/trivet/text/tokenizer"
 )
 
 const repository = "Xenova/all-MiniLM-L6-v2"
@@ -79,16 +81,29 @@ func run(ctx context.Context, w io.Writer, s settings, sentences []string) (err 
 	if err := compile(ctx, s); err != nil {
 		return err
 	}
-	encoder, err := embedding.Open(s.module, s.tokenizer)
-	if err != nil {
-		return err
-	}
-	defer encoder.Close()
-	vectors, err := encoder.Embed(ctx, sentences)
+	vectors, err := embedAll(ctx, s, sentences)
 	if err == nil {
 		printRanking(w, sentences, vectors)
 	}
 	return err
+}
+
+func embedAll(ctx context.Context, s settings, sentences []string) ([][]float32, error) {
+	const maxTokens = 256 // as sentence-transformers has it for this model
+	tok, err := tokenizer.Open(s.tokenizer)
+	if err != nil {
+		return nil, err
+	}
+	model, err := trivet.Open(s.module)
+	if err != nil {
+		return nil, err
+	}
+	defer model.Close()
+	embedder, err := embed.New(ctx, model, tok, embed.Options{MaxTokens: maxTokens, Cut: true})
+	if err != nil {
+		return nil, err
+	}
+	return embedder.Embed(ctx, sentences)
 }
 
 func orDownload(ctx context.Context, path, name string) (string, error) {

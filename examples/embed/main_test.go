@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/trivet/trivet"
-	"github.com/trivet/trivet/examples/internal/embedding/embeddingtest"
+	"github.com/trivet/trivet/internal/testing/embedtest"
 	"github.com/trivet/trivet/internal/testing/testenv"
 	"github.com/trivet/trivet/ndarray"
 	"github.com/trivet/trivet/serialize"
@@ -26,7 +26,7 @@ print(np.concatenate([mean / np.linalg.norm(mean) for mean in means]).tolist())`
 func TestPoolingAndRanking(t *testing.T) {
 	folder := testenv.Testdata(t, "onnx", "bert_tiny")
 	s := settings{
-		model: filepath.Join(folder, "model.onnx"), tokenizer: embeddingtest.Tokenizer(t),
+		model: filepath.Join(folder, "model.onnx"), tokenizer: embedtest.Tokenizer(t),
 		module: filepath.Join(t.TempDir(), "tiny.trivet"), targets: "cpu:native",
 	}
 	var ranking strings.Builder

@@ -6,7 +6,7 @@ import (
 )
 
 const (
-	maxBatch = 32 // texts in one run
+	maxBatch = 32 // texts in one call, which the embedder groups by length
 	// With two runs at once, one's tokenizing and copies overlap the other's kernels.
 	workers = 2
 )

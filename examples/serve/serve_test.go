@@ -9,6 +9,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"os/exec"
 	"strconv"
 	"strings"
 	"sync"
@@ -19,8 +20,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/trivet/trivet/examples/internal/embedding"
-	"github.com/trivet/trivet/examples/internal/embedding/embeddingtest"
+	"github.com/trivet/trivet"
+	"github.com/trivet/trivet/internal/testing/embedtest"
+	"github.com/trivet/trivet/internal/testing/testenv"
 )
 
 // numbers embeds each text as the number that it spells.
@@ -36,12 +38,12 @@ func numbers(_ context.Context, texts []string) (vectors [][]float32, err error)
 }
 
 // start serves on a port of its own. Stop returns what serve does.
-func start(t *testing.T, embed embedFunc) (address string, stop func() error) {
+func start(t *testing.T, s service) (address string, stop func() error) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)
 	ctx, cancel := context.WithCancel(t.Context())
 	result := make(chan error, 1)
-	go func() { result <- serve(ctx, listener, embed) }()
+	go func() { result <- serve(ctx, listener, s) }()
 	return listener.Addr().String(), func() error { cancel(); return <-result }
 }
 
@@ -61,16 +63,45 @@ func post(address string, texts ...string) ([][]float32, error) {
 	return out.Embeddings, err
 }
 
-func TestBatchingDoesNotChangeAnAnswer(t *testing.T) {
-	encoder, err := embedding.Open(embeddingtest.Files(t))
+func counting(t *testing.T) service {
+	model, err := trivet.Open(embedtest.Counter(t))
 	require.NoError(t, err)
-	defer encoder.Close()
-	address, stop := start(t, encoder.Embed)
+	t.Cleanup(func() { require.NoError(t, model.Close()) })
+	s, err := newService(t.Context(), model, embedtest.Tokenizer(t), 6)
+	require.NoError(t, err)
+	return s
+}
+
+const openAIClient = `import sys, openai
+client = openai.OpenAI(base_url=f"http://{sys.argv[1]}/v1", api_key="none", max_retries=0, http_client=openai.DefaultHttpxClient(trust_env=False))
+for request in [{"input": "Reds"}, {"input": ["", "blue " * 9], "encoding_format": "float"}, {"input": [[4, 5]]}, {"input": "a", "dimensions": 2}]:
+    try:
+        reply = client.embeddings.create(model="m", **request)
+        print(reply.model, reply.usage.total_tokens, [(item.index, [int(x) for x in item.embedding]) for item in reply.data])
+    except openai.BadRequestError as error:
+        print(error.type, error.body["message"][-30:])`
+
+func TestOpenAIsClient(t *testing.T) {
+	python := testenv.Python(t, "openai")
+	address, stop := start(t, counting(t))
+	printed, err := exec.CommandContext(t.Context(), python, "-c", openAIClient, address).CombinedOutput()
+	require.NoError(t, err, "%s", printed)
+	assert.Equal(t, `m 4 [(0, [0, 0, 1, 1, 1, 0, 0, 1])]
+m 8 [(0, [0, 0, 1, 1, 0, 0, 0, 0]), (1, [0, 0, 1, 1, 0, 0, 4, 0])]
+invalid_request_error ther model's, so send the text
+invalid_request_error mensions", and no other number
+`, string(printed))
+	assert.NoError(t, stop())
+}
+
+func TestBatchingDoesNotChangeAnAnswer(t *testing.T) {
+	s := counting(t)
+	address, stop := start(t, s)
 	var clients sync.WaitGroup
 	for client := range 40 {
 		clients.Go(func() {
 			text := strings.Repeat("a cat ", client%9+1)
-			alone, err := encoder.Embed(t.Context(), []string{text})
+			alone, err := s.embed(t.Context(), []string{text})
 			got, postErr := post(address, "the", text)
 			if assert.NoError(t, errors.Join(err, postErr)) {
 				assert.InDeltaSlice(t, alone[0], got[1], 1e-5)
@@ -106,12 +137,12 @@ func TestWaitingRequestsShareARun(t *testing.T) {
 
 func TestShutdownFinishesWhatIsUnderWay(t *testing.T) {
 	running, finish := make(chan struct{}), make(chan struct{})
-	address, stop := start(t, func(ctx context.Context, texts []string) ([][]float32, error) {
+	address, stop := start(t, service{embed: func(ctx context.Context, texts []string) ([][]float32, error) {
 		close(running)
 		<-finish
 		assert.NoError(t, ctx.Err())
 		return numbers(ctx, texts)
-	})
+	}})
 	var group sync.WaitGroup
 	defer group.Wait()
 	defer close(finish)
@@ -137,7 +168,7 @@ func TestBadRequestsAreToldWhy(t *testing.T) {
 		`{"texts": [` + strings.Repeat(`"1", `, maxBatch) + `"2"]}`: "[1],[2]]}",
 	} {
 		answer := httptest.NewRecorder()
-		newHandler(numbers).ServeHTTP(answer, httptest.NewRequest(http.MethodPost, "/embed", strings.NewReader(body)))
+		newHandler(service{embed: numbers}).ServeHTTP(answer, httptest.NewRequest(http.MethodPost, "/embed", strings.NewReader(body)))
 		assert.Contains(t, fmt.Sprint(answer.Code, " ", answer.Body), want)
 	}
 }

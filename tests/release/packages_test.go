@@ -73,7 +73,8 @@ var layers = [][]string{
 	{"runtime/plan", "runtime/rocm/codeobject"},
 	{"runtime/cpu", "runtime/cuda", "runtime/rocm", "runtime/vulkan"},
 	{"runtime/rocm/emulator", "runtime/tvmlib"},
-	{"."},
+	{".", "text/tokenizer"},
+	{"text/embed"},
 	{"te"},
 	{"ops"},
 	{"onnx", "opspec"},
@@ -111,6 +112,7 @@ func TestProgramsLinkOnlyWhatTheyNeed(t *testing.T) {
 	for pattern, unwanted := range map[string][]string{
 		".":                append(forCommand, module+"/internal/ir", module+"/internal/amdgpu", module+"/runtime/tvmlib", "gonum.org/", "google.golang.org/", "net"),
 		"./compiler":       append(forCommand, module+"/contrib", module+"/onnx"),
+		"./text/embed":     {module + "/compiler", module + "/internal/ir"},
 		"./examples/serve": {module + "/compiler", module + "/internal/ir"},
 	} {
 		for _, dependency := range list(t, pattern)[0].Deps {
