@@ -28,6 +28,7 @@ var props = map[string]string{
 	"input_ids.npy":         "testdata/onnx/bert_tiny/inputs/input_ids.npy",
 	"attention_mask.npy":    "testdata/onnx/bert_tiny/inputs/attention_mask.npy",
 	"token_type_ids.npy":    "testdata/onnx/bert_tiny/inputs/token_type_ids.npy",
+	"tokenizer.json":        "text/tokenizer/testdata/small.json",
 	"kernels.so":            "runtime/tvmlib/testdata/v0.19.0/llvm.so",
 	"kernels.hsaco":         "testdata/tvm/v0.19.0/kernels.hsaco",
 	"kernels.tvm_meta.json": "testdata/tvm/v0.19.0/kernels.tvm_meta.json",

@@ -82,7 +82,27 @@ type symbol struct {
 	withNext                  merge // whose id is none if there is no such merge
 }
 
+// split remembers short words, since most of a text is a few thousand of them.
 func (m *bpe) split(e *encoder, word []byte) {
+	const longest, most = 48, 1 << 13
+	if known, ok := e.known[string(word)]; ok && known.literal == e.literal {
+		e.subwords = append(e.subwords, known.subwords...)
+		return
+	}
+	if m.merge(e, word); len(word) <= longest && e.err == nil {
+		if len(e.known) == 0 || len(e.known) == most {
+			e.known = map[string]knownWord{}
+		}
+		e.known[string(word)] = knownWord{slices.Clone(e.subwords), e.literal}
+	}
+}
+
+type knownWord struct {
+	subwords []subword
+	literal  bool
+}
+
+func (m *bpe) merge(e *encoder, word []byte) {
 	if m.triesWholeWord {
 		if id, ok := m.vocabulary.ids[string(word)]; ok && e.allows(id) {
 			e.subwords = append(e.subwords, subword{id, 0, len(word)})

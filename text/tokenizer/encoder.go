@@ -39,6 +39,7 @@ type encoder struct {
 	subwords []subword
 	symbols  []symbol
 	queue    mergeQueue
+	known    map[string]knownWord
 	lattice  []path
 }
 
