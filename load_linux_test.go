@@ -19,6 +19,8 @@ import (
 
 	"github.com/trivet/trivet"
 	"github.com/trivet/trivet/internal/testing/plantest"
+
+	"github.com/trivet/trivet/internal/testing/testenv"
 )
 
 // status returns a number from /proc/self/status. Memory is in KiB.
@@ -50,6 +52,7 @@ func TestAThousandCallersGetTheirOwnAnswersFromFewThreads(t *testing.T) {
 
 // Each caller needs 16 MiB of scratch memory, so all of them at once would take 3 GiB.
 func TestScratchMemoryIsBoundedByCoresAndNotByCallers(t *testing.T) {
+	testenv.Slow(t)
 	const n, callerCount, scratchKiB = 2 << 20, 200, 16 << 10
 	model := open(t, plantest.File(t, 2, plantest.Chain(turns)))
 	inputs, outputs := arrays{"x": plantest.Ramp(t, 0, n)}, arrays{"y": plantest.Ramp(t, 0, n)} // all write the same values

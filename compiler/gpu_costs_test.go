@@ -225,6 +225,7 @@ func TestFitGPUCosts(t *testing.T) {
 }
 
 func TestKnownGPUCostsAreRecovered(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	other, random := describedGPU(t, "cuda:sm_90"), seeded("costs")
 	known := &other.GPU.Costs

@@ -120,6 +120,9 @@ func eachDraw(t *testing.T, label string, test func(*testing.T, *draw)) {
 	for name, family := range families {
 		for i := first; i < first+testenv.Draws(*gpuDraws); i++ {
 			title := fmt.Sprintf("%s/%s/%d", label, name, i)
+			if !testenv.Sampled(title, 4) {
+				continue
+			}
 			t.Run(title, func(t *testing.T) {
 				t.Parallel()
 				test(t, &draw{Rand: seeded(title), family: family, scale: 1, sizes: map[string]int{}})

@@ -59,6 +59,7 @@ func TestReplay(t *testing.T) {
 }
 
 func TestTheSameFunctionReplaysAlike(t *testing.T) {
+	testenv.Slow(t)
 	targets, err := target.Parse([]string{"cuda:sm_90"}, nil)
 	require.NoError(t, err)
 	c := replayNetworks(t)[0]

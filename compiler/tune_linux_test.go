@@ -83,6 +83,7 @@ func TestTuningOnTheCPU(t *testing.T) {
 }
 
 func TestRecordsOfAGPUAreFollowedWithoutIt(t *testing.T) {
+	testenv.Slow(t)
 	const name = "rocm:gfx90a"
 	target, path := targetNamed(t, name), filepath.Join(t.TempDir(), "records.json")
 	if !t.Run("an interrupted search", func(t *testing.T) {

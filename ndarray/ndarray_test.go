@@ -15,6 +15,8 @@ import (
 
 	"github.com/trivet/trivet/ndarray"
 	_ "github.com/trivet/trivet/runtime/rocm/emulator" // two devices with memory of their own
+
+	"github.com/trivet/trivet/internal/testing/testenv"
 )
 
 func Example() {
@@ -99,6 +101,7 @@ func TestUnalignedBytesAreCopied(t *testing.T) {
 
 // Untouched pages take no memory.
 func TestAnArrayMayHaveMoreThanTwoBillionElements(t *testing.T) {
+	testenv.Slow(t)
 	a, err := ndarray.New(ndarray.Uint8, 3, 1<<30)
 	if err != nil {
 		t.Skip(err)

@@ -65,7 +65,7 @@ func generatedCases(t *testing.T, script string, modules ...string) []*testCase 
 	require.NoError(t, err)
 	var cases []*testCase
 	for _, folder := range folders {
-		if wanted.MatchString(folder.Name()) && (!isShortRun() || isAmong(folder.Name()+" short", 4)) {
+		if wanted.MatchString(folder.Name()) && (!isShortRun() || isAmong(folder.Name()+" short", 8)) {
 			cases = append(cases, loadCase(t, filepath.Join(root, folder.Name())))
 		}
 	}

@@ -40,6 +40,7 @@ func compileAndCheck(t *testing.T, cases []*testCase, every uint32) {
 
 // emulateAndCheck runs one case in every few as AMD machine code. The processors take turns.
 func emulateAndCheck(t *testing.T, cases []*testCase, every uint32) {
+	testenv.Slow(t)
 	testenv.Program(t, "clang-19")
 	sample := sampleOf(cases, every)
 	for id, processor := range isatest.Processors {

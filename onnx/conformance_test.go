@@ -10,6 +10,8 @@ import (
 
 	"github.com/trivet/trivet/onnx/internal/proto"
 	"github.com/trivet/trivet/te"
+
+	"github.com/trivet/trivet/internal/testing/testenv"
 )
 
 func TestNodeCases(t *testing.T) {
@@ -34,6 +36,7 @@ func TestNodeCases(t *testing.T) {
 }
 
 func TestOlderOpsets(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	cases := generatedCases(t, "older_opsets.py")
 	interpret(t, cases)

@@ -30,8 +30,11 @@ func loadFolder(t *testing.T, folder string) map[string]*ndarray.NDArray {
 
 func TestFixturesMatchONNXRuntime(t *testing.T) {
 	t.Parallel()
-	for _, name := range fixtures {
+	for i, name := range fixtures {
 		t.Run(name, func(t *testing.T) {
+			if i > 0 {
+				testenv.Slow(t)
+			}
 			t.Parallel()
 			folder := testenv.Testdata(t, "onnx", name)
 			fn, err := onnx.ReadFile(filepath.Join(folder, "model.onnx"))

@@ -14,6 +14,8 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/trivet/trivet/te"
+
+	"github.com/trivet/trivet/internal/testing/testenv"
 )
 
 func read(t *testing.T, text string) *Spec {
@@ -170,6 +172,7 @@ func FuzzRead(f *testing.F) {
 }
 
 func TestAwkwardNumbersAreRefusedOrRun(t *testing.T) {
+	testenv.Slow(t)
 	specs, _ := operatorCases(t)
 	for _, text := range specs {
 		for _, at := range regexp.MustCompile(`\b\d+\b`).FindAllStringIndex(text, -1) {

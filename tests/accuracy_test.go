@@ -67,6 +67,7 @@ func TestLongSumsKeepTheirAccuracy(t *testing.T) {
 }
 
 func TestDeepProductsAgreeWithShallowOnes(t *testing.T) {
+	testenv.Slow(t)
 	x, w, bias := input("x", te.Const(2), te.Const(5), n), input("w", te.Const(2), n, te.Const(9)), input("bias", te.Const(9))
 	fn := te.NewFunc("deep", []*te.Tensor{x, w, bias}, ops.Map(te.Expr.Add, ops.MatMul(x, w), bias))
 	var calls []tetest.Arrays

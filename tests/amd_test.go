@@ -99,9 +99,7 @@ var (
 
 func TestNetworksForAMDUseMatrixCoresAndSpillNothing(t *testing.T) {
 	testenv.Program(t, "clang-19", "clang")
-	if testing.Short() {
-		t.Skip("compiles whole networks")
-	}
+	testenv.Slow(t)
 	t.Parallel()
 	const convolutions, transformerProducts = 23, 5 // of different shapes
 	for _, c := range []struct {
@@ -139,6 +137,7 @@ func TestNetworksForAMDUseMatrixCoresAndSpillNothing(t *testing.T) {
 }
 
 func TestEachNarrowTypeUsesMatrixCoresOnAMD(t *testing.T) {
+	testenv.Slow(t)
 	testenv.Program(t, "clang-19", "clang")
 	t.Parallel()
 	x := input("x", te.Dims(64, 256)...)
@@ -163,6 +162,7 @@ func TestEachNarrowTypeUsesMatrixCoresOnAMD(t *testing.T) {
 }
 
 func TestTheEmulatorReportsWhatIsRemovedFromAProduct(t *testing.T) {
+	testenv.Slow(t)
 	const rows, depth, columns = 2048, 256, 256 // enough for blocks of several waves
 	left, right := normal(rows, depth, 0, 1), normal(depth, columns, 0, 1)
 	var product mat.Dense

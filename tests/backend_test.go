@@ -77,12 +77,22 @@ func (b backend) isEmulatedGPU() bool { return strings.HasPrefix(b.device, "rocm
 
 func (b backend) isRealGPU() bool { return b.name == "rocm" || b.name == "cuda" || b.name == "vulkan" }
 
-// forEachBackend runs test, in parallel, for each backend that this machine has.
-func forEachBackend(t *testing.T, test func(*testing.T, backend)) { forEach(t, backends, test) }
+// forEachBackend runs test, in parallel, for each backend that this machine has, or with -short for some of them.
+func forEachBackend(t *testing.T, test func(*testing.T, backend)) {
+	forEach(t, someOf(t, backends), test)
+}
 
 // forEachMultiplier is forEachBackend with the extensions too.
 func forEachMultiplier(t *testing.T, test func(*testing.T, backend)) {
-	forEach(t, slices.Concat(backends, extensions), test)
+	forEach(t, someOf(t, slices.Concat(backends, extensions)), test)
+}
+
+// someOf keeps real GPUs, and gives each test other backends besides.
+func someOf(t *testing.T, all []backend) []backend {
+	const every = 5
+	return slices.DeleteFunc(slices.Clone(all), func(b backend) bool {
+		return !b.isRealGPU() && *onlyFunctions == "" && !testenv.Sampled(t.Name()+b.name, every)
+	})
 }
 
 func forEach(t *testing.T, candidates []backend, test func(*testing.T, backend)) {
@@ -127,7 +137,7 @@ type subject struct {
 }
 
 // shareOf returns what a backend tries of some items: all of them, unless -short deals them out. Backends share most
-// of the compiler, so each then takes every third item, and every item still runs on a CPU.
+// of the compiler, so each then takes every third item.
 func shareOf[T any](b backend, items []T) (share []T) {
 	const hands = 3
 	if !testing.Short() || b.isRealGPU() || *onlyFunctions != "" {

@@ -70,7 +70,7 @@ func roundTrip(t *testing.T, pipeline *te.Func, byHand int) {
 	scalar := f32(nil, 0.125)
 	want := tetest.Fill(ndarray.Float32, dims(length), func(i int) float64 { return float64(i)/4 + 1.125 })
 
-	forEachBackend(t, func(t *testing.T, b backend) {
+	forEach(t, backends, func(t *testing.T, b backend) {
 		for name, reload := range reloads {
 			t.Run(name, func(t *testing.T) {
 				part := b.build(t, compiler.Options{}, pipeline)

@@ -15,6 +15,7 @@ import (
 
 // The float results are ONNX Runtime's. These networks have random weights, which lose more than trained ones.
 func TestQuantizedFloatModels(t *testing.T) {
+	testenv.Slow(t)
 	type trial struct {
 		model, format string
 		calibrates    bool
@@ -28,10 +29,7 @@ func TestQuantizedFloatModels(t *testing.T) {
 		{"control/gru", "int8", false, 0.06},
 	}
 	forEachBackend(t, func(t *testing.T, b backend) {
-		if testing.Short() && (b.device == "" || b.device == qemu) {
-			t.Skip("slow to compile")
-		}
-		for _, trial := range shareOf(b, trials) {
+		for _, trial := range trials {
 			s, options := model(t, trial.model, trial.tolerance), compiler.Options{Quantize: trial.format}
 			if trial.calibrates {
 				options.Calibration.Samples = []compiler.Sample{{Inputs: s.calls[0].Inputs}}

@@ -96,6 +96,7 @@ func TestInspectRefusesACutFileByName(t *testing.T) {
 
 // Opening reads one target, but inspecting reads them all.
 func TestInspectFindsAChangedByteInAnyPartOfAModule(t *testing.T) {
+	testenv.Slow(t)
 	data := contentsOf(t, testenv.Testdata(t, "v1", "model.trivet"))
 	path := filepath.Join(t.TempDir(), "changed.trivet")
 	for at := 32; at < len(data); at += 997 {

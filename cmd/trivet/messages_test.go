@@ -44,7 +44,7 @@ func TestEveryOptionThatAMessageNamesBecomesAFlag(t *testing.T) {
 		switch {
 		case err != nil:
 			return err
-		case entry.IsDir() && slices.Contains([]string{".git", "bench", "examples", "testdata", "tests"}, entry.Name()):
+		case entry.IsDir() && slices.Contains([]string{".git", "bench", "embed", "examples", "testdata", "tests"}, entry.Name()):
 			return fs.SkipDir
 		case !strings.HasSuffix(path, ".go") || strings.HasSuffix(path, "_test.go"):
 			return nil

@@ -43,6 +43,7 @@ func npzWith(t *testing.T, arrays map[string]*ndarray.NDArray) string {
 }
 
 func TestTheReportedErrorIsTheModules(t *testing.T) {
+	testenv.Slow(t)
 	testenv.Program(t, "cc")
 	image, shape := valuesIn(t, resnet(t, "inputs", "image.npy"))
 	one := npzWith(t, map[string]*ndarray.NDArray{"image": tetest.Array(ndarray.Float32, shape, image...)})

@@ -52,6 +52,7 @@ func TestOneValueStandsForAnInput(t *testing.T) {
 }
 
 func TestAnIgnoredTuningRecordIsAWarning(t *testing.T) {
+	testenv.Slow(t)
 	testenv.Program(t, "cc")
 	dot := func(rows int) string {
 		return fileWith(t, "dot.json", fmt.Sprintf(`{run_op: {name: dot, inputs: [{lens: [%d, 8]}, {lens: [8, 8]}, {lens: [%[1]d, 8]}]}}`, rows))

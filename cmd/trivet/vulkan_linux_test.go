@@ -23,6 +23,7 @@ func TestInspectReadsTVMsVulkanModules(t *testing.T) {
 }
 
 func TestVulkanFromTheCommand(t *testing.T) {
+	testenv.Slow(t)
 	spec, module := fileWith(t, "softmax.json", softmaxSpec), filepath.Join(t.TempDir(), "softmax.trivet")
 	var stdout, stderr strings.Builder
 	require.Zero(t, execute(t.Context(), []string{"compile", spec, "-o", module, "-q", "--target", "vulkan"}, &stdout, &stderr), &stderr)

@@ -82,6 +82,7 @@ for request in [{"input": "Reds"}, {"input": ["", "blue " * 9], "encoding_format
         print(error.type, error.body["message"][-30:])`
 
 func TestOpenAIsClient(t *testing.T) {
+	testenv.Slow(t)
 	python := testenv.Python(t, "openai")
 	address, stop := start(t, counting(t))
 	printed, err := exec.CommandContext(t.Context(), python, "-c", openAIClient, address).CombinedOutput()

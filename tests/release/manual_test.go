@@ -44,6 +44,7 @@ func manual(t *testing.T) []string {
 
 // Each page becomes a package in a module of its own, as a reader's would be. See page for how.
 func TestTheManualsCodeRuns(t *testing.T) {
+	testenv.Slow(t)
 	testenv.Program(t, "cc")
 	work, scene, known := t.TempDir(), setScene(t), importable(t)
 	var names []string

@@ -45,6 +45,7 @@ func bareRoot(t *testing.T) string {
 }
 
 func TestAServiceRunsInAReadOnlyRootWithOnlyGlibc(t *testing.T) {
+	testenv.Slow(t)
 	// The mounts are in a namespace of the script's own, and end with it.
 	inRoot := func(root, script string) (string, error) {
 		const readOnly = `PATH=$PATH:/usr/sbin; mount --bind "$0" "$0" && mount -o remount,bind,ro "$0" && ! touch "$0/x" 2>/dev/null && `

@@ -92,6 +92,7 @@ func arraysIn(t *testing.T, folder string) arrays {
 
 // Each caller takes its own rows of one of the fixture's two batches, so neighbours differ in values and sizes.
 func TestAThousandCallersOfAnEncoderGetONNXRuntimesAnswers(t *testing.T) {
+	testenv.Slow(t)
 	var inputs, outputs []arrays
 	for _, suffix := range []string{"", "_2"} {
 		inputs = append(inputs, arraysIn(t, "inputs"+suffix))

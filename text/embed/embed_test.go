@@ -69,6 +69,7 @@ func askOracle(t *testing.T, model, query string) (want struct{ Mean, First [][]
 }
 
 func TestPoolingIsOfEachTextAlone(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	path := testenv.Testdata(t, "onnx", "bert_tiny", "model.onnx")
 	model, want := compile(t, read(t, path)), askOracle(t, path, "")
@@ -84,6 +85,7 @@ func TestPoolingIsOfEachTextAlone(t *testing.T) {
 }
 
 func TestScoresAreOfPairs(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	path := testenv.Testdata(t, "onnx", "bert_tiny", "model.onnx")
 	network := read(t, path)

@@ -161,6 +161,7 @@ func (a answer) String() string {
 }
 
 func TestEveryComponentIsHuggingFaces(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	folder, requests := t.TempDir(), drawRequests(t, 100*testenv.Draws(5))
 	var corpus []string
@@ -171,10 +172,7 @@ func TestEveryComponentIsHuggingFaces(t *testing.T) {
 	paths, err := filepath.Glob(filepath.Join(folder, "*.json"))
 	require.NoError(t, err)
 	require.Len(t, paths, 20)
-	for i, path := range paths {
-		if testing.Short() && i%3 != 0 {
-			continue
-		}
+	for _, path := range paths {
 		t.Run(filepath.Base(path), func(t *testing.T) {
 			t.Parallel()
 			compare(t, path, requests)

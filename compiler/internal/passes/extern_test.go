@@ -194,6 +194,7 @@ func loadArrays(t *testing.T, folder string, tensors []*te.Tensor) arrays {
 }
 
 func TestModels(t *testing.T) {
+	testenv.Slow(t)
 	for _, c := range []struct {
 		name                   string
 		half                   ndarray.DType

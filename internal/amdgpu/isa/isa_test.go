@@ -132,6 +132,7 @@ func isTrustworthy(text string, in *isa.Inst) bool {
 
 // Every opcode in the table is compared, with random operands and modifiers.
 func TestEveryOpcodeDecodesAsLLVMDoes(t *testing.T) {
+	testenv.Slow(t)
 	for _, name := range isatest.Processors {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -154,12 +154,9 @@ func randomKernel(random *rand.Rand) kernel {
 
 // The same source is compiled for the GPU and for the host, and must give the same bits.
 func TestArithmeticMatchesTheHost(t *testing.T) {
+	testenv.Slow(t)
 	random := testenv.Random(t, 1, 0)
 	kernels := append(systematicKernels(), tabulate(*randomKernels, func(int) kernel { return randomKernel(random) })...)
-	if testing.Short() {
-		random.Shuffle(len(kernels), func(i, j int) { kernels[i], kernels[j] = kernels[j], kernels[i] })
-		kernels = kernels[:len(kernels)/8]
-	}
 	source := arithmeticHeader
 	for i, k := range kernels {
 		source += k.source(fmt.Sprint("k", i))

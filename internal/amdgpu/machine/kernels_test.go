@@ -57,6 +57,7 @@ KERNEL where(int *y, long mark) {
 
 // Each kernel reverses 128 elements of one size by way of another kind of memory.
 func TestMemoryOfEveryWidth(t *testing.T) {
+	testenv.Slow(t)
 	source := prelude + `
 template <int n> struct __attribute__((aligned(n & -n))) blob { char bytes[n]; };
 template <class T> __attribute__((device, noinline)) void move(T *to, const T *from) { *to = *from; }
@@ -83,6 +84,7 @@ WIDTH(1) WIDTH(2) WIDTH(4) WIDTH(8) WIDTH(12) WIDTH(16) WIDTH(24)`
 }
 
 func TestAtomics(t *testing.T) {
+	testenv.Slow(t)
 	const source = prelude + `
 #define ATOMIC(op, p, x) __atomic_##op(p, x, __ATOMIC_RELAXED)
 template <class T> __attribute__((device)) void update(T *p, T x) {

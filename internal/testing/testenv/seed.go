@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"flag"
 	"fmt"
+	"hash/crc32"
 	"math/rand/v2"
 	"os"
 	"strconv"
@@ -53,4 +54,17 @@ func Draws(count int) int {
 		return (count + 3) / 4
 	}
 	return count
+}
+
+// Slow skips a test with -short. Quicker ones must still run its package and its back end.
+func Slow(t testing.TB) {
+	t.Helper()
+	if testing.Short() {
+		t.Skip("left out of a short run")
+	}
+}
+
+// Sampled reports whether to try a case: always, but with -short for a fixed one in every few names.
+func Sampled(name string, every uint32) bool {
+	return !testing.Short() || crc32.ChecksumIEEE([]byte(name))%every == 0
 }

@@ -71,6 +71,7 @@ func TestBestPrefersTheMostSpecific(t *testing.T) {
 }
 
 func TestProcessorNumbersAreLLVMs(t *testing.T) {
+	testenv.Slow(t)
 	assembler := testenv.Program(t, "llvm-mc-19", "llvm-mc")
 	checked := 0
 	for number, name := range processors {
