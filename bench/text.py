@@ -7,7 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from importlib import metadata
 from pathlib import Path
@@ -33,7 +33,7 @@ QUERY = "How do I compile a model for a GPU?"
 ROOT = Path(__file__).parent.parent
 sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]  # which turns it off
 
-Rows = list[list[float]] | NDArray[np.float32]
+Rows = Sequence[Sequence[float]] | NDArray[np.float32]
 # Does a job once, and returns its seconds and its results.
 Contestant = Callable[[], tuple[float, Rows]]
 
@@ -86,7 +86,7 @@ class Suites:
         from tokenizers import Tokenizer
 
         peer = Tokenizer.from_file(path)
-        want = [peer.encode(text).ids for text in texts]
+        want = [list(map(float, peer.encode(text).ids)) for text in texts]
 
         def check(who: str, rows: Rows) -> None:
             if rows != want:

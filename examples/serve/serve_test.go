@@ -79,7 +79,7 @@ for request in [{"input": "Reds"}, {"input": ["", "blue " * 9], "encoding_format
         reply = client.embeddings.create(model="m", **request)
         print(reply.model, reply.usage.total_tokens, [(item.index, [int(x) for x in item.embedding]) for item in reply.data])
     except openai.BadRequestError as error:
-        print(error.type, error.body["message"][-30:])`
+        print(error.type, error.body["message"][-16:].strip())`
 
 func TestOpenAIsClient(t *testing.T) {
 	testenv.Slow(t)
@@ -89,8 +89,8 @@ func TestOpenAIsClient(t *testing.T) {
 	require.NoError(t, err, "%s", printed)
 	assert.Equal(t, `m 4 [(0, [0, 0, 1, 1, 1, 0, 0, 1])]
 m 8 [(0, [0, 0, 1, 1, 0, 0, 0, 0]), (1, [0, 0, 1, 1, 0, 0, 4, 0])]
-invalid_request_error ther model's, so send the text
-invalid_request_error mensions", and no other number
+invalid_request_error so send the text
+invalid_request_error no other number
 `, string(printed))
 	assert.NoError(t, stop())
 }

@@ -134,9 +134,8 @@ func (m *bpe) spell(e *encoder, word []byte) {
 		unknownBytes = 0
 	}
 	var buffer [32]byte
-	for at, size := 0, 0; at < len(word); at += size {
-		var r rune
-		r, size = utf8.DecodeRune(word[at:])
+	for at, r := range string(word) {
+		size := utf8.RuneLen(r)
 		spelt := m.affixed(buffer[:0], word, at, size)
 		switch id := m.idOf(r, spelt); {
 		case e.allows(id):

@@ -117,7 +117,8 @@ func (e *encoder) normalize(text []char) []char {
 
 // encodeOrdinary takes normalised text with no added token in it.
 func (e *encoder) encodeOrdinary(text []char) {
-	words, spare := append(e.pieces[0][:0], text), e.pieces[1]
+	words, spare := e.pieces[0][:0], e.pieces[1]
+	words = append(words, text)
 	for _, split := range e.splitters {
 		spare = spare[:0]
 		length := 0

@@ -46,11 +46,11 @@ func layoutsOf(p isa.Processor) []layout {
 		{0x80000000, 23, 7, 0}, {0xb0000001, 23, 5, 0}, {0xbe800000, 8, 7, 0}, {0xbf000000, 16, 7, 0}, {0xbf800000, 16, 7, 0},
 		{0, 25, 6, 8}, {0x7e000000, 9, 7, 8}, {0x7c000000, 17, 8, 8},
 	}
-	rdna := append(common, []layout{
+	rdna := slices.Concat(common, []layout{
 		{0xbe8000c1, 8, 7, 0}, {0xbf80ffff, 16, 7, 0}, {0xbf800003, 16, 7, 0}, {0xb07c0000, 23, 5, 0}, // barriers, messages and null
 		{0xd4000000, 16, 10, 9}, {0x00000100_d4000000, 16, 10, 9}, {0x18000100_cc004000, 16, 7, 9}, {0x1c020100_cc004000, 16, 7, 9},
 		{0xc8000000, 17, 9, 8}, {0xd8000000, 18, 8, 8},
-	}...)
+	})
 	switch p {
 	case isa.GFX1100:
 		return append(rdna, []layout{

@@ -106,7 +106,7 @@ func (w *wave) store(m *isa.Memory, addresses *[maxLanes]uint64, registers []row
 		if !m.Coherent {
 			w.noteWrite(addresses[lane], data, value[:size], lane)
 		}
-		for i, b := range value[:size] {
+		for i, b := range value[:size] { //nolint:staticcheck // The race detector would see into copy.
 			data[i] = b
 		}
 	}

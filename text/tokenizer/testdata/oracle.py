@@ -60,7 +60,7 @@ def recipes() -> dict[str, tuple[Any, list[Any], list[Any], Any, Any]]:
     }  # fmt: skip
 
 
-def trainer_for(model: Any) -> Any:
+def trainer_for(model: models.Model) -> trainers.Trainer:
     common = {"vocab_size": 900, "special_tokens": SPECIAL, "show_progress": False}
     if isinstance(model, models.Unigram):
         return trainers.UnigramTrainer(**(common | {"vocab_size": 4000}), unk_token="<unk>")
