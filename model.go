@@ -43,6 +43,24 @@ func (m *Model) Metadata() map[string]string {
 	return metadata
 }
 
+// InPlace has, for each output that [Model.RunInto] can write over an input, that input's name. These are the scatters into
+// an input, such as ops.UpdateCache. If the array is on the model's device, only what changes is then written.
+func (m *Model) InPlace() map[string]string {
+	inputs := map[string]string{}
+	maps.Copy(inputs, m.signature.InPlace)
+	return inputs
+}
+
+// Form returns another way to run the model, over the same weights, or nil if it has none of that name. A decoder may have
+// "prompt" and "step", which package generate runs. Closing a model or a form of it closes both.
+func (m *Model) Form(name string) *Model {
+	form := m.function.Form(name)
+	if form == nil {
+		return nil
+	}
+	return newModel(form, m.closer, options{threads: m.threads, noGraphs: m.noGraphs})
+}
+
 // Device returns where the model runs.
 func (m *Model) Device() ndarray.Device { return m.function.Device() }
 
@@ -68,7 +86,8 @@ func (m *Model) Run(ctx context.Context, inputs map[string]*ndarray.NDArray) (ma
 }
 
 // RunInto is Run with the caller's own outputs, on the CPU or on the model's device, so that models chain without
-// copies. There must be one of the right shape for each, sharing memory with no other argument.
+// copies. There must be one of the right shape for each, sharing memory with no other argument
+// but as [Model.InPlace] allows.
 func (m *Model) RunInto(ctx context.Context, inputs, outputs map[string]*ndarray.NDArray) error {
 	var room [8]*ndarray.NDArray
 	results, err := m.inOrder(room[:0], "output", m.signature.Outputs, outputs)

@@ -12,6 +12,7 @@ import (
 	"github.com/trivet/trivet/compiler/internal/cpu"
 	"github.com/trivet/trivet/compiler/internal/flow"
 	"github.com/trivet/trivet/compiler/internal/fold"
+	"github.com/trivet/trivet/compiler/internal/forms"
 	"github.com/trivet/trivet/compiler/internal/host"
 	"github.com/trivet/trivet/compiler/internal/loop"
 	"github.com/trivet/trivet/compiler/internal/nest"
@@ -76,7 +77,7 @@ func BuildParts(ctx context.Context, options Options, funcs ...*te.Func) (parts 
 	if err := b.quantizeAll(ctx); err != nil {
 		return nil, err
 	}
-	b.flows = splitAll(b.funcs)
+	b.flows, b.forms = splitAll(b.funcs), deriveAll(b.funcs)
 	if targets, err = b.settleVariants(ctx, targets); err != nil {
 		return nil, err
 	}
@@ -129,6 +130,7 @@ type build struct {
 	Options
 	funcs       []*ir.Func
 	flows       map[*ir.Func]*flow.Function // of those that have control flow
+	forms       map[*ir.Func][]forms.Form
 	outcomes    map[outcomeKey]*ir.Func
 	copies      cpu.Copies
 	folder      fold.Folder

@@ -46,5 +46,8 @@ func (b *build) add(ctx context.Context, j *job, fn *ir.Func) error {
 	if err != nil {
 		return err
 	}
-	return b.lower(ctx, j, transformed)
+	if err := b.lower(ctx, j, transformed); err != nil {
+		return err
+	}
+	return b.addForms(ctx, j, fn)
 }

@@ -112,7 +112,7 @@ func (b *build) tune(ctx context.Context, targets []target.Target) (err error) {
 // gather returns a task for each distinct kernel that has a choice of schedules.
 func (u *tuner) gather(ctx context.Context, b *build, t target.Target, device ndarray.Device) (tasks []*tune.Task, err error) {
 	j := b.newJob(t)
-	collect := &build{Options: b.Options, funcs: b.funcs, flows: b.flows, outcomes: b.outcomes}
+	collect := &build{Options: b.Options, funcs: b.funcs, flows: b.flows, forms: b.forms, outcomes: b.outcomes}
 	collect.choose = func(s lowering) schedule.Schedule {
 		if len(s.candidates) == 1 || !s.own[s.tensor] {
 			return s.candidates[0]

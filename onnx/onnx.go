@@ -49,6 +49,9 @@ func WithConstant(input string, value *ndarray.NDArray) Option {
 // ReadFile imports the model at path as a function named "main", with the model's own names for its inputs and
 // outputs. Weights in external data files are read from the model's folder, and from nowhere outside it,
 // except that links may lead to the folder "blobs" that the model is itself a link into, as in Hugging Face's cache.
+//
+// A decoder's genai_config.json, generation_config.json and config.json go into its metadata, for package generate. They are
+// beside it, or beside its folder if that is called "onnx".
 func ReadFile(path string, options ...Option) (*te.Func, error) {
 	file, err := os.Open(path)
 	if err != nil {
@@ -56,6 +59,9 @@ func ReadFile(path string, options ...Option) (*te.Func, error) {
 	}
 	defer file.Close()
 	fn, err := importModel(file, proto.NewFolder(path), options)
+	if err == nil {
+		fn, err = withConfiguration(fn, path)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("import %s: %w", path, err)
 	}

@@ -72,6 +72,7 @@ func newRoot(stdout, stderr io.Writer) *cobra.Command {
 	root.AddCommand(
 		newCompile(),
 		newRun(),
+		newGenerate(),
 		newBench(),
 		newPrecompile(),
 		newInspect(),

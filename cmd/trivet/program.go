@@ -5,12 +5,14 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"slices"
 
 	"github.com/spf13/cobra"
 
 	"github.com/trivet/trivet/cmd/trivet/internal/command"
 	"github.com/trivet/trivet/internal/container"
 	"github.com/trivet/trivet/ndarray"
+	"github.com/trivet/trivet/runtime"
 	"github.com/trivet/trivet/runtime/cpu"
 	"github.com/trivet/trivet/runtime/plan"
 	"github.com/trivet/trivet/te"
@@ -30,7 +32,17 @@ func setThreads(threads int) error {
 // sourceOnly lists the flags that mean nothing for a module.
 var sourceOnly = []string{"target", "precision", "cpu-precision", "quantize", "calibrate", "strict", "extern", "dump", "constant", "tune", "tune-budget", "tune-records", "check"}
 
-// programFlags say what run and bench are to run, where, and on what.
+// refuseSourceFlags returns an error if any of those is given, or of some others.
+func refuseSourceFlags(cmd *cobra.Command, module string, others ...string) error {
+	for _, name := range slices.Concat(sourceOnly, others) {
+		if cmd.Flags().Changed(name) {
+			return fmt.Errorf("--%s needs a model or a spec, and %s is compiled already", name, module)
+		}
+	}
+	return nil
+}
+
+// programFlags say what run, bench and generate are to run, where, and on what.
 type programFlags struct {
 	source           sourceFlags
 	build            buildFlags
@@ -55,7 +67,8 @@ func (f *programFlags) addTo(cmd *cobra.Command) {
 type program struct {
 	io.Closer
 	function *plan.Function
-	source   *te.Func // nil if it came from a module
+	source   *te.Func        // nil if it came from a module file
+	module   *runtime.Module // likewise
 	inputs   []*ndarray.NDArray
 }
 
@@ -91,10 +104,8 @@ func (f *programFlags) load(cmd *cobra.Command, path string, makeUp bool) (p *pr
 }
 
 func (f *programFlags) open(cmd *cobra.Command, path string, inputs *command.Inputs) (*program, error) {
-	for _, name := range sourceOnly {
-		if cmd.Flags().Changed(name) {
-			return nil, fmt.Errorf("--%s needs a model or a spec, and %s is compiled already", name, path)
-		}
+	if err := refuseSourceFlags(cmd, path); err != nil {
+		return nil, err
 	}
 	bindings, err := f.source.bindings()
 	if err != nil {
@@ -143,7 +154,7 @@ func (f *programFlags) compile(cmd *cobra.Command, path string, inputs *command.
 		_ = module.Close() // the first error is the one to report
 		return nil, err
 	}
-	return &program{Closer: module, function: function, source: fn}, nil
+	return &program{Closer: module, function: function, source: fn, module: module}, nil
 }
 
 func (p *program) run(ctx context.Context) ([]*ndarray.NDArray, error) {

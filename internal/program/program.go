@@ -40,7 +40,15 @@ type Function struct {
 	// Seeded says that the last input is the run's seed, a uint64, which the runtime supplies. It needs format version 2.
 	Seeded   bool
 	Metadata []Property // by key
+	Updates  []Update
+	// Forms are other ways to run the function over the same constants, by name. They have no flow, and no forms of their own.
+	// A reader that skips them, or Updates, still runs the function, so they need no version of the format.
+	Forms []Function
 }
+
+// Update lets an output be the very array of an input, of the same type and shape. The step Copy is the first to write the
+// one and the last to read the other. It only copies, and is then left out.
+type Update struct{ Output, Input, Copy int }
 
 // Property is a text that travels with a function, and changes nothing in its runs.
 type Property struct{ Key, Value string }

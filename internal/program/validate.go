@@ -3,6 +3,7 @@ package program
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/trivet/trivet/ndarray"
 )
@@ -93,12 +94,38 @@ func (v *validator) function() {
 	if v.Flow != nil {
 		v.flow()
 	}
+	v.updates()
+	v.forms()
 	if v.err != nil || v.isPart {
 		return
 	}
 	for i, place := range v.Places() {
 		if place.Input < 0 && (v.Flow == nil || !v.Symbols[i].FromData) {
 			v.fail("no input has size %q as a whole dimension", v.Symbols[i].Name)
+		}
+	}
+}
+
+func (v *validator) updates() {
+	for _, u := range v.Updates {
+		if !v.index("output", int64(u.Output), len(v.Outputs)) || !v.index("input", int64(u.Input), len(v.Inputs)) {
+			return
+		}
+		v.index("step", int64(u.Copy), len(v.Steps))
+		if out, in := v.Outputs[u.Output], v.Inputs[u.Input]; out.DType != in.DType || !slices.Equal(out.Shape, in.Shape) {
+			v.fail("output %q cannot update input %q, which has another type", out.Name, in.Name)
+		}
+	}
+}
+
+func (v *validator) forms() {
+	for i := 0; i < len(v.Forms) && v.err == nil; i++ {
+		form := validator{Function: &v.Forms[i], constants: v.constants}
+		if form.Flow != nil || len(form.Forms) > 0 {
+			form.fail("it has a flow, or forms of its own")
+		}
+		if form.function(); form.err != nil {
+			v.fail("form %q: %w", form.Name, form.err)
 		}
 	}
 }

@@ -17,6 +17,8 @@ type Signature struct {
 	Inputs, Outputs []Param
 	// Metadata holds the texts that the function was compiled with. It is nil if there are none.
 	Metadata map[string]string
+	// InPlace has, for each output that may be the very array of an input, that input's name. It is nil if there are none.
+	InPlace map[string]string
 }
 
 // Param describes an input or an output.
@@ -146,6 +148,12 @@ func signatureOf(code *program.Function) Signature {
 	for _, property := range code.Metadata {
 		s.Metadata[property.Key] = property.Value
 	}
+	if len(code.Updates) > 0 {
+		s.InPlace = map[string]string{}
+	}
+	for _, u := range code.Updates {
+		s.InPlace[code.Outputs[u.Output].Name] = code.Inputs[u.Input].Name
+	}
 	return s
 }
 
@@ -201,6 +209,9 @@ func list(text *strings.Builder, target string, code *program.Function) {
 		for _, part := range code.WithSteps() {
 			list(text, target, part)
 		}
+	}
+	for i := range code.Forms {
+		list(text, target, &code.Forms[i])
 	}
 }
 

@@ -21,6 +21,7 @@ type Function struct {
 	callees   []callee
 	constants *placement
 	parts     []*Function // of its flow
+	forms     []*Function
 	lanes     lanes
 }
 
@@ -42,9 +43,20 @@ func (f *Function) Target() string { return f.host.plan.Target }
 // Signature describes the function's inputs and outputs.
 func (f *Function) Signature() Signature { return signatureOf(f.code) }
 
+// Form returns another way to run the function, over the same weights, or nil if it has none of that name.
+func (f *Function) Form(name string) *Function {
+	for _, form := range f.forms {
+		if form.code.Name == name {
+			return form
+		}
+	}
+	return nil
+}
+
 // Run computes the outputs from the inputs, both in the signature's order. Each array is on the function's
 // device or on the CPU, and a nil output is replaced by a new array on the CPU. An output may share memory with
-// no other argument. One whose shape depends on data is checked when that is known. After an error, the outputs hold anything.
+// no other argument, except that it may be the input that [Signature.InPlace] names. One whose shape depends on data is checked when
+// that is known. After an error, the outputs hold anything.
 func (f *Function) Run(ctx context.Context, inputs, outputs []*ndarray.NDArray) error {
 	return f.with(ctx, inputs, outputs, (*lane).run)
 }

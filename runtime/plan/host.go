@@ -123,7 +123,15 @@ func (h *host) function(name string, device ndarray.Device) (*Function, error) {
 	if f := h.functions[key]; f != nil {
 		return f, nil
 	}
-	code := &h.plan.Functions[number]
+	f, err := h.load(&h.plan.Functions[number], modules, device)
+	if err == nil {
+		h.functions[key] = f
+	}
+	return f, err
+}
+
+// load makes a function ready, with its parts and its forms.
+func (h *host) load(code *program.Function, modules []*runtime.Module, device ndarray.Device) (*Function, error) {
 	callees := map[*program.Function][]callee{}
 	for _, part := range code.WithSteps() {
 		var err error
@@ -143,7 +151,13 @@ func (h *host) function(name string, device ndarray.Device) (*Function, error) {
 			f.parts = append(f.parts, newFunction(h, &own, device, callees[part], placed))
 		}
 	}
-	h.functions[key] = f
+	for i := range code.Forms {
+		form, err := h.load(&code.Forms[i], modules, device)
+		if err != nil {
+			return nil, err
+		}
+		f.forms = append(f.forms, form)
+	}
 	return f, nil
 }
 
@@ -224,6 +238,9 @@ func (h *host) Close() error {
 	return h.guard.Close(func() (err error) {
 		for _, f := range h.functions {
 			err = errors.Join(err, f.lanes.close())
+			for _, form := range f.forms {
+				err = errors.Join(err, form.lanes.close())
+			}
 		}
 		return errors.Join(err, h.constants.close())
 	})

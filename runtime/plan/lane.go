@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/trivet/trivet/internal/launch"
+	"github.com/trivet/trivet/internal/program"
 	"github.com/trivet/trivet/ndarray"
 )
 
@@ -26,6 +27,7 @@ type lane struct {
 	// The rest belongs to the current run.
 	schedule  *schedule
 	symbols   []int64
+	needless  []int              // the steps that would copy an input to itself
 	args      []*ndarray.NDArray // those acquired so far
 	bases     []uintptr
 	pinner    runtime.Pinner
@@ -64,6 +66,7 @@ func (l *lane) bind(inputs, outputs []*ndarray.NDArray) error {
 			l.symbols[i] = int64(inputs[place.Input].Dim(place.Axis))
 		}
 	}
+	l.findNeedless(inputs, outputs)
 	if err := l.findSchedule(); err != nil {
 		return err
 	}
@@ -100,15 +103,35 @@ func (l *lane) bindOutput(position int, output *ndarray.NDArray) (err error) {
 	if err := l.acquire(position, output); err != nil {
 		return err
 	}
-	if other := slices.IndexFunc(l.args[:position], output.Overlaps); other >= 0 {
-		return fmt.Errorf("%s shares memory with %s: give it an array of its own", l.label(position), l.label(other))
+	for other, a := range l.args[:position] {
+		if output.Overlaps(a) && !l.updates(position, other) {
+			return fmt.Errorf("%s shares memory with %s: give it an array of its own", l.label(position), l.label(other))
+		}
 	}
 	return l.checkExtents(position, output, l.schedule.sizes)
 }
 
+// updates reports whether one argument is an output that may be the other, and begins where it does.
+func (l *lane) updates(output, input int) bool {
+	isAllowed := func(u program.Update) bool { return len(l.code.Inputs)+u.Output == output && u.Input == input }
+	return l.args[output].Address() == l.args[input].Address() && slices.ContainsFunc(l.code.Updates, isAllowed)
+}
+
+// findNeedless notes the copies that outputs in place save. Arguments that are staged have a copy each.
+func (l *lane) findNeedless(inputs, outputs []*ndarray.NDArray) {
+	l.needless = l.needless[:0]
+	for _, u := range l.code.Updates {
+		if in, out := inputs[u.Input], outputs[u.Output]; out != nil && out.Overlaps(in) && !l.isStaged(in) {
+			l.needless = append(l.needless, u.Copy)
+		}
+	}
+}
+
 // findSchedule checks the inputs' extents, and sets the schedule for the symbols' values.
 func (l *lane) findSchedule() (err error) {
-	known := slices.IndexFunc(l.schedules, func(s *schedule) bool { return slices.Equal(s.symbols, l.symbols) })
+	known := slices.IndexFunc(l.schedules, func(s *schedule) bool {
+		return slices.Equal(s.symbols, l.symbols) && slices.Equal(s.needless, l.needless)
+	})
 	var sizes []int64
 	if known >= 0 {
 		sizes = l.schedules[known].sizes
@@ -124,7 +147,7 @@ func (l *lane) findSchedule() (err error) {
 		if err := l.checkGuards(l.symbols, sizes); err != nil {
 			return err
 		}
-		fresh, err := l.newSchedule(slices.Clone(l.symbols), sizes)
+		fresh, err := l.newSchedule(slices.Clone(l.symbols), sizes, slices.Clone(l.needless))
 		if err != nil {
 			return err
 		}

@@ -70,7 +70,7 @@ func (l *lane) profile(ctx context.Context, rounds int) (profile []StepProfile, 
 	var stages [][]stage
 	defer func() { err = errors.Join(err, closeStages(slices.Concat(stages...))) }()
 	sizes := l.schedule.sizes
-	for _, number := range l.activeSteps(sizes) {
+	for _, number := range l.activeSteps(l.schedule) {
 		alone, err := l.newStages(l.schedule, slices.Repeat([]int{number}, copies))
 		if err != nil {
 			return nil, err
@@ -113,7 +113,7 @@ func (f *flow) profile(ctx context.Context, rounds int) (profile []StepProfile, 
 				return err
 			}
 		}
-		for i, number := range part.activeSteps(part.schedule.sizes) {
+		for i, number := range part.activeSteps(part.schedule) {
 			step, key := timed[part.schedule][i], stepOfPart{part, number}
 			if row, listed := rows[key]; listed {
 				total := &profile[row]

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"errors"
+	"slices"
 
 	"github.com/trivet/trivet/internal/launch"
 	"github.com/trivet/trivet/internal/program"
@@ -10,11 +11,12 @@ import (
 
 // schedule is a function resolved for one set of sizes.
 type schedule struct {
-	symbols []int64
-	sizes   []int64
-	offsets []int // of the scratch buffers
-	scratch int   // bytes
-	stages  []stage
+	symbols  []int64
+	sizes    []int64
+	needless []int // steps that are left out
+	offsets  []int // of the scratch buffers
+	scratch  int   // bytes
+	stages   []stage
 }
 
 // stage is a stretch of kernels, or a call of an extern. A GPU's takes in every library, and so is one graph.
@@ -23,18 +25,18 @@ type stage struct {
 	extern *externCall
 }
 
-func (f *Function) newSchedule(symbols, sizes []int64) (s *schedule, err error) {
-	s = &schedule{symbols: symbols, sizes: sizes}
+func (f *Function) newSchedule(symbols, sizes []int64, needless []int) (s *schedule, err error) {
+	s = &schedule{symbols: symbols, sizes: sizes, needless: needless}
 	if s.offsets, s.scratch, err = layOut(f.code.Scratch, sizes); err != nil {
 		return nil, err
 	}
-	s.stages, err = f.newStages(s, f.activeSteps(sizes))
+	s.stages, err = f.newStages(s, f.activeSteps(s))
 	return s, err
 }
 
 // activeSteps returns the numbers of the steps that have work to do.
-func (f *Function) activeSteps(sizes []int64) []int {
-	axes := 3
+func (f *Function) activeSteps(s *schedule) []int {
+	sizes, axes := s.sizes, 3
 	if f.device.Kind == ndarray.CPU {
 		axes = 1
 	}
@@ -45,7 +47,7 @@ func (f *Function) activeSteps(sizes []int64) []int {
 		for _, extent := range step.Grid[:axes] {
 			runs = runs && (step.Extern || sizes[extent] > 0)
 		}
-		if runs {
+		if runs && !slices.Contains(s.needless, i) {
 			active = append(active, i)
 		}
 	}

@@ -25,6 +25,7 @@ type Assembly struct {
 
 	encoder   Encoder
 	constants map[*ir.Tensor]int
+	originals originals
 	symbols   map[string]bool
 }
 
@@ -42,7 +43,10 @@ type Encoder interface {
 
 // New starts the assembly for a target.
 func New(target string, encoder Encoder) *Assembly {
-	return &Assembly{Plan: program.Plan{Target: target}, encoder: encoder, constants: map[*ir.Tensor]int{}, symbols: map[string]bool{}}
+	return &Assembly{
+		Plan: program.Plan{Target: target}, encoder: encoder,
+		constants: map[*ir.Tensor]int{}, originals: newOriginals(), symbols: map[string]bool{},
+	}
 }
 
 // Lower returns the kernels that write a tensor, in order.
@@ -50,12 +54,25 @@ type Lower func(*ir.Tensor) ([]*loop.Kernel, error)
 
 // Add appends a function.
 func (a *Assembly) Add(ctx context.Context, fn *ir.Func, lower Lower) error {
+	code, err := a.assemble(ctx, fn, lower)
+	a.Plan.Functions = append(a.Plan.Functions, code)
+	return err
+}
+
+// AddForm gives the function that was added last a form.
+func (a *Assembly) AddForm(ctx context.Context, name string, fn *ir.Func, lower Lower) error {
+	code, err := a.assemble(ctx, fn, lower)
+	owner := &a.Plan.Functions[len(a.Plan.Functions)-1]
+	code.Name = name
+	owner.Forms = append(owner.Forms, code)
+	return err
+}
+
+func (a *Assembly) assemble(ctx context.Context, fn *ir.Func, lower Lower) (program.Function, error) {
 	f := a.declare(fn)
-	if err := f.define(ctx, fn, lower); err != nil {
-		return err
-	}
-	a.Plan.Functions = append(a.Plan.Functions, f.Function)
-	return nil
+	err := f.define(ctx, fn, lower)
+	f.Updates = f.updates(fn)
+	return f.Function, err
 }
 
 // declare begins a function with its symbols and parameters.
@@ -161,10 +178,11 @@ func (f *function) buffer(t *ir.Tensor) program.Arg {
 	switch {
 	case known:
 	case t.IsConstant():
-		if _, stored := f.constants[t]; !stored {
-			f.constants[t], f.Constants = len(f.Constants), append(f.Constants, t)
+		original := f.originals.find(t)
+		if _, stored := f.constants[original]; !stored {
+			f.constants[original], f.Constants = len(f.Constants), append(f.Constants, original)
 		}
-		place = program.Arg{Kind: program.ArgConstant, Index: f.constants[t]}
+		place = program.Arg{Kind: program.ArgConstant, Index: f.constants[original]}
 	default:
 		place = program.Arg{Kind: program.ArgScratch, Index: len(f.Scratch)}
 		f.Scratch = append(f.Scratch, program.Scratch{Bytes: f.sizes.of(bytesOf(t)), First: len(f.Steps)})

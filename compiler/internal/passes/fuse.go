@@ -61,7 +61,32 @@ func Fuse(fn *ir.Func) *ir.Func {
 			fused.Outputs[i] = rounded
 		}
 	}
-	return &fused
+	return scatteredIntoOutputs(&fused)
+}
+
+// scatteredIntoOutputs lets a scatter into an input write the output that copies it, even if others read it, as attention
+// reads a cache. That output can then be updated in place.
+func scatteredIntoOutputs(fn *ir.Func) *ir.Func {
+	copies := map[*ir.Tensor]*ir.Tensor{}
+	for _, out := range fn.Outputs {
+		if source := out.Aliased(); source != nil && source.Kind == ir.Scatter && source.Operands[0].Kind == ir.Input && !slices.Contains(fn.Outputs, source) {
+			copies[source] = out
+		}
+	}
+	if len(copies) == 0 {
+		return fn
+	}
+	return fn.Transformed(func(original, t *ir.Tensor) *ir.Tensor {
+		if out := copies[original]; out != nil {
+			named := *t
+			named.Name, named.Fused = out.Name, append(slices.Clip(t.Fused), t.Name)
+			return ir.Seal(named)
+		}
+		if copies[original.Aliased()] == original {
+			return t.Aliased()
+		}
+		return t
+	})
 }
 
 // replaceLoads returns a rewriter that puts with(load, its rewritten index) in the place of each load.

@@ -1,0 +1,55 @@
+package forms
+
+import (
+	"slices"
+
+	"github.com/trivet/trivet/internal/ir"
+)
+
+// lastRow returns the logits of the last token alone. It computes no other row of the product that gives them.
+func lastRow(logits *ir.Tensor) *ir.Tensor {
+	r := rowTaker{tokens: logits.Shape[1], last: ir.Sub(logits.Shape[1], ir.Int(1)), taken: map[rowKey]*ir.Tensor{}}
+	return r.rowOf(logits, 1)
+}
+
+type rowTaker struct {
+	tokens, last *ir.Expr
+	taken        map[rowKey]*ir.Tensor
+}
+
+type rowKey struct {
+	tensor *ir.Tensor
+	axis   int
+}
+
+func replaced(index []*ir.Expr, axis int, e *ir.Expr) []*ir.Expr {
+	return slices.Replace(slices.Clone(index), axis, axis+1, e)
+}
+
+// rowOf returns t with only the last position along an axis.
+func (r rowTaker) rowOf(t *ir.Tensor, axis int) *ir.Tensor {
+	key := rowKey{t, axis}
+	if r.taken[key] == nil {
+		row := ir.NewCompute(t.Name, replaced(t.Shape, axis, ir.Int(1)), func(index []*ir.Expr) *ir.Expr {
+			return r.element(t, replaced(index, axis, r.last))
+		})
+		r.taken[key] = row.Alias(func(alias *ir.Tensor) { alias.Guards = t.Guards })
+	}
+	return r.taken[key]
+}
+
+// element follows maps back as far as the first reduction.
+func (r rowTaker) element(t *ir.Tensor, index []*ir.Expr) *ir.Expr {
+	if t.Kind != ir.Compute || t.Materialize || len(t.Schedules) > 0 {
+		return ir.Load(t, index...)
+	}
+	if t.Body.HasReduce() {
+		return t.At(index)
+	}
+	return ir.Rewriter(func(e *ir.Expr, _ func(*ir.Expr) *ir.Expr) *ir.Expr {
+		if axis := slices.Index(e.Args, r.last); e.Op == ir.OpLoad && axis >= 0 && e.Tensor.Shape[axis] == r.tokens {
+			return ir.Load(r.rowOf(e.Tensor, axis), replaced(e.Args, axis, ir.Int(0))...)
+		}
+		return nil
+	})(t.At(index))
+}

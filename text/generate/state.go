@@ -1,0 +1,195 @@
+package generate
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/trivet/trivet"
+	"github.com/trivet/trivet/internal/decoder"
+	"github.com/trivet/trivet/ndarray"
+)
+
+const (
+	// promptChunk is the most tokens in a run. It bounds the scratch memory, and is enough rows for any product.
+	promptChunk = 512
+	// leastCapacity holds a short answer without growing.
+	leastCapacity = 256
+	// A mask grows by these steps. Between them a run's sizes stay the same, so it reuses its table of kernels or its GPU graph.
+	cpuWindowStep, gpuWindowStep = 32, 256
+)
+
+// state is the caches of one sequence, and the arguments of its runs.
+type state struct {
+	*Generator
+	tokens          []int // those in the caches
+	capacity        int
+	inputs, outputs map[string]*ndarray.NDArray
+	room            [][]int64 // for each counted input
+}
+
+func newState(g *Generator, given map[string]*ndarray.NDArray) (s *state, err error) {
+	s = &state{Generator: g, inputs: map[string]*ndarray.NDArray{}, outputs: map[string]*ndarray.NDArray{}, room: make([][]int64, len(g.counted))}
+	maps.Copy(s.inputs, given)
+	for _, c := range g.caches {
+		if s.inputs[c.past], err = ndarray.New(c.dtype, c.shape...); err != nil {
+			return nil, err
+		}
+	}
+	return s, nil
+}
+
+// close frees the caches. It does nothing to a nil state.
+func (s *state) close() (err error) {
+	if s == nil {
+		return nil
+	}
+	for _, c := range s.caches {
+		err = errors.Join(err, s.inputs[c.past].Close())
+	}
+	return err
+}
+
+// feed appends some tokens, and returns the logits of the one that follows. They last until the next call.
+func (s *state) feed(ctx context.Context, tokens []int) (logits []float32, err error) {
+	if err := s.reserve(ctx, s.windowFor(len(s.tokens)+len(tokens))); err != nil {
+		return nil, err
+	}
+	for len(tokens) > 0 {
+		count := min(len(tokens), promptChunk)
+		switch {
+		case s.isMerged && len(s.tokens) > 0:
+			count = 1
+		case s.isMerged:
+			count = len(tokens)
+		}
+		if logits, err = s.run(ctx, run{tokens[:count], len(s.tokens), s.windowFor(len(s.tokens) + count)}); err != nil {
+			return nil, err
+		}
+		s.tokens, tokens = append(s.tokens, tokens[:count]...), tokens[count:]
+	}
+	return logits, nil
+}
+
+func (s *state) windowFor(length int) int {
+	step := gpuWindowStep
+	switch {
+	case !s.padsMask:
+		return length
+	case s.step.Device().Kind == ndarray.CPU:
+		step = cpuWindowStep
+	}
+	return (length + step - 1) / step * step
+}
+
+func (s *state) run(ctx context.Context, r run) (_ []float32, err error) {
+	for i, param := range s.counted {
+		if s.inputs[param.Name], err = r.input(param, &s.room[i]); err != nil {
+			return nil, err
+		}
+	}
+	model := s.prompt
+	if len(r.tokens) == 1 {
+		model = s.step
+	}
+	if s.inPlace {
+		err = s.runInPlace(ctx, model)
+	} else {
+		err = s.runAsExported(ctx, model)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return lastRow(s.outputs[decoder.Logits])
+}
+
+// runInPlace has every output made once: a form gives only the logits and the caches.
+func (s *state) runInPlace(ctx context.Context, model *trivet.Model) (err error) {
+	if s.outputs[decoder.Logits] == nil {
+		if s.outputs[decoder.Logits], err = ndarray.New(s.logits.DType, 1, 1, s.logits.Shape[2].Size); err != nil {
+			return err
+		}
+	}
+	return model.RunInto(ctx, s.inputs, s.outputs)
+}
+
+func (s *state) runAsExported(ctx context.Context, model *trivet.Model) (err error) {
+	if s.outputs, err = model.Run(ctx, s.inputs); err != nil {
+		return err
+	}
+	for _, c := range s.caches {
+		if !c.isOfEncoder() || len(s.tokens) == 0 {
+			s.inputs[c.past] = s.outputs[c.present]
+		}
+	}
+	return nil
+}
+
+func lastRow(logits *ndarray.NDArray) (_ []float32, err error) {
+	if logits.Len() == 0 {
+		return nil, fmt.Errorf("the model gave no logits: their shape is %v", logits.Shape())
+	}
+	if logits.DType() != ndarray.Float32 {
+		if logits, err = logits.Cast(ndarray.Float32); err != nil {
+			return nil, err
+		}
+	}
+	values, err := ndarray.Data[float32](logits)
+	if err != nil {
+		return nil, err
+	}
+	return values[len(values)-logits.Dim(2):], nil
+}
+
+// reserve gives the caches room for so many tokens. They grow by half, so that moving them costs little for each token.
+func (s *state) reserve(ctx context.Context, length int) error {
+	if !s.inPlace || length <= s.capacity {
+		return nil
+	}
+	capacity := max(length, leastCapacity, s.capacity+s.capacity/2)
+	for _, c := range s.caches {
+		old := s.inputs[c.past]
+		grown, err := s.grown(ctx, c, old, capacity)
+		if err != nil {
+			return fmt.Errorf("make a cache for %d tokens: %w", capacity, err)
+		}
+		s.inputs[c.past], s.outputs[c.present] = grown, grown
+		if err := old.Close(); err != nil {
+			return err
+		}
+	}
+	s.capacity = capacity
+	return nil
+}
+
+// grown returns a cache with the rows of old. The rest are zeros: attention gives them no weight, but would spread a NaN.
+func (s *state) grown(ctx context.Context, c cache, old *ndarray.NDArray, capacity int) (*ndarray.NDArray, error) {
+	old, err := on(ctx, ndarray.Device{}, old)
+	if err != nil {
+		return nil, err
+	}
+	grown, err := ndarray.New(c.dtype, slices.Replace(slices.Clone(c.shape), c.axis(), c.axis()+1, capacity)...)
+	if err != nil {
+		return nil, err
+	}
+	from, fromErr := old.Bytes()
+	to, toErr := grown.Bytes()
+	if err := errors.Join(fromErr, toErr); err != nil {
+		return nil, err
+	}
+	row := c.shape[len(c.shape)-1] * c.dtype.Size()
+	for ; len(from) > 0; from, to = from[s.capacity*row:], to[capacity*row:] {
+		copy(to, from[:len(s.tokens)*row])
+	}
+	return on(ctx, s.step.Device(), grown)
+}
+
+// on returns a, or a copy of it if it is on another device.
+func on(ctx context.Context, device ndarray.Device, a *ndarray.NDArray) (*ndarray.NDArray, error) {
+	if a.Device() == device {
+		return a, nil
+	}
+	return a.To(ctx, device)
+}
