@@ -68,9 +68,9 @@ func (c *cache) findNewRows(tokens *ir.Expr) bool {
 	switch {
 	case offset == position && limit == c.length() && t.Shape[c.axis] == ir.Add(limit, tokens):
 		c.start, c.fresh = limit, ir.Substitute(later, ir.Bindings{position: ir.Add(limit, c.token)})
-	case offset.Op == ir.OpSub && offset.Args[0] == position && limit.Is(0) &&
-		later.Op == ir.OpSelect && later.Args[0] == ir.Lt(offset, tokens) && later.Args[2].Is(0):
-		c.start, c.fresh = offset.Args[1], ir.Substitute(later.Args[1], ir.Bindings{offset: c.token})
+	case limit.Is(0) && later.Op == ir.OpSelect && later.Args[0] == ir.Lt(offset, tokens) && later.Args[2].Is(0):
+		c.start = ir.Sub(position, offset)
+		c.fresh = ir.Substitute(later.Args[1], ir.Bindings{offset: c.token})
 	default:
 		return false
 	}

@@ -35,7 +35,7 @@ func Of(fn *ir.Func) []Form {
 	if caches == nil {
 		return nil
 	}
-	prompt := withLength(inPlace(single, caches), caches, tokens)
+	prompt := withLength(withScalesOutside(inPlace(single, caches)), caches, tokens)
 	outputs := []*ir.Tensor{lastRow(named(prompt.Outputs, decoder.Logits))}
 	for _, c := range caches {
 		outputs = append(outputs, prompt.Outputs[c.output])
