@@ -234,12 +234,15 @@ type cachePlace struct {
 }
 
 func (n *node) cachePlace(q *te.Tensor) cachePlace {
-	batch, tokens, total, pastLength := q.Dim(0), q.Dim(2), n.size(groupTotalLength, "the total length"), zero
+	batch, tokens, pastLength := q.Dim(0), q.Dim(2), zero
+	narrowed := n.size(groupTotalLength, "the total length")
+	total := beforeNarrowing(narrowed)
 	if n.has(groupPastKey) {
 		pastLength = n.ranked(groupPastKey, 4).Dim(2)
 	}
 	p := cachePlace{tokens: tokens, capacity: pastLength.Max(total), isPrompt: tokens.Eq(total)}
 	last := ops.Cast(ops.Reshape(n.input(groupLastPositions), te.Shape{batch}), ndarray.Int64)
+	last = last.Require(total.Eq(narrowed), "GroupQueryAttention: the total length does not fit its int32")
 	last = n.valid(last.Require(tokens.Le(total), "GroupQueryAttention: there are more new tokens than the total length"))
 	p.ends = ops.Map(func(last te.Expr) te.Expr {
 		return last.Add(one).Within(p.capacity.Add(one), "GroupQueryAttention: seqlens_k is negative, or past the total length")

@@ -1,6 +1,7 @@
 package onnx
 
 import (
+	"github.com/trivet/trivet/internal/ir"
 	"github.com/trivet/trivet/ndarray"
 	"github.com/trivet/trivet/ops"
 	"github.com/trivet/trivet/te"
@@ -86,4 +87,19 @@ func (n *node) stride(step te.Expr) te.Expr {
 	}
 	magnitude := step.Max(farthest.Neg()).Min(farthest).Abs()
 	return magnitude.Sub(one).Within(farthest, n.Operator.Name+": the step is 0").Add(one)
+}
+
+// beforeNarrowing returns the symbol that a size is, if that has only been through an int32. Such a size might have wrapped
+// around, so nothing can be proved of an index below it.
+func beforeNarrowing(size te.Expr) te.Expr {
+	t, err := (*ir.TensorHandle)(filled(nil, size)).Tensor()
+	if err != nil {
+		return size
+	}
+	for _, symbol := range ir.Find(ir.OpSize, t.Exprs()...) {
+		if wide := te.Size(symbol.Name); wide.Cast(ndarray.Int32).Cast(ndarray.Int64).Same(size) {
+			return wide
+		}
+	}
+	return size
 }

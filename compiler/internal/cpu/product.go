@@ -33,7 +33,7 @@ type product struct {
 
 func (l *Lowerer) asProduct(t *ir.Tensor) *product {
 	c := family.AsContraction(t)
-	if c == nil || c.IsThinWindow() {
+	if c == nil || c.IsThinWindow() || isFewDots(c) {
 		return nil
 	}
 	p := &product{lowerer: l, Contraction: c, element: ir.Arithmetic(c.Sum.Type), m: family.Size(c.M), n: family.Size(c.N), dot: l.dotFor(c)}
@@ -50,6 +50,14 @@ func (l *Lowerer) asProduct(t *ir.Tensor) *product {
 		p.zeros = p.paddingRow()
 	}
 	return p
+}
+
+// isFewDots reports whether a few rows meet the rows of a B that is not constant, as one token's queries meet a cache of keys.
+// Packing would transpose all of B for them. Rows take each sum along a vector instead.
+func isFewDots(c *family.Contraction) bool {
+	const fewRows, shortestDepth = 4, 32
+	return c.IsPlain() && !c.B.IsConstant() && family.Size(c.M).Max <= fewRows && len(c.K) == 1 && c.K[0].Extent.Min >= shortestDepth &&
+		c.A.Guard.Is(1) && c.B.Guard.Is(1) && family.Stride(c.A.Address(), c.K[0]).Is(1) && family.Stride(c.B.Address(), c.K[0]).Is(1)
 }
 
 // arrangeElements prepares the operands for one multiplication in each lane.

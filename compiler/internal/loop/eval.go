@@ -163,20 +163,40 @@ func (b *Builder) arithmetic(e *ir.Expr) *Value {
 
 // laneComparison moves the wide part of "base + lane < n" to one side and clamps it, so that the vectors are 32 bits.
 func (b *Builder) laneComparison(e *ir.Expr) *ir.Expr {
-	if !e.Op.IsComparison() || b.vector.lane == nil || !e.Args[0].IsIndex() || !e.Args[1].IsIndex() ||
-		fits32(e.Args[0]) && fits32(e.Args[1]) {
+	if !e.Op.IsComparison() || b.vector.lane == nil || e.Args[0].Type != ndarray.Int64 || fits32(e.Args[0]) && fits32(e.Args[1]) {
 		return nil
 	}
-	const reach = 1 << 30
-	lanes, rest := ir.Separate(ir.Sub(e.Args[0], e.Args[1]), b.vector.lane)
-	if lanes.Is(0) || b.varies(rest) || lanes.Min <= -reach || lanes.Max >= reach {
-		return nil
+	left, right := e.Args[0], e.Args[1]
+	switch {
+	case left.IsIndex() && right.IsIndex():
+		if lanes, limit := b.narrowed(ir.Sub(left, right), ir.Int(0)); lanes != nil {
+			return ir.Binary(e.Op, lanes, limit)
+		}
+	case left.IsIndex():
+		if lanes, limit := b.narrowed(left, right); lanes != nil {
+			return ir.Binary(e.Op, lanes, limit)
+		}
+	case right.IsIndex():
+		if lanes, limit := b.narrowed(right, left); lanes != nil {
+			return ir.Binary(e.Op, limit, lanes)
+		}
 	}
-	limit := ir.Min(ir.Max(ir.Sub(ir.Int(0), rest), ir.Int(-reach)), ir.Int(reach))
+	return nil
+}
+
+// narrowed returns two numbers of 32 bits that compare as an index and another number do, or nil. Only the first varies.
+func (b *Builder) narrowed(index, other *ir.Expr) (lanes, limit *ir.Expr) {
+	const reach, pastAnyIndex = 1 << 30, 1 << 61
+	clamp := func(e *ir.Expr, bound int64) *ir.Expr { return ir.Min(ir.Max(e, ir.Int(-bound)), ir.Int(bound)) }
+	lanes, rest := ir.Separate(index, b.vector.lane)
+	if lanes.Is(0) || b.varies(rest) || b.varies(other) || lanes.Min <= -reach || lanes.Max >= reach {
+		return nil, nil
+	}
+	limit = clamp(ir.Sub(clamp(other, pastAnyIndex), rest), reach)
 	if !fits32(limit) { // the prover dropped a clamp that bounds alone do not show idle
 		limit = ir.Cast(ndarray.Int64, ir.Cast(ndarray.Int32, limit))
 	}
-	return ir.Binary(e.Op, lanes, limit)
+	return lanes, limit
 }
 
 func fits32(e *ir.Expr) bool { return e.Min >= math.MinInt32 && e.Max <= math.MaxInt32 }
