@@ -73,8 +73,8 @@ var layers = [][]string{
 	{"runtime/plan", "runtime/rocm/codeobject"},
 	{"runtime/cpu", "runtime/cuda", "runtime/rocm", "runtime/vulkan"},
 	{"runtime/rocm/emulator", "runtime/tvmlib"},
-	{".", "text/tokenizer"},
-	{"text/embed"},
+	{".", "text/chat", "text/tokenizer"},
+	{"text/embed", "text/generate"},
 	{"te"},
 	{"ops"},
 	{"onnx", "opspec"},
@@ -113,6 +113,7 @@ func TestProgramsLinkOnlyWhatTheyNeed(t *testing.T) {
 		".":                append(forCommand, module+"/internal/ir", module+"/internal/amdgpu", module+"/runtime/tvmlib", "gonum.org/", "google.golang.org/", "net"),
 		"./compiler":       append(forCommand, module+"/contrib", module+"/onnx"),
 		"./text/embed":     {module + "/compiler", module + "/internal/ir"},
+		"./text/generate":  {module + "/compiler", module + "/internal/ir"},
 		"./examples/serve": {module + "/compiler", module + "/internal/ir"},
 	} {
 		for _, dependency := range list(t, pattern)[0].Deps {
