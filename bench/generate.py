@@ -22,7 +22,7 @@ from report import SUBJECT, Row, Table
 
 PEER = "onnxruntime-genai"
 # A prompt that the model goes on repeating. Its choices are then far from ties, so that narrow sums on one side change none.
-TEXT = "Monday, Tuesday, Wednesday, Thursday, Friday, Saturday, Sunday. "
+TEXT = "one two three "
 
 
 @dataclass

@@ -1,6 +1,7 @@
 package tests
 
 import (
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -36,6 +37,10 @@ func (b backend) checkGreedy(t *testing.T, options compiler.Options, name string
 		require.NotNil(t, model.Form(form), "%s of %s", form, name)
 		assert.Len(t, model.Form(form).InPlace(), len(model.Outputs())-1, "%s of %s", form, name)
 	}
+	takes := func(input string) bool {
+		return slices.ContainsFunc(model.Form("step").Inputs(), func(p trivet.Param) bool { return p.Name == input })
+	}
+	assert.Equal(t, takes("past_room"), takes("past_length"), "the step of %s takes its length as data", name)
 	generator, err := generate.New(model)
 	require.NoError(t, err)
 	prompt, want := decodertest.Greedy(t, name)

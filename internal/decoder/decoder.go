@@ -26,8 +26,10 @@ const (
 	PromptForm = "prompt" // any number of tokens
 	StepForm   = "step"   // one token
 
-	// PastLength is an input of a form, bool [past, 0], whose shape says how full the caches are. A form that lacks it
-	// counts the ones in Mask, which may then end in any number of zeros.
+	// PastRoom is an input of some forms, bool [n, 0], whose shape says how many tokens the caches hold. With the input
+	// PastLength, int64 [1], it only bounds that number. A form that has neither counts the ones in Mask.
+	// Where the length is data, Mask has room for more tokens, and zeros for them.
+	PastRoom   = "past_room"
 	PastLength = "past_length"
 )
 

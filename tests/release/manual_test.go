@@ -20,9 +20,10 @@ import (
 )
 
 // props are the files that the manual's code may open, and the fixtures that play their parts. Beside them are
-// model.trivet, minilm.trivet and model.safetensors.
+// model.trivet, minilm.trivet, decoder.trivet and model.safetensors.
 var props = map[string]string{
 	"model.onnx":            "testdata/onnx/resnet_tiny/model.onnx",
+	"decoder.onnx":          "testdata/onnx/decoders/llama_optimum/model.onnx",
 	"image.npy":             "testdata/onnx/resnet_tiny/inputs/image.npy",
 	"minilm.onnx":           "testdata/onnx/bert_tiny/model.onnx",
 	"input_ids.npy":         "testdata/onnx/bert_tiny/inputs/input_ids.npy",
@@ -106,7 +107,7 @@ func setScene(t *testing.T) string {
 	for name, fixture := range props {
 		write(t, filepath.Join(scene, name), string(read(t, filepath.Join(testenv.Root(t), fixture))))
 	}
-	for _, name := range []string{"model", "minilm"} {
+	for _, name := range []string{"model", "minilm", "decoder"} {
 		fn, err := onnx.ReadFile(filepath.Join(scene, name+".onnx"))
 		require.NoError(t, err)
 		built, err := compiler.Build(t.Context(), compiler.Options{Targets: []string{"cpu:native"}}, fn)

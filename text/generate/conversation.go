@@ -73,7 +73,7 @@ func (c *Conversation) generate(ctx context.Context, prompt []int, o Options, yi
 		if limit > 0 && len(state.tokens)+len(pending) > limit {
 			return fmt.Errorf("%w: the cache is full, at the limit of %d: shorten the prompt, or ask for fewer with Options.MaxTokens", ErrTooLong, limit)
 		}
-		logits, err := state.feed(ctx, pending)
+		logits, err := state.feed(ctx, pending, limit)
 		if err != nil {
 			return errors.Join(err, c.Close())
 		}

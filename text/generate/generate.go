@@ -68,7 +68,7 @@ type Generator struct {
 	configuration
 	signature
 	// prompt and step are the model's forms, or both the model itself.
-	prompt, step *trivet.Model
+	prompt, step *form
 }
 
 // New returns a generator for a model, which stays the caller's to close.
@@ -76,12 +76,13 @@ func New(model *trivet.Model) (_ *Generator, err error) {
 	if model == nil {
 		return nil, errors.New("the model is nil")
 	}
-	g := &Generator{prompt: model.Form(decoder.PromptForm), step: model.Form(decoder.StepForm)}
-	hasForms := isInPlace(g.prompt) && isInPlace(g.step)
+	prompt, step := model.Form(decoder.PromptForm), model.Form(decoder.StepForm)
+	hasForms := isInPlace(prompt) && isInPlace(step)
 	if !hasForms {
-		g.prompt, g.step = model, model
+		prompt, step = model, model
 	}
-	if g.signature, err = readSignature(g.prompt, hasForms); err != nil {
+	g := &Generator{prompt: newForm(prompt, hasForms), step: newForm(step, hasForms)}
+	if g.signature, err = readSignature(prompt, hasForms); err != nil {
 		return nil, fmt.Errorf("cannot generate with this model: %w", err)
 	}
 	if g.configuration, err = readConfiguration(model.Metadata()); err != nil {

@@ -31,13 +31,13 @@ const concatenating, grouped = "llama_optimum", "llama_genai_fp32"
 
 type arrays = map[string]*ndarray.NDArray
 
-func imported(t *testing.T, name string, options ...onnx.Option) *te.Func {
+func imported(t testing.TB, name string, options ...onnx.Option) *te.Func {
 	fn, err := onnx.ReadFile(decodertest.Path(t, name), options...)
 	require.NoError(t, err)
 	return fn
 }
 
-func compiled(t *testing.T, fn *te.Func) *trivet.Model {
+func compiled(t testing.TB, fn *te.Func) *trivet.Model {
 	module, err := compiler.Build(t.Context(), compiler.Options{Targets: []string{"cpu:native"}}, fn)
 	require.NoError(t, err)
 	model, err := trivet.FromModule(module)
@@ -46,7 +46,7 @@ func compiled(t *testing.T, fn *te.Func) *trivet.Model {
 	return model
 }
 
-func generatorOf(t *testing.T, model *trivet.Model) *generate.Generator {
+func generatorOf(t testing.TB, model *trivet.Model) *generate.Generator {
 	g, err := generate.New(model)
 	require.NoError(t, err)
 	return g
@@ -277,4 +277,18 @@ func TestTheConfigurationMayBeOutsideAFolderCalledONNX(t *testing.T) {
 	fn, err := onnx.ReadFile(filepath.Join(root, "onnx", "model.onnx"))
 	require.NoError(t, err)
 	assert.Equal(t, []string{"config.json", "generation_config.json"}, slices.Sorted(maps.Keys(fn.Metadata())))
+}
+
+func BenchmarkStep(b *testing.B) {
+	for _, name := range []string{concatenating, grouped} {
+		b.Run(name, func(b *testing.B) {
+			const length = 100
+			conversation, prompt := generatorOf(b, compiled(b, imported(b, name))).NewConversation(), make([]int, length)
+			b.ReportAllocs()
+			for b.Loop() { // all but the prompt's last token stays in the cache
+				_, err := decodertest.Collect(conversation.Tokens(b.Context(), prompt, generate.Options{MaxTokens: 1}))
+				require.NoError(b, err)
+			}
+		})
+	}
 }

@@ -29,22 +29,23 @@ var countedInputs = map[string]countedInput{
 	decoder.Positions:      {2, newTokens, positionOf},
 	decoder.CachePositions: {1, newTokens, positionOf},
 	decoder.UsesCache:      {1, func(run) int { return 1 }, func(r run, _ int) int { return min(r.past, 1) }},
-	decoder.PastLength:     {rank: 2},
+	decoder.PastLength:     {1, func(run) int { return 1 }, positionOf},
+	decoder.PastRoom:       {rank: 2},
 }
 
-// input returns the array for a counted input. Its values go in room, which it may replace with more.
-func (r run) input(param trivet.Param, room *[]int64) (*ndarray.NDArray, error) {
-	if param.Name == decoder.PastLength {
-		return ndarray.New(param.DType, r.past, 0)
+// input returns the array for a counted input, and the values, which it appends to room.
+func (r run) input(param trivet.Param, room []int64) (array *ndarray.NDArray, values []int64, err error) {
+	if param.Name == decoder.PastRoom {
+		array, err = ndarray.New(param.DType, r.window-len(r.tokens), 0)
+		return array, nil, err
 	}
-	rule, values := countedInputs[param.Name], (*room)[:0]
+	rule, values := countedInputs[param.Name], room
 	for i := range rule.length(r) {
 		values = append(values, int64(rule.value(r, i)))
 	}
-	*room = values
-	array, err := ndarray.FromSlice(values, []int{1, len(values)}[2-rule.rank:]...)
-	if err != nil || param.DType == ndarray.Int64 {
-		return array, err
+	array, err = ndarray.FromSlice(values, []int{1, len(values)}[2-rule.rank:]...)
+	if err == nil && param.DType != ndarray.Int64 {
+		array, err = array.Cast(param.DType)
 	}
-	return array.Cast(param.DType)
+	return array, values, err
 }

@@ -13,16 +13,28 @@ import (
 
 // signature sorts a decoder's inputs by who supplies them.
 type signature struct {
-	counted []trivet.Param // those that follow from the tokens
-	caches  []cache
-	given   []trivet.Param // the caller's
-	logits  trivet.Param
+	caches []cache
+	given  []trivet.Param // the caller's
+	logits trivet.Param
 	// inPlace says that the caches have a capacity, and stay where they are. Otherwise each run returns longer ones.
 	inPlace bool
-	// padsMask says that the model counts the mask's ones, so that runs of several lengths can have the same sizes.
-	padsMask bool
 	// isMerged says that the model has a branch for the first tokens, and another for one more.
 	isMerged bool
+}
+
+// form is the model, or one of its forms.
+type form struct {
+	*trivet.Model
+	counted []trivet.Param // the inputs that follow from the tokens
+	// pads says that it takes the length as data, so that runs of several lengths can have the same sizes.
+	pads bool
+}
+
+func newForm(model *trivet.Model, isForm bool) *form {
+	counted := slices.DeleteFunc(model.Inputs(), func(p trivet.Param) bool { return countedInputs[p.Name].rank == 0 })
+	_, hasRoom := find(counted, decoder.PastRoom)
+	_, hasLength := find(counted, decoder.PastLength)
+	return &form{model, counted, isForm && (hasLength || !hasRoom)}
 }
 
 type cache struct {
@@ -63,7 +75,6 @@ func readSignature(model *trivet.Model, isForm bool) (signature, error) {
 		case isCounted && len(input.Shape) != rule.rank:
 			return s, fmt.Errorf("its %s is %s: want %d axes", input.Name, input.Type(), rule.rank)
 		case isCounted:
-			s.counted = append(s.counted, input)
 		case isCache && isContinued && len(input.Shape) >= 3 && len(present.Shape) == len(input.Shape):
 			s.caches = append(s.caches, cache{input.Name, name, input.DType, emptyShape(input, present)})
 		default:
@@ -73,9 +84,7 @@ func readSignature(model *trivet.Model, isForm bool) (signature, error) {
 	if len(s.caches) == 0 {
 		return s, errors.New("it has no past_key_values with a present for each: export it with its cache, as optimum's tasks that end in -with-past do")
 	}
-	_, hasLength := find(inputs, decoder.PastLength)
 	_, s.isMerged = find(inputs, decoder.UsesCache)
-	s.padsMask = isForm && !hasLength
 	return s, nil
 }
 

@@ -1,10 +1,12 @@
 package generate
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 
 	"github.com/trivet/trivet"
@@ -17,7 +19,7 @@ const (
 	promptChunk = 512
 	// leastCapacity holds a short answer without growing.
 	leastCapacity = 256
-	// A mask grows by these steps. Between them a run's sizes stay the same, so it reuses its table of kernels or its GPU graph.
+	// The keys that a step reads grow by these numbers. Between them a run's sizes stay the same, so it reuses its table of kernels or its GPU graph.
 	cpuWindowStep, gpuWindowStep = 32, 256
 )
 
@@ -27,11 +29,11 @@ type state struct {
 	tokens          []int // those in the caches
 	capacity        int
 	inputs, outputs map[string]*ndarray.NDArray
-	room            [][]int64 // for each counted input
+	room            map[string][]int64 // for the values of each counted input
 }
 
 func newState(g *Generator, given map[string]*ndarray.NDArray) (s *state, err error) {
-	s = &state{Generator: g, inputs: map[string]*ndarray.NDArray{}, outputs: map[string]*ndarray.NDArray{}, room: make([][]int64, len(g.counted))}
+	s = &state{Generator: g, inputs: map[string]*ndarray.NDArray{}, outputs: map[string]*ndarray.NDArray{}, room: map[string][]int64{}}
 	maps.Copy(s.inputs, given)
 	for _, c := range g.caches {
 		if s.inputs[c.past], err = ndarray.New(c.dtype, c.shape...); err != nil {
@@ -53,51 +55,60 @@ func (s *state) close() (err error) {
 }
 
 // feed appends some tokens, and returns the logits of the one that follows. They last until the next call.
-func (s *state) feed(ctx context.Context, tokens []int) (logits []float32, err error) {
-	if err := s.reserve(ctx, s.windowFor(len(s.tokens)+len(tokens))); err != nil {
+// The limit is the context's, or zero.
+func (s *state) feed(ctx context.Context, tokens []int, limit int) (logits []float32, err error) {
+	if err := s.reserve(ctx, s.windowFor(len(s.tokens)+len(tokens), limit)); err != nil {
 		return nil, err
 	}
 	for len(tokens) > 0 {
-		count := min(len(tokens), promptChunk)
-		switch {
-		case s.isMerged && len(s.tokens) > 0:
-			count = 1
-		case s.isMerged:
-			count = len(tokens)
+		f, r := s.prompt, run{tokens: tokens[:s.chunkOf(len(tokens))], past: len(s.tokens)}
+		if len(r.tokens) == 1 {
+			f = s.step
 		}
-		if logits, err = s.run(ctx, run{tokens[:count], len(s.tokens), s.windowFor(len(s.tokens) + count)}); err != nil {
+		if r.window = r.past + len(r.tokens); f.pads {
+			r.window = s.windowFor(r.window, limit)
+		}
+		if logits, err = s.run(ctx, f, r); err != nil {
 			return nil, err
 		}
-		s.tokens, tokens = append(s.tokens, tokens[:count]...), tokens[count:]
+		s.tokens, tokens = append(s.tokens, r.tokens...), tokens[len(r.tokens):]
 	}
 	return logits, nil
 }
 
-func (s *state) windowFor(length int) int {
-	step := gpuWindowStep
+// chunkOf returns how many of the tokens that wait the next run takes.
+func (s *state) chunkOf(waiting int) int {
 	switch {
-	case !s.padsMask:
-		return length
-	case s.step.Device().Kind == ndarray.CPU:
-		step = cpuWindowStep
+	case !s.isMerged:
+		return min(waiting, promptChunk)
+	case len(s.tokens) == 0:
+		return waiting
 	}
-	return (length + step - 1) / step * step
+	return 1
 }
 
-func (s *state) run(ctx context.Context, r run) (_ []float32, err error) {
-	for i, param := range s.counted {
-		if s.inputs[param.Name], err = r.input(param, &s.room[i]); err != nil {
+// windowFor rounds a length up, but not past the limit, where a model's tables end.
+func (s *state) windowFor(length, limit int) int {
+	step := gpuWindowStep
+	if s.step.Device().Kind == ndarray.CPU {
+		step = cpuWindowStep
+	}
+	return min((length+step-1)/step*step, cmp.Or(limit, math.MaxInt))
+}
+
+func (s *state) run(ctx context.Context, f *form, r run) (_ []float32, err error) {
+	for name := range countedInputs { // the other form may take others
+		delete(s.inputs, name)
+	}
+	for _, param := range f.counted {
+		if s.inputs[param.Name], s.room[param.Name], err = r.input(param, s.room[param.Name][:0]); err != nil {
 			return nil, err
 		}
 	}
-	model := s.prompt
-	if len(r.tokens) == 1 {
-		model = s.step
-	}
 	if s.inPlace {
-		err = s.runInPlace(ctx, model)
+		err = s.runInPlace(ctx, f.Model)
 	} else {
-		err = s.runAsExported(ctx, model)
+		err = s.runAsExported(ctx, f.Model)
 	}
 	if err != nil {
 		return nil, err

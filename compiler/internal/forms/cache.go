@@ -134,3 +134,6 @@ func (c cache) scatter(name string, base *ir.Tensor, redirect func(*ir.Expr) *ir
 		Axes: axes, Destination: destination, Body: redirect(c.fresh),
 	})
 }
+
+// isCache reports whether t is what inPlace made of one.
+func isCache(t *ir.Tensor) bool { return t.Kind == ir.Scatter && slices.Contains(t.Shape, capacity) }

@@ -8,7 +8,6 @@ import (
 	"github.com/trivet/trivet/compiler/internal/passes"
 	"github.com/trivet/trivet/internal/decoder"
 	"github.com/trivet/trivet/internal/ir"
-	"github.com/trivet/trivet/ndarray"
 )
 
 // Form is another way to run a function, over the same weights.
@@ -35,14 +34,18 @@ func Of(fn *ir.Func) []Form {
 	if caches == nil {
 		return nil
 	}
-	prompt := withLength(withScalesOutside(inPlace(single, caches)), caches, tokens)
-	outputs := []*ir.Tensor{lastRow(named(prompt.Outputs, decoder.Logits))}
-	for _, c := range caches {
-		outputs = append(outputs, prompt.Outputs[c.output])
+	prompt := withLastLogits(withScalesOutside(inPlace(single, caches)), caches)
+	past, oneToken := caches[0].length(), ir.Bindings{tokens: ir.Int(1)}
+	prompt.Metadata, prompt.Typical = nil, typicalSizes(single, past, tokens)
+	var step *ir.Func
+	if countsItsMask(prompt, caches, tokens) {
+		prompt = bound(prompt, ir.Bindings{past: maskLength(prompt)})
+		step = bound(prompt, oneToken)
+	} else {
+		prompt = withPastAsSize(prompt, past, tokens)
+		step = withPastAsData(bound(prompt, oneToken), past)
 	}
-	prompt.Outputs = outputs
-	prompt.Metadata, prompt.Typical = nil, typicalSizes(fn, prompt, tokens)
-	forms := []Form{{decoder.PromptForm, prompt}, {decoder.StepForm, bound(prompt, ir.Bindings{tokens: ir.Int(1)})}}
+	forms := []Form{{decoder.PromptForm, prompt}, {decoder.StepForm, step}}
 	for _, form := range forms {
 		form.Func.Name = fn.Name + "." + form.Name
 		if _, err := passes.Check(form.Func); err != nil { // the model takes no such sizes
@@ -83,54 +86,23 @@ func bound(fn *ir.Func, sizes ir.Bindings) *ir.Func {
 	return &result
 }
 
-// withLength gives fn a way to learn how full its caches are, which their shapes no longer say.
-func withLength(fn *ir.Func, caches []cache, tokens *ir.Expr) *ir.Func {
-	past := caches[0].length()
-	if mask := named(fn.Inputs, decoder.Mask); mask != nil && len(mask.Shape) == 2 && mask.Shape[1].Op == ir.OpSize {
-		window := mask.Shape[1]
-		hasPlaceFromData := !slices.ContainsFunc(caches, func(c cache) bool { return !c.start.HasLoad() })
-		if hasPlaceFromData && onlyBounds(fn, tokens, past, window) {
-			return bound(fn, ir.Bindings{past: window})
-		}
-	}
-	length := ir.Seal(ir.Tensor{Kind: ir.Input, Name: decoder.PastLength, Type: ndarray.Bool, Shape: []*ir.Expr{past, ir.Int(0)}})
-	result := *fn
-	result.Inputs = slices.Concat([]*ir.Tensor{length}, fn.Inputs) // first, since a seed must stay last
-	return &result
-}
-
-// onlyBounds reports whether no value depends on the sizes, which may then be larger than they need be. They may limit an
-// index. They may also be compared with the count of new tokens: if that equals an upper bound on all tokens, it equals them.
-func onlyBounds(fn *ir.Func, tokens *ir.Expr, sizes ...*ir.Expr) bool {
-	only := true
-	var visit func(*ir.Expr) bool
-	visit = func(e *ir.Expr) bool {
-		switch {
-		case e.Op == ir.OpCheck:
-			ir.Visit(visit, e.Args[0])
-			return false
-		case e.Op == ir.OpEq && e.IsSize() && slices.Contains(e.Args, tokens):
-			return false
-		}
-		only = only && !slices.Contains(sizes, e)
-		return e.HasSize()
-	}
-	for _, t := range ir.Sorted(fn.Outputs...) {
-		ir.Visit(visit, t.Exprs()...)
-	}
-	return only
-}
-
 // typicalSizes makes the tokens, the past and the whole agree, as the tuner runs the form with them.
-func typicalSizes(original, prompt *ir.Func, tokens *ir.Expr) map[string]int64 {
+func typicalSizes(fn *ir.Func, past, tokens *ir.Expr) map[string]int64 {
 	typical := map[string]int64{}
-	maps.Copy(typical, original.Typical)
-	typical[tokens.Name], typical[capacity.Name] = typicalPrompt, typicalPrompt+typicalPast
-	if length := named(prompt.Inputs, decoder.PastLength); length != nil {
-		typical[length.Shape[0].Name] = typicalPast
-	}
-	if mask := named(prompt.Inputs, decoder.Mask); mask != nil && len(mask.Shape) == 2 && mask.Shape[1].Op == ir.OpSize {
-		typical[mask.Shape[1].Name] = typicalPrompt + typicalPast
+	maps.Copy(typical, fn.Typical)
+	typical[tokens.Name], typical[past.Name], typical[capacity.Name] = typicalPrompt, typicalPast, typicalPrompt+typicalPast
+	if whole := maskLength(fn); whole != nil {
+		typical[whole.Name] = typicalPrompt + typicalPast
 	}
 	return typical
+}
+
+// withLastLogits keeps only the outputs that generation needs.
+func withLastLogits(fn *ir.Func, caches []cache) *ir.Func {
+	result := *fn
+	result.Outputs = []*ir.Tensor{lastRow(named(fn.Outputs, decoder.Logits))}
+	for _, c := range caches {
+		result.Outputs = append(result.Outputs, fn.Outputs[c.output])
+	}
+	return &result
 }

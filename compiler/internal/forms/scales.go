@@ -19,7 +19,7 @@ func withScalesOutside(fn *ir.Func) *ir.Func {
 	known := map[*ir.Tensor]scaled{}
 	return fn.Transformed(func(_, t *ir.Tensor) *ir.Tensor {
 		switch {
-		case t.Kind == ir.Scatter && t.Operands[0].Kind == ir.Input:
+		case isCache(t):
 			known[t] = scaled{view: t}
 		case t.Kind != ir.Compute || len(t.Schedules) > 0:
 		case t.Body.HasReduce():
@@ -68,9 +68,7 @@ func outside(body *ir.Expr, known map[*ir.Tensor]scaled) *ir.Expr {
 			return nil
 		}
 		for _, operand := range []*ir.Expr{a, b} {
-			for operand.Op == ir.OpCast && operand.Type.IsFloat() {
-				operand = operand.Args[0]
-			}
+			operand = uncast(operand)
 			if source := known[operand.Tensor]; operand.Op == ir.OpLoad && source.factor != nil && operand.Type.IsFloat() && !readsBoth(a, b, operand) {
 				unscaled := ir.Substitute(e, ir.Bindings{operand: ir.Load(source.view, operand.Args...)})
 				return ir.Mul(unscaled, ir.Cast(e.Type, source.factor))

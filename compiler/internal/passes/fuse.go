@@ -185,7 +185,7 @@ func (f *fuser) gains(t, reader, merged *ir.Tensor) bool {
 	case reader.Kind == ir.Scheduled:
 		return !t.Body.HasReduce() && (role != epilogue || leadsToStaged(t, reader))
 	case role == view:
-		return !summed || family.AsContraction(reader) == nil || family.AsContraction(merged) != nil
+		return !summed || family.AsContraction(reader) == nil || family.AsContraction(merged) != nil || becomesDots(reader, merged)
 	case t.Body.HasReduce() && reader.Kind != ir.Compute:
 		return false
 	case t.Body.HasReduce():
@@ -203,6 +203,13 @@ func (f *fuser) gains(t, reader, merged *ir.Tensor) bool {
 			ir.Product(append(ir.Extents(rows.Outer), rows.Along.Extent)) == t.Len()
 	}
 	return once || len(loads) == 1 && role != epilogue && (countOperations(t.Body) <= 3 || isLarger(t, reader))
+}
+
+// becomesDots reports whether a product of one row is, as merged, sums along consecutive elements. One row does not repay
+// a transposed copy of the other operand.
+func becomesDots(product, merged *ir.Tensor) bool {
+	c, rows := family.AsContraction(product), family.AsRows(merged)
+	return len(c.M) == 0 && !c.B.IsConstant() && rows != nil && rows.Contiguous()
 }
 
 // joinsRows reports whether merged is still one pass of reductions for each element of the statistic.
