@@ -14,6 +14,9 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import onnx
+import onnxruntime
 import onnxruntime_genai as genai
 
 import contest
@@ -21,8 +24,9 @@ import report
 from report import SUBJECT, Row, Table
 
 PEER = "onnxruntime-genai"
-# A prompt that the model goes on repeating. Its choices are then far from ties, so that narrow sums on one side change none.
-TEXT = "one two three "
+TEXT = "Monday, Tuesday, Wednesday, Thursday, Friday, Saturday, Sunday. "
+# How far a chosen token's logit may be below the best one's. The peer rounds its activations to int8, so it may write another text.
+SHORTFALL = {SUBJECT: 1e-2, PEER: 1.5}
 
 
 @dataclass
@@ -68,11 +72,27 @@ def with_peer(model: Any, prompt: list[int], count: int) -> Written:  # noqa: AN
     return Written([int(token) for token in generator.get_sequence(0)[len(prompt) :]], 1e3 * (first - start), 1e3 * step)
 
 
-def race(contestants: dict[str, Callable[[], Written]], length: int, rounds: int) -> list[Row]:
-    """Checks that both write the same, and then gives their best times over turns that alternate."""
-    ours, theirs = (contestants[name]().tokens for name in (SUBJECT, PEER))
-    if ours != theirs:
-        raise ValueError(f"after {length} tokens, Trivet wrote {ours} and {PEER} wrote {theirs}")
+def open_reference(folder: Path) -> onnxruntime.InferenceSession:
+    """Returns ONNX Runtime's session for the same weights, with all arithmetic in floats."""
+    model = onnx.load(folder / "model.onnx")
+    for attribute in (attribute for node in model.graph.node for attribute in node.attribute if attribute.name == "accuracy_level"):
+        attribute.i = 0
+    return onnxruntime.InferenceSession(model.SerializeToString())
+
+
+def shortfall(reference: onnxruntime.InferenceSession, depth: int, prompt: list[int], tokens: list[int]) -> float:
+    text = np.array([prompt + tokens])
+    inputs = {"input_ids": text, "attention_mask": np.ones_like(text)}
+    inputs |= {past.name: np.zeros([1, past.shape[1], 0, depth], np.float32) for past in reference.get_inputs() if past.name not in inputs}
+    logits = reference.run(["logits"], inputs)[0][0, len(prompt) - 1 : -1]
+    return float((logits.max(1) - logits[np.arange(len(tokens)), tokens]).max())
+
+
+def race(contestants: dict[str, Callable[[], Written]], measure: Callable[[list[int]], float], length: int, rounds: int) -> list[Row]:
+    """Checks what each writes, and then gives their best times over turns that alternate."""
+    for name, write in contestants.items():
+        if not (gap := measure(write().tokens)) <= SHORTFALL[name]:
+            raise ValueError(f"after {length} tokens, {name} wrote one whose logit is {gap} below the best")
     turns: dict[str, list[Written]] = {name: [] for name in contestants}
     for _ in range(rounds):
         for name, write in contestants.items():
@@ -104,14 +124,15 @@ def main() -> None:
         module = Path(scratch, "decoder.trivet")
         contest.compile_module(folder / "model.onnx", module, ["--target=cpu:native"])
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: options.threads])
-        peer = open_peer(folder, options.threads)
+        peer, reference = open_peer(folder, options.threads), open_reference(folder)
+        depth = json.loads((folder / "genai_config.json").read_text())["model"]["decoder"]["head_size"]
         for length in options.prompts:
             prompt = [int(token) for token in genai.Tokenizer(peer).encode(TEXT * length)[:length]]
             contestants: dict[str, Callable[[], Written]] = {
                 SUBJECT: partial(with_trivet, module, options.threads, prompt, options.tokens),
                 PEER: partial(with_peer, peer, prompt, options.tokens),
             }
-            table.rows += race(contestants, length, options.rounds)
+            table.rows += race(contestants, partial(shortfall, reference, depth, prompt), length, options.rounds)
     print(table.markdown())
     report.save("generate", {name: metadata.version(name) for name in (PEER, "onnxruntime")}, [table], options.out)
 

@@ -13,6 +13,9 @@ import (
 	"github.com/trivet/trivet/ndarray"
 )
 
+// likelyAnswer is the most new tokens that a cache gets room for before they are written.
+const likelyAnswer = 256
+
 // Conversation keeps a cache from one text to the next. It serves one loop at a time.
 type Conversation struct {
 	generator *Generator
@@ -69,6 +72,9 @@ func (c *Conversation) generate(ctx context.Context, prompt []int, o Options, yi
 	}
 	state, sampler := c.state, newSampler(o)
 	pending := prompt[len(state.tokens):]
+	if err := state.reserve(ctx, len(prompt)+min(cmp.Or(o.MaxTokens, likelyAnswer), likelyAnswer), limit); err != nil {
+		return errors.Join(err, c.Close())
+	}
 	for count := 0; o.MaxTokens == 0 || count < o.MaxTokens; count++ {
 		if limit > 0 && len(state.tokens)+len(pending) > limit {
 			return fmt.Errorf("%w: the cache is full, at the limit of %d: shorten the prompt, or ask for fewer with Options.MaxTokens", ErrTooLong, limit)

@@ -110,7 +110,7 @@ func fixtureInputs(t *testing.T, name string) arrays {
 
 func TestLongTextsCrossChunksWindowsAndCapacities(t *testing.T) {
 	t.Parallel()
-	for name, lengths := range map[string][][2]int{concatenating: {{1, 3}, {250, 150}, {513, 3}, {1100, 3}}, grouped: {{1, 127}, {31, 3}, {32, 3}, {33, 3}}} {
+	for name, lengths := range map[string][][2]int{concatenating: {{1, 3}, {20, 500}, {129, 3}, {300, 3}}, grouped: {{1, 127}, {31, 3}, {32, 3}, {33, 3}}} {
 		model := compiled(t, imported(t, name))
 		require.NotNil(t, model.Form("step"))
 		for _, length := range lengths {

@@ -14,18 +14,25 @@ import (
 	"github.com/trivet/trivet/ndarray"
 )
 
-const (
-	// promptChunk is the most tokens in a run. It bounds the scratch memory, and is enough rows for any product.
-	promptChunk = 512
-	// leastCapacity holds a short answer without growing.
-	leastCapacity = 256
-	// The keys that a step reads grow by these numbers. Between them a run's sizes stay the same, so it reuses its table of kernels or its GPU graph.
-	cpuWindowStep, gpuWindowStep = 32, 256
-)
+// pace is how a kind of device takes a text.
+type pace struct {
+	// chunk is the most tokens in a run: enough rows for its products, and few enough to bound attention's scores.
+	chunk int
+	// The keys that a step reads grow by windowStep. In between its sizes stay the same, so it reuses its table of kernels or its graph.
+	windowStep int
+}
+
+func paceOn(device ndarray.Device) pace {
+	if device.Kind == ndarray.CPU {
+		return pace{chunk: 128, windowStep: 32}
+	}
+	return pace{chunk: 512, windowStep: 256}
+}
 
 // state is the caches of one sequence, and the arguments of its runs.
 type state struct {
 	*Generator
+	pace
 	tokens          []int // those in the caches
 	capacity        int
 	inputs, outputs map[string]*ndarray.NDArray
@@ -33,7 +40,8 @@ type state struct {
 }
 
 func newState(g *Generator, given map[string]*ndarray.NDArray) (s *state, err error) {
-	s = &state{Generator: g, inputs: map[string]*ndarray.NDArray{}, outputs: map[string]*ndarray.NDArray{}, room: map[string][]int64{}}
+	s = &state{Generator: g, pace: paceOn(g.step.Device()), room: map[string][]int64{}}
+	s.inputs, s.outputs = map[string]*ndarray.NDArray{}, map[string]*ndarray.NDArray{}
 	maps.Copy(s.inputs, given)
 	for _, c := range g.caches {
 		if s.inputs[c.past], err = ndarray.New(c.dtype, c.shape...); err != nil {
@@ -57,7 +65,7 @@ func (s *state) close() (err error) {
 // feed appends some tokens, and returns the logits of the one that follows. They last until the next call.
 // The limit is the context's, or zero.
 func (s *state) feed(ctx context.Context, tokens []int, limit int) (logits []float32, err error) {
-	if err := s.reserve(ctx, s.windowFor(len(s.tokens)+len(tokens), limit)); err != nil {
+	if err := s.reserve(ctx, len(s.tokens)+len(tokens), limit); err != nil {
 		return nil, err
 	}
 	for len(tokens) > 0 {
@@ -80,7 +88,7 @@ func (s *state) feed(ctx context.Context, tokens []int, limit int) (logits []flo
 func (s *state) chunkOf(waiting int) int {
 	switch {
 	case !s.isMerged:
-		return min(waiting, promptChunk)
+		return min(waiting, s.chunk)
 	case len(s.tokens) == 0:
 		return waiting
 	}
@@ -89,11 +97,7 @@ func (s *state) chunkOf(waiting int) int {
 
 // windowFor rounds a length up, but not past the limit, where a model's tables end.
 func (s *state) windowFor(length, limit int) int {
-	step := gpuWindowStep
-	if s.step.Device().Kind == ndarray.CPU {
-		step = cpuWindowStep
-	}
-	return min((length+step-1)/step*step, cmp.Or(limit, math.MaxInt))
+	return min((length+s.windowStep-1)/s.windowStep*s.windowStep, cmp.Or(limit, math.MaxInt))
 }
 
 func (s *state) run(ctx context.Context, f *form, r run) (_ []float32, err error) {
@@ -155,11 +159,11 @@ func lastRow(logits *ndarray.NDArray) (_ []float32, err error) {
 }
 
 // reserve gives the caches room for so many tokens. They grow by half, so that moving them costs little for each token.
-func (s *state) reserve(ctx context.Context, length int) error {
-	if !s.inPlace || length <= s.capacity {
+func (s *state) reserve(ctx context.Context, length, limit int) error {
+	if !s.inPlace || s.windowFor(length, limit) <= s.capacity {
 		return nil
 	}
-	capacity := max(length, leastCapacity, s.capacity+s.capacity/2)
+	capacity := s.windowFor(max(length, s.capacity+s.capacity/2), limit)
 	for _, c := range s.caches {
 		old := s.inputs[c.past]
 		grown, err := s.grown(ctx, c, old, capacity)
