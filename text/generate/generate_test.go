@@ -109,6 +109,7 @@ func fixtureInputs(t *testing.T, name string) arrays {
 }
 
 func TestLongTextsCrossChunksWindowsAndCapacities(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	for name, lengths := range map[string][][2]int{concatenating: {{1, 3}, {20, 500}, {129, 3}, {300, 3}}, grouped: {{1, 127}, {31, 3}, {32, 3}, {33, 3}}} {
 		model := compiled(t, imported(t, name))
@@ -129,6 +130,7 @@ func withoutForms(fn *te.Func) *te.Func {
 }
 
 func TestAConversationWritesWhatAFreshStartWould(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	for _, c := range []struct {
 		fn       *te.Func
@@ -149,6 +151,7 @@ func TestAConversationWritesWhatAFreshStartWould(t *testing.T) {
 }
 
 func TestAnEncoderDecoderKeepsTheEncodersCache(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	const name, states = "seq2seq_merged", "encoder_hidden_states"
 	model, prompt := compiled(t, imported(t, name)), []int{1, 7, 30}
@@ -257,6 +260,7 @@ func TestOtherModelsAreRefused(t *testing.T) {
 }
 
 func TestTheFormsShareTheWeights(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	constantBytes := func(fn *te.Func) int64 {
 		module, err := compiler.Build(t.Context(), compiler.Options{Targets: []string{"cpu:native"}}, fn)
