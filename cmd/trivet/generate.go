@@ -42,6 +42,7 @@ A PROMPT is continued in text, and --tokens in numbers. The speed goes to standa
 	flags.IntSliceVar(&f.tokens, "tokens", nil, "give the prompt as `IDS`, such as 1,2,3")
 	flags.StringVar(&f.tokenizer, "tokenizer", "", "read the tokenizer from `FILE` (default: the tokenizer.json beside the model)")
 	flags.IntVar(&o.MaxTokens, "max-tokens", 0, "stop after `N` new tokens (default: when the model ends the text)")
+	flags.IntVar(&o.ContextLength, "context-length", 0, "keep at most `N` tokens in the cache (default: the model's limit)")
 	flags.BoolVar(&o.IgnoreEnd, "ignore-eos", false, "go on past an end token")
 	flags.Float64Var(&o.Temperature, "temperature", 0, "draw the tokens at temperature `T`, such as 0.8 (default: take the likeliest)")
 	flags.IntVar(&o.TopK, "top-k", 0, "draw among the `K` likeliest tokens")

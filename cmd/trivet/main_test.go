@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -80,9 +81,11 @@ func TestTheFlagsAreAsPromised(t *testing.T) {
 	promise.Keep(t, "testdata/flags.txt", lines)
 }
 
+var shellWord = regexp.MustCompile(`"[^"]*"|\S+`)
+
 func TestEveryCommandHasExamplesThatParseAndFlagsInTheManual(t *testing.T) {
 	manual := ""
-	for _, page := range []string{"command.md", "arrays.md"} {
+	for _, page := range []string{"command.md", "arrays.md", "generation.md"} {
 		manual += string(contentsOf(t, filepath.Join(testenv.Root(t), "docs", page)))
 	}
 	for _, cmd := range newRoot(io.Discard, io.Discard).Commands() {
@@ -92,7 +95,7 @@ func TestEveryCommandHasExamplesThatParseAndFlagsInTheManual(t *testing.T) {
 		assert.Contains(t, succeed(t, cmd.Name(), "--help"), "Examples:\n  trivet "+cmd.Name())
 		for example := range strings.Lines(cmd.Example) {
 			line, _, _ := strings.Cut(example, "|")
-			require.NoError(t, cmd.ParseFlags(strings.Fields(line)[2:]), example)
+			require.NoError(t, cmd.ParseFlags(shellWord.FindAllString(line, -1)[2:]), example)
 			assert.NoError(t, cmd.ValidateArgs(cmd.Flags().Args()), example)
 		}
 		cmd.Flags().VisitAll(func(f *pflag.Flag) {
