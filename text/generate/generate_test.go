@@ -296,3 +296,14 @@ func BenchmarkStep(b *testing.B) {
 		})
 	}
 }
+
+func TestAConfigurationThatLinksElsewhereIsLeftOut(t *testing.T) {
+	testenv.Linux(t)
+	folder, own := t.TempDir(), filepath.Dir(decodertest.Path(t, concatenating))
+	for name, from := range map[string]string{"model.onnx": own, "config.json": own, "genai_config.json": filepath.Dir(decodertest.Path(t, grouped))} {
+		require.NoError(t, os.Symlink(filepath.Join(from, name), filepath.Join(folder, name)))
+	}
+	fn, err := onnx.ReadFile(filepath.Join(folder, "model.onnx"))
+	require.NoError(t, err)
+	assert.Equal(t, []string{"config.json"}, slices.Sorted(maps.Keys(fn.Metadata())))
+}

@@ -38,12 +38,15 @@ func Of(fn *ir.Func) []Form {
 	past, oneToken := caches[0].length(), ir.Bindings{tokens: ir.Int(1)}
 	prompt.Metadata, prompt.Typical = nil, typicalSizes(single, past, tokens)
 	var step *ir.Func
-	if countsItsMask(prompt, caches, tokens) {
+	if countsItsMask(prompt, caches, tokens) && takesAnyLength(prompt, past) {
 		prompt = bound(prompt, ir.Bindings{past: maskLength(prompt)})
 		step = bound(prompt, oneToken)
 	} else {
 		prompt = withPastAsSize(prompt, past, tokens)
-		step = withPastAsData(bound(prompt, oneToken), past)
+		step = bound(prompt, oneToken)
+		if padded := withPastAsData(step, past); takesAnyLength(padded, past) {
+			step = padded
+		}
 	}
 	forms := []Form{{decoder.PromptForm, prompt}, {decoder.StepForm, step}}
 	for _, form := range forms {

@@ -71,6 +71,9 @@ func TestAFormIgnoresWhatLiesBeyondThePast(t *testing.T) {
 			})
 			return ops.Max(weighted, 1)
 		}), true},
+		"limited": {adding(func(all *te.Tensor) *te.Tensor {
+			return ops.Sum(all.Require(all.Dim(1).Le(te.Const(100)), "too long"), 1)
+		}), false},
 		"scan":              {adding(func(all *te.Tensor) *te.Tensor { return ops.Min(ops.CumSum(all, 1, ops.CumulativeOptions{}), 1) }), false},
 		"all but the first": {adding(func(all *te.Tensor) *te.Tensor { return ops.Sum(ops.Slice(all, 1, one, all.Dim(1), 1), 1) }), false},
 	} {

@@ -3,6 +3,7 @@ package forms
 import (
 	"slices"
 
+	"github.com/trivet/trivet/compiler/internal/passes"
 	"github.com/trivet/trivet/internal/decoder"
 	"github.com/trivet/trivet/internal/ir"
 	"github.com/trivet/trivet/ndarray"
@@ -58,6 +59,19 @@ func countsItsMask(fn *ir.Func, caches []cache, tokens *ir.Expr) bool {
 		}
 	}
 	return counts
+}
+
+// takesAnyLength reports whether no guard limits the past, as a table that is read at each key's position does. A bound
+// that is rounded up might pass such a limit before the text does.
+func takesAnyLength(fn *ir.Func, past *ir.Expr) bool {
+	const pastAnyTable = 1 << 24
+	checked, err := passes.Check(fn)
+	long := ir.Func{Typical: map[string]int64{past.Name: pastAnyTable, capacity.Name: 2 * pastAnyTable}}
+	if whole := maskLength(fn); whole != nil {
+		long.Typical[whole.Name] = pastAnyTable
+	}
+	long.Typical[named(fn.Inputs, decoder.IDs).Shape[1].Name] = 1
+	return err == nil && !slices.ContainsFunc(checked.Guards, func(g ir.Guard) bool { return long.Estimate(g.Holds) == 0 })
 }
 
 // withPastAsData returns a step in which the size past only bounds the tensors, or else the step as it is. The elements beyond
