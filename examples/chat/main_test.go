@@ -11,7 +11,7 @@ import (
 	"github.com/trivet/trivet/internal/testing/testenv"
 )
 
-func TestTheAnswerIsThatOfTransformers(t *testing.T) {
+func TestTheAnswerIsONNXRuntimes(t *testing.T) {
 	testenv.Slow(t)
 	s := settings{target: "cpu:native", quantize: "int8", maxTokens: 7}
 	for _, name := range []string{"config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors"} {
@@ -20,5 +20,5 @@ func TestTheAnswerIsThatOfTransformers(t *testing.T) {
 	t.Setenv("XDG_CACHE_HOME", t.TempDir())
 	var answer strings.Builder
 	require.NoError(t, run(t.Context(), &answer, s, "What is the capital of France?"))
-	require.Equal(t, "The capital of France is Paris.\n", answer.String()) // as it begins in float32
+	require.Equal(t, "The capital of France is Paris.\n", answer.String()) // its answer in float32
 }
