@@ -86,17 +86,17 @@ func (c *cache) isPast(e *ir.Expr) bool {
 }
 
 func readsPastElsewhere(fn *ir.Func, caches []cache) bool {
-	fresh, isPast := map[*ir.Tensor]*ir.Expr{}, map[*ir.Tensor]bool{}
+	needed, isPast := map[*ir.Tensor][]*ir.Expr{}, map[*ir.Tensor]bool{} // by each joined tensor, once it is a scatter
 	for _, c := range caches {
-		fresh[c.joined], isPast[c.past] = ir.Select(ir.Lt(c.start, c.token), c.fresh, ir.Number(c.fresh.Type, 0)), true
+		needed[c.joined], isPast[c.past] = ir.Find(ir.OpLoad, c.start, c.fresh), true
 	}
 	needs := func(t *ir.Tensor) []*ir.Tensor {
-		if fresh[t] != nil {
-			return ir.Map(ir.Find(ir.OpLoad, fresh[t]), func(load *ir.Expr) *ir.Tensor { return load.Tensor })
+		if loads, isJoined := needed[t]; isJoined {
+			return ir.Map(loads, func(load *ir.Expr) *ir.Tensor { return load.Tensor })
 		}
 		return t.Needs()
 	}
-	return len(fresh) < len(caches) || slices.ContainsFunc(ir.SortedBy(fn.Outputs, needs), func(t *ir.Tensor) bool { return isPast[t] })
+	return len(needed) < len(caches) || slices.ContainsFunc(ir.SortedBy(fn.Outputs, needs), func(t *ir.Tensor) bool { return isPast[t] })
 }
 
 // inPlace gives each cache a capacity. The new rows are scattered into it, and what read the joined tensor reads its first rows.

@@ -49,30 +49,30 @@ func Fuse(fn *ir.Func) *ir.Func {
 	}
 	fused := *fn
 	fused.Outputs = ir.Map(fn.Outputs, lookup)
-	readers := fused.Readers()
+	readers, copies := fused.Readers(), map[*ir.Tensor]*ir.Tensor{}
 	for i, out := range fused.Outputs {
-		// A scan, sort, scatter or scheduled tensor cannot be inlined, but it can write the output that merely copies it.
-		if source := out.Aliased(); source != nil && slices.Contains([]ir.Kind{ir.Scan, ir.Sort, ir.Scatter, ir.Scheduled}, source.Kind) &&
-			len(readers[source]) == 1 && len(readers[out]) == 1 && !source.IsConstant() {
-			named := *source
-			named.Name, named.Fused = out.Name, append(slices.Clip(source.Fused), source.Name)
-			fused.Outputs[i] = ir.Seal(named)
+		if source := out.Aliased(); source != nil && canWrite(source, out, readers) {
+			copies[source] = out
 		} else if rounded := roundedByHand(out, readers); rounded != nil {
 			fused.Outputs[i] = rounded
 		}
 	}
-	return scatteredIntoOutputs(&fused)
+	return withoutCopies(&fused, copies)
 }
 
-// scatteredIntoOutputs lets a scatter into an input write the output that copies it, even if others read it, as attention
-// reads a cache. That output can then be updated in place.
-func scatteredIntoOutputs(fn *ir.Func) *ir.Func {
-	copies := map[*ir.Tensor]*ir.Tensor{}
-	for _, out := range fn.Outputs {
-		if source := out.Aliased(); source != nil && source.Kind == ir.Scatter && source.Operands[0].Kind == ir.Input && !slices.Contains(fn.Outputs, source) {
-			copies[source] = out
-		}
+// canWrite reports whether a scan, sort, scatter or scheduled tensor, which cannot be inlined, is to write an output that merely
+// copies it. A scatter into an input does so even if others read it, as attention reads a cache: it can then be updated in place.
+func canWrite(source, out *ir.Tensor, readers map[*ir.Tensor][]*ir.Tensor) bool {
+	if source.Kind == ir.Scatter && source.Operands[0].Kind == ir.Input {
+		isOutput := slices.Contains(readers[source], nil)
+		return !isOutput
 	}
+	return slices.Contains([]ir.Kind{ir.Scan, ir.Sort, ir.Scatter, ir.Scheduled}, source.Kind) &&
+		len(readers[source]) == 1 && len(readers[out]) == 1 && !source.IsConstant()
+}
+
+// withoutCopies puts each tensor in the place of the output that copies it.
+func withoutCopies(fn *ir.Func, copies map[*ir.Tensor]*ir.Tensor) *ir.Func {
 	if len(copies) == 0 {
 		return fn
 	}
