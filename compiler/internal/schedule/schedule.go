@@ -10,7 +10,7 @@ package schedule
 // its cost model's choice first, and reads only the fields that it sets.
 type Schedule struct {
 	// TileM and TileN are the rows and columns of a contraction that one thread keeps in registers
-	// on a CPU, or that one block computes on a GPU. TileK is the depth of one pass over them.
+	// on a CPU, or that one block computes on a GPU. TileK is the depth of one pass over them: on a GPU, in steps.
 	TileM int `json:"tile_m,omitempty"`
 	TileN int `json:"tile_n,omitempty"`
 	TileK int `json:"tile_k,omitempty"`

@@ -137,7 +137,7 @@ func (f amdFamily) costs(units int) GPUCosts {
 			MultiplyShare: 1, ReadLines: exposed * copies * ldsRowCycles * sumsPerCycle, IdleWaves: exposed,
 			CopyRowCycles: exposed * (stepBytes/f.cacheBytes + ldsRowCycles), SumCycles: sumCycles, LoneSumCycles: sumCycles / exposed,
 		},
-		BlockCycles: 2 * amdMemoryLatency, CopyCycles: exposed * amdMemoryLatency, LateWordCycles: amdMemoryLatency / sumInstructions,
+		BlockCycles: 2 * amdMemoryLatency, CopyCycles: exposed * amdMemoryLatency, LoneStageFactor: 2, LateWordCycles: amdMemoryLatency / sumInstructions,
 		TranscendentalCycles: transcendentalInstructions / f.multiplyAdds,
 		SplitSumCycles:       sumBytes / f.cacheBytes, SecondKernelCycles: amdLaunchCycles, PartsPerCycle: memoryBytes / sumBytes,
 		PackCycles: amdLaunchCycles, PackBytesPerCycle: memoryBytes / 2, // it reads and writes each

@@ -17,6 +17,7 @@ type GPUCosts struct {
 	// Latencies, which the blocks resident on a unit wait out together.
 	BlockCycles    float64 // to start and end a block
 	CopyCycles     float64 // for one step's operands to arrive
+	LoneStageFactor float64 // by which that grows if a block has one stage
 	LateWordCycles float64 // for each word of the epilogue's inputs that a thread could not fetch ahead
 
 	ResidentBlockCycles float64 // for each block that shares a unit
@@ -54,6 +55,8 @@ type GPUCosts struct {
 	BusyAttentionWaves int
 	// LaunchBoundElements is for each unit. With fewer, launching takes most of the time whatever the schedule.
 	LaunchBoundElements int
+	// RolledProducts is for each unit too. With fewer, fetching an unrolled loop's instructions takes longer than it saves.
+	RolledProducts int
 }
 
 // WaveCosts are those of waves that multiply from their own registers, with matrix instructions or without.
@@ -100,7 +103,7 @@ var h100Costs = GPUCosts{
 		CopyRowCyclesA: 2, CopyRowCyclesB: 1, UncachedFactor: 1.6, SumCycles: 0.072,
 		Threads: FeedCosts{StartCycles: 820, MultiplyFactor: 1.33, Registers: 8, ChunkRegisters: 3},
 	},
-	BlockCycles: 670, CopyCycles: 510, LateWordCycles: 56, ResidentBlockCycles: 140,
+	BlockCycles: 670, CopyCycles: 510, LoneStageFactor: 2, LateWordCycles: 56, ResidentBlockCycles: 140,
 	TranscendentalCycles: 0.056, SharedLineCycles: 0.029,
 	SplitCycles: 810, SplitSumCycles: 0.21, SecondKernelCycles: 1200, PartsPerCycle: 300,
 	PackCycles: 2500, PackBytesPerCycle: 800,

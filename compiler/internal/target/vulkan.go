@@ -42,7 +42,8 @@ func vulkanCosts() GPUCosts {
 	costs := h100Costs
 	costs.StepSumsPerCycle, costs.PlainTermsPerStep = 21, 6.4
 	costs.Wave = WaveCosts{MultiplyShare: 0.23, ReadLines: 24, IdleWaves: 0.13, CopyRowCycles: 2.7, SumCycles: 0.13, LoneSumCycles: 0.14}
-	costs.BlockCycles, costs.CopyCycles, costs.LateWordCycles, costs.ResidentBlockCycles = 1240, 53, 125, 64
+	costs.BlockCycles, costs.CopyCycles, costs.LateWordCycles, costs.ResidentBlockCycles = 1240, 500, 125, 64
+	costs.LoneStageFactor, costs.RolledProducts = 1.1, 4<<20
 	costs.TranscendentalCycles, costs.SplitSumCycles = 0.31, 0.13
 	costs.SecondKernelCycles, costs.PackCycles = 5000, 6100
 	return costs

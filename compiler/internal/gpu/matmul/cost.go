@@ -19,7 +19,7 @@ func (c *Contraction) Cycles(s schedule.Schedule) float64 {
 	onBusiest, crowding := c.multiplier.unitLoad(g, ix.CeilDiv(blocks, g.usableUnits()))
 	area := float64(s.TileM * s.TileN)
 
-	mainLoop := float64(g.stepsPerBlock()) * (c.multiplier.stepCycles(g) + g.decodingCycles())
+	mainLoop := float64(g.paddedSteps()) * (c.multiplier.stepCycles(g) + g.decodingCycles())
 	epilogue := area / float64(s.Split) * g.epilogueCycles()
 	work := float64(onBusiest) * (mainLoop + epilogue)
 	waiting := float64(ix.CeilDiv(onBusiest, resident)) * g.latency()
@@ -51,13 +51,12 @@ func (g tiling) matrixCycles() float64 {
 
 // latency is what one block waits for.
 func (g tiling) latency() float64 {
-	const singleStage = 0.5 // a lone stage waits twice for each copy
 	costs := g.costs()
-	inFlight := max(float64(g.s.Stages-1), singleStage)
+	inFlight := max(float64(g.s.Stages-1), 1/costs.LoneStageFactor)
 	if g.sourceOfB() == fromCodes { // which are fetched only one step ahead
 		inFlight = min(inFlight, 1)
 	}
-	forCopies := float64(g.stepsPerBlock()) * costs.CopyCycles / inFlight
+	forCopies := float64(g.paddedSteps()/g.stepsPerTurn()) * costs.CopyCycles / inFlight
 	return costs.BlockCycles + forCopies + costs.LateWordCycles*float64(g.lateWords())
 }
 

@@ -103,4 +103,4 @@ func (k *kernel) originOf(n *ir.Expr) tileOrigin {
 }
 
 // stage returns the place in shared memory of the nth step that the block takes.
-func (k *kernel) stage(n *ir.Expr) *ir.Expr { return ix.Times(ix.Mod(n, k.s.Stages), k.stageBytes()) }
+func (k *kernel) stage(n *ir.Expr) *ir.Expr { return ix.Times(ix.Mod(n, k.heldSteps()), k.stageBytes()) }

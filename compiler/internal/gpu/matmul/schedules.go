@@ -66,6 +66,23 @@ func (g tiling) pipelines() (all []schedule.Schedule) {
 				all, mostBlocks = append(all, g.s), blocks
 			}
 		}
+		all = append(all, g.longTurns()...)
+	}
+	return all
+}
+
+// longTurns lists the schedules that copy several steps at once through registers. They suit a product whose blocks are
+// too few to hide each other's waits.
+func (g tiling) longTurns() (all []schedule.Schedule) {
+	const mostSteps, mostChunks, mostBlocksPerUnit = 4, 16, 4
+	if g.gpu().AsyncCopy || g.c.narrow != nil || g.tileCount()*g.s.Split > mostBlocksPerUnit*g.gpu().Units {
+		return nil
+	}
+	g.s.Stages = 1
+	for g.s.TileK = 2; g.s.TileK <= min(mostSteps, g.stepsPerBlock(), mostChunks/g.chunksPerThread()); g.s.TileK++ {
+		if g.room() > 0 {
+			all = append(all, g.s)
+		}
 	}
 	return all
 }

@@ -22,7 +22,7 @@ func (threadFeeder) choose(s schedule.Schedule) schedule.Schedule {
 
 func (threadFeeder) fits(g tiling) bool {
 	const maxHeldChunks = 8 // in a thread's registers, on their way to shared memory
-	return g.gpu().AsyncCopy || (g.s.TileM+g.s.TileN)*rowChunks <= maxHeldChunks*g.s.Threads
+	return g.gpu().AsyncCopy || g.chunksPerThread() <= maxHeldChunks
 }
 
 func (threadFeeder) stageRange(g tiling) (least, most int) {
@@ -161,38 +161,57 @@ func (p *copier) asynchronously(s *share) {
 	})
 }
 
-// throughRegisters loads the next step's operands while this one's are multiplied.
+// throughRegisters loads the next turn's operands while this one's are multiplied.
 func (p *copier) throughRegisters(s *share) {
 	k, t := p.k, p.k.t
-	load := func(i *ir.Expr) (put func()) {
-		all := p.transfers(i)
-		chunks := ir.Map(all, func(x transfer) []*ir.Expr {
-			return t.LoadWords(x.from, x.offset, ir.And(x.inside, ir.Lt(i, k.stepCount)), simt.ChunkWords)
-		})
-		codes := p.decoder.fetch(i)
+	stepsOf := func(turn *ir.Expr) []*ir.Expr {
+		return ix.Sequence(k.stepsPerTurn(), func(i int) *ir.Expr { return ir.MulAdd(turn, k.stepsPerTurn(), ir.Int(i)) })
+	}
+	load := func(turn *ir.Expr) (putAll func()) {
+		puts := ir.Map(stepsOf(turn), p.load)
 		return func() {
-			p.decoder.put(i, codes)
-			for j, x := range all {
-				t.If(x.wanted, func() { t.StoreShared(ir.Add(k.stage(i), x.place), chunks[j]) })
+			for _, put := range puts {
+				put()
 			}
 			t.Do(loop.Barrier, 0)
 		}
 	}
-	putFirst := load(ix.Zero)
+	multiply := func(turn *ir.Expr) {
+		for _, i := range stepsOf(turn) {
+			s.multiply(k.stage(i))
+		}
+	}
+	putFirst, turns := load(ix.Zero), ix.Covering(k.stepCount, k.stepsPerTurn())
 	if k.isPadded() { // cooperative matrices leave registers to spare
 		s.prefetch()
 	}
 	putFirst()
-	if k.stepCount.Is(1) {
-		s.multiply(ix.Zero)
+	if turns.Is(1) {
+		multiply(ix.Zero)
 		return
 	}
-	t.Repeat(k.stepCount, func(i *ir.Expr) {
-		putNext := load(ix.Plus(i, 1))
-		s.multiply(k.stage(i))
+	t.Repeat(turns, func(turn *ir.Expr) {
+		putNext := load(ix.Plus(turn, 1))
+		multiply(turn)
 		if k.s.Stages == 1 {
 			t.Do(loop.Barrier, 0)
 		}
 		putNext()
 	})
+}
+
+// load starts the loads of the block's step i, and returns what puts them in its stage. A step past the last is zeros.
+func (p *copier) load(i *ir.Expr) (put func()) {
+	k, t := p.k, p.k.t
+	all := p.transfers(i)
+	chunks := ir.Map(all, func(x transfer) []*ir.Expr {
+		return t.LoadWords(x.from, x.offset, ir.And(x.inside, ir.Lt(i, k.stepCount)), simt.ChunkWords)
+	})
+	codes := p.decoder.fetch(i)
+	return func() {
+		p.decoder.put(i, codes)
+		for j, x := range all {
+			t.If(x.wanted, func() { t.StoreShared(ir.Add(k.stage(i), x.place), chunks[j]) })
+		}
+	}
 }

@@ -36,6 +36,15 @@ func (g tiling) steps() *ir.Expr {
 
 func (g tiling) stepsPerBlock() int { return ix.CeilDiv(g.estimate(g.steps()), g.s.Split) }
 
+// stepsPerTurn returns how many are copied together, and so wait for memory once.
+func (g tiling) stepsPerTurn() int { return max(g.s.TileK, 1) }
+
+// paddedSteps returns those of a block, with the steps of zeros that end its last turn.
+func (g tiling) paddedSteps() int { return ix.CeilDiv(g.stepsPerBlock(), g.stepsPerTurn()) * g.stepsPerTurn() }
+
+// heldSteps returns how many shared memory has room for.
+func (g tiling) heldSteps() int { return g.s.Stages * g.stepsPerTurn() }
+
 // term returns the axes of the sum at one of its positions, and whether there is a term there.
 func (g tiling) term(k *ir.Expr) (point ir.Bindings, exists *ir.Expr) {
 	taps, run := g.c.operands.taps, g.c.operands.run
@@ -86,7 +95,7 @@ func (g tiling) packedPlace(n *ir.Expr) *ir.Expr {
 
 // sharedBytes returns the shared memory of a block: the stages, then the parts of a cluster's sums, then the feeder's.
 func (g tiling) sharedBytes() int {
-	bytes := max(g.s.Stages*g.stageBytes(), g.s.Threads/g.gpu().Wave*g.c.multiplier.staging().waveBytes)
+	bytes := max(g.heldSteps()*g.stageBytes(), g.s.Threads/g.gpu().Wave*g.c.multiplier.staging().waveBytes)
 	if g.clustered() {
 		bytes += g.s.TileM * g.s.TileN * simt.WordBytes
 	}
@@ -115,8 +124,12 @@ func (g tiling) sumWords() int { return g.sumsPerThread() * g.c.types.Sum.Size()
 func (g tiling) registers() int {
 	feed := g.feeder.overhead()
 	forAddresses := feed.ChunkRegisters * g.s.TileM * rowChunks / g.s.Threads
-	return g.c.multiplier.registers(g.sumWords()) + feed.Registers + forAddresses + g.decodingRegisters()
+	forLaterSteps := (g.stepsPerTurn() - 1) * g.chunksPerThread() * simt.ChunkWords
+	return g.c.multiplier.registers(g.sumWords()) + feed.Registers + forAddresses + forLaterSteps + g.decodingRegisters()
 }
+
+// chunksPerThread returns how many each copies of a step.
+func (g tiling) chunksPerThread() int { return ix.CeilDiv((g.s.TileM+g.s.TileN)*rowChunks, g.s.Threads) }
 
 // allowance returns the registers that a thread may have when the given number of blocks share a compute unit.
 func (g tiling) allowance(blocks int) int {

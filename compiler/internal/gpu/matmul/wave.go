@@ -130,8 +130,10 @@ func newPlain(gpu *target.GPU) plain {
 }
 
 func (p plain) multiply(s *share, stage *ir.Expr) {
-	const unroll = 2
-	t, types := s.k.t, s.k.c.types
+	t, c, types, unroll := s.k.t, s.k.c, s.k.c.types, 2
+	if products := s.k.estimate(c.problem.Tensor.Len()) * s.k.estimate(family.Size(c.def.K)); products < s.k.costs().RolledProducts*s.k.gpu().Units {
+		unroll = 1
+	}
 	terms := func(stored ndarray.DType, words []*ir.Expr) []*ir.Expr {
 		return ix.Sequence(s.k.c.chunkDepth(), func(k int) *ir.Expr { return ir.Cast(types.Sum, t.Unpack(stored, words, k)) })
 	}
