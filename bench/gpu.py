@@ -23,6 +23,7 @@ import onnx
 import torch
 
 import contest
+import gpu_attention
 import gpu_quantised
 import int8_files
 import networks
@@ -33,7 +34,9 @@ from report import SUBJECT, Row, Table
 from workloads import Conv, Matmul, Operator, Workload
 
 MODELS = ["resnet50", "mobilenetv2", "minilm"]
+OTHER_MODELS = ["vit", "convnext-t", "efficientnet-b0"]
 BATCHES = [1, 32]
+CALLERS = 4
 BEST = "PyTorch's best"
 MATMULS = workloads.matmuls(
     (4096, 4096, 4096), (1024, 1024, 1024), (128, 1536, 384), (128, 384, 1536),
@@ -158,12 +161,18 @@ class Suites:
 
     def models(self) -> Iterator[Table]:
         """whole models; Trivet takes float32 images in NCHW, PyTorch takes them converted already"""
-        names = [(name, batch) for batch in BATCHES for name in MODELS if self._wanted(name)]
+        return self._networks([(name, batch) for batch in BATCHES for name in MODELS if self._wanted(name)], every_way=True)
+
+    def others(self) -> Iterator[Table]:
+        """the same in float16 only, for other kinds of image model at batch 32"""
+        return self._networks([(name, BATCHES[-1]) for name in OTHER_MODELS if self._wanted(name)], every_way=False)
+
+    def _networks(self, names: list[tuple[str, int]], every_way: bool) -> Iterator[Table]:
         tables = {batch: Table(f"GPU models at batch {batch}", "us", series=f"batch {batch}") for batch in BATCHES}
         others = Table("GPU models built in other ways", "us")
         with ExitStack() as running:
             peers = [running.enter_context(self._start_peer(*pair)) for pair in names]
-            cases = [self._build_network(*pair) for pair in names]
+            cases = [self._build_network(*pair, every_way) for pair in names]
             progress("exported the models")
             wait([module for case in cases for module in case.modules.values()])
             progress("compiled them; waiting for torch.compile")
@@ -182,6 +191,7 @@ class Suites:
                 notes = {who: report.figure(result["us"]) for who, result in ours.items() if result}
                 notes |= {way: report.figure(cost) for way, cost in theirs.items() if way not in torch_peer.HALF}
                 others.rows.append(Row(f"{name}, batch {batch}", notes=notes))
+                self._save_profile(case)
             yield from (*tables.values(), others)
             for peer in peers:
                 peer.stdin.close()
@@ -193,6 +203,38 @@ class Suites:
     def shapes(self) -> Iterator[Table]:
         """the same, for operators that none of the models has"""
         return self._operators(SHAPES)
+
+    def attention(self) -> Iterator[Table]:
+        """attention alone, beside PyTorch's fastest of flash attention and cuDNN, or in float32 of its other kernels"""
+        shapes = {shape.name(): shape for shape in gpu_attention.SHAPES if self._wanted(shape.name())}
+        cases = {name: self._case(name, shape.export(self.scratch / f"{name}.onnx"), shape.inputs()) for name, shape in shapes.items()}
+        for case in cases.values():
+            self._start(case, SUBJECT)
+        wait([case.modules[SUBJECT] for case in cases.values()])
+        table = Table("GPU attention", "us")
+        for name, case in cases.items():
+            want, theirs = shapes[name].by_pytorch(dict(np.load(case.inputs)))
+            np.savez(case.want, y=want)
+            table.rows.append(row := Row(name, notes={f"{way}, us": report.figure(cost) for way, cost in theirs.items()}))
+            if ours := self._measure(case, SUBJECT, KERNEL_TOLERANCE, kernels=True):
+                row.costs[SUBJECT] = ours["us"]
+            row.costs[BEST] = min(theirs.values())
+        yield table
+
+    def host(self) -> Iterator[Table]:
+        """whole calls at batch 32, from Go slices to Go slices, as multiples of the time on the device"""
+        cases = {name: self._build_network(name, BATCHES[-1], every_way=False) for name in MODELS if self._wanted(name)}
+        table = Table("GPU calls from the host", "us")
+        for case in cases.values():
+            np.savez(case.want, **int8_files.evaluate(case.model, [dict(np.load(case.inputs))]))
+        wait([case.modules[SUBJECT] for case in cases.values()])
+        for name, case in cases.items():
+            if device := self._measure(case, SUBJECT, torch_peer.TOLERANCE):
+                table.rows.append(row := Row(name, {SUBJECT: device["us"]}))
+                for callers, call in product([1, CALLERS], ["Run", "RunInto"]):
+                    if whole := self._measure(case, SUBJECT, torch_peer.TOLERANCE, callers=callers, into=call == "RunInto"):
+                        row.notes[f"{call}, {callers} at once"] = report.times(whole["us"] / device["us"])
+        yield table
 
     def quantised(self) -> Iterator[Table]:
         """int8 and fp8: a matmul beside the vendor's, and two models beside Trivet's own float16"""
@@ -307,12 +349,12 @@ class Suites:
         return any(fnmatch.fnmatch(name, pattern) for pattern in self.options.only)
 
     def _measure(
-        self, case: Case, who: str, tolerance: float, kernels: bool = False, metric: Callable[..., float] = report.error
+        self, case: Case, who: str, tolerance: float, metric: Callable[..., float] = report.error, **how: int
     ) -> dict[str, float] | None:
         """Returns a module's time and its error. A failure is recorded, and leaves a gap in the table."""
         outputs = self.scratch / "outputs.npz"
         try:
-            request = {"module": case.modules[who].result(), "inputs": case.inputs, "outputs": outputs, "kernels": kernels}
+            request = {"module": case.modules[who].result(), "inputs": case.inputs, "outputs": outputs, **how}
             request["device"] = f"{case.target}:0"
             print(json.dumps(request, default=str), file=self.worker.stdin, flush=True)
             result = contest.reply(SUBJECT, self.worker)
@@ -344,12 +386,14 @@ class Suites:
         share = dict.fromkeys(["OMP_NUM_THREADS", "TORCHINDUCTOR_COMPILE_THREADS"], str(max(os.cpu_count() // 4, 1)))
         return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=os.environ | share)
 
-    def _build_network(self, name: str, batch: int) -> Case:
+    def _build_network(self, name: str, batch: int, every_way: bool) -> Case:
         model = networks.export(name, Path(os.environ["TRIVET_MODELS"]), pretrained=False, batch=batch)
         arrays = networks.inputs(name, batch)
         case = self._case(f"{name}-{batch}", model, arrays)
         fixed = contest.fixed_shapes(arrays)
         self._start(case, SUBJECT, "--precision=f16", *fixed)
+        if not every_way:
+            return case
         for precision in ("f32", "tf32", "bf16"):
             self._start(case, precision, f"--precision={precision}", *fixed)
         if networks.NETWORKS[name].symbolic:
@@ -395,7 +439,7 @@ def main() -> int:
     parser.add_argument("--only", nargs="+", default=["*"], metavar="PATTERN", help="the workloads to run")
     parser.add_argument("--tune", metavar="DURATION", help="in kernels, also time each product after tuning it for this long")
     parser.add_argument("--cudnn", action="store_true", help="also time ResNet-50 with --extern cudnn")
-    parser.add_argument("--profile", action="store_true", help="in quantised and vulkan, also add each module's profile to a file in --out")
+    parser.add_argument("--profile", action="store_true", help="also add each model's profile to a file in --out")
     parser.add_argument("--out", type=Path, default=Path(__file__).with_name("results"), help="where results go")
     options = parser.parse_args()
     if not torch.cuda.is_available():

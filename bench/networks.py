@@ -76,6 +76,18 @@ def mobilenetv2(_: bool) -> nn.Module:
     return calibrated(torchvision.models.mobilenet_v2(), 224)
 
 
+def efficientnet_b0(_: bool) -> nn.Module:
+    import torchvision
+
+    return calibrated(torchvision.models.efficientnet_b0(), 224)
+
+
+def convnext_tiny(_: bool) -> nn.Module:
+    import torchvision
+
+    return torchvision.models.convnext_tiny(layer_scale=0.5)  # with the usual 1e-6, no block would show in the output
+
+
 class Transformer(nn.Module):
     """Calls a Hugging Face model with positional inputs, and returns its first output."""
 
@@ -124,6 +136,8 @@ NETWORKS = {
     ),
     "bert-base": Network(bert, tokens(*BERT_INPUTS), ("last_hidden_state",), TEXT_AXES),
     "vit": Network(vit, noise("pixel_values", 3, 224, 224), ("logits",)),
+    "convnext-t": Network(convnext_tiny, noise("image", 3, 224, 224), ("logits",)),
+    "efficientnet-b0": Network(efficientnet_b0, noise("image", 3, 224, 224), ("logits",)),
     "detector": Network(lambda _: calibrated(Detector(), 256), noise("image", 3, 640, 640), ("boxes", "scores")),
     "whisper-encoder": Network(whisper, noise("input_features", 80, 3000), ("last_hidden_state",)),
     "distilgpt2": Network(distilgpt2, tokens(*GPT_INPUTS), ("logits",), TEXT_AXES),

@@ -152,7 +152,10 @@ def serve(name: str, batch: int, want_path: str, lock_path: str) -> None:
     module, arrays = networks.module(name, pretrained=False), networks.inputs(name, batch).values()
     want = {networks.NETWORKS[name].outputs[0]: module(*map(torch.from_numpy, arrays)).numpy()}
     np.savez(want_path, **want)
-    module = FusedBert(module.model) if name == "minilm" else fuse(module)
+    if name == "minilm":
+        module = FusedBert(module.model)
+    elif any(isinstance(layer, nn.BatchNorm2d) for layer in module.modules()):
+        module = fuse(module)
     single = module.cuda().to(memory_format=torch.channels_last).eval()
     module, inputs = copy.deepcopy(single).half(), [on_gpu(array) for array in arrays]
     single_inputs = [on_gpu(array, torch.float) for array in arrays]

@@ -29,7 +29,7 @@ type draw struct {
 
 var families = map[string]func(*draw) *te.Tensor{
 	"map": drawMap, "window": drawWindow, "rows": drawRows, "matmul": drawMatmul, "conv": drawConv,
-	"attention": drawAttention, "serial": drawSerial,
+	"attention": drawAttention, "lone_attention": drawLoneAttention, "one_row": drawOneRow, "serial": drawSerial,
 	"integer_matmul": drawIntegerMatmul, "integer_conv": drawIntegerConv, "decoded_matmul": drawDecodedMatmul,
 	"requantised": drawRequantised, "float8": drawFloat8, "narrow_weights": drawNarrowWeights,
 }
@@ -200,21 +200,61 @@ func drawConv(d *draw) *te.Tensor {
 	})
 }
 
+// drawOneRow is a perceptron as decoders have it, for one token.
+func drawOneRow(d *draw) *te.Tensor {
+	d.floats()
+	width, inner := 32+d.extent(pick(d, 40, 300)*d.scale), 32+d.extent(60*d.scale)
+	matrix := func() *te.Tensor { return te.Constant("w", d.array(d.dtype, te.Dims(width, inner))) }
+	if d.dtype == ndarray.Float32 && d.IntN(2) == 0 {
+		kind := d.Uint64()
+		matrix = func() *te.Tensor { return d.narrowWeights(kind, width, inner) }
+	}
+	x, options := d.input(te.Dims(1, width)...), ops.NormOptions{Scale: d.weights(te.Const(width)), Epsilon: 1e-5}
+	x = pick(d, x, ops.RMSNorm(x, 1, options), ops.RMSNorm(x, 1, options), ops.LayerNorm(x, 1, options))
+	y := ops.MatMul(x, matrix())
+	if d.IntN(3) > 0 {
+		y = ops.Map(te.Expr.Mul, ops.Map(ops.Silu, ops.MatMul(x, matrix())), y)
+	}
+	return d.epilogue(y)
+}
+
+// drawLoneAttention has a query or two for each head, and keys enough for several blocks.
+func drawLoneAttention(d *draw) *te.Tensor {
+	return d.attention(pick(d, 1, 1, 2), 32+d.extent(pick(d, 100, 700)*d.scale))
+}
+
 func drawAttention(d *draw) *te.Tensor {
-	d.dtype, d.precision = ndarray.Float32, pick(d, "f16", "f16", "bf16", "f32")
-	batch, heads, queries, keys := d.dim(1+d.IntN(2)), te.Const(1+d.IntN(3)), d.dim(d.extent(40*d.scale)), d.dim(1+d.extent(70*d.scale))
-	depth, width := te.Const(pick(d, 32, 64, d.extent(40))), te.Const(pick(d, 32, 64, d.extent(40)))
+	return d.attention(d.extent(40*d.scale*pick(d, 1, d.scale)), 1+d.extent(70*d.scale*pick(d, 1, d.scale)))
+}
+
+// visibility returns a mask by position, whose shift may come from data.
+func (d *draw) visibility(keys int) func(batch, query, key te.Expr) te.Expr {
+	shift, window := te.Const(d.IntN(keys)*d.IntN(2)), te.Const(pick(d, 0, 1+d.IntN(keys)))
+	if d.IntN(3) == 0 {
+		shift = d.typedInput(ndarray.Int64).At().Sub(te.Const(d.IntN(20)))
+	}
+	return func(_, query, key te.Expr) te.Expr {
+		return key.Le(query.Add(shift)).And(window.Eq(te.Const(0)).Or(key.Gt(query.Add(shift).Sub(window))))
+	}
+}
+
+func (d *draw) attention(queryCount, keyCount int) *te.Tensor {
+	d.dtype, d.precision = ndarray.Float32, pick(d, "f16", "f16", "f16", "bf16", "f32", "f32")
+	groups, sharing := 1+d.IntN(3), pick(d, 1, 1, 3)
+	batch, heads, queries, keys := d.dim(1+d.IntN(2)), te.Const(groups*sharing), d.dim(queryCount), d.dim(keyCount)
+	head := func() te.Expr { return te.Const(pick(d, 32, 64, d.extent(40), d.extent(28*d.scale*d.scale))) }
+	depth, width := head(), head()
 	var options ops.AttentionOptions
-	switch d.IntN(3) {
-	case 0:
-		options.Visible = func(_, query, key te.Expr) te.Expr { return key.Le(query) }
-	case 1:
-		options.Mask = d.input(batch, te.Const(1), te.Const(1), keys)
+	if d.IntN(2) == 0 {
+		options.Visible = d.visibility(keyCount)
 	}
-	part := func(length, last te.Expr) *te.Tensor {
-		return d.stored(te.Shape{batch, heads, length, last}, 0, 2, 1, 3)
+	if d.IntN(3) == 0 {
+		options.Mask = d.input(batch, te.Const(1), pick(d, te.Const(1), queries), keys)
 	}
-	if d.IntN(3) == 0 { // self-attention as exporters spell it, with a query that sees no key
+	part := func(heads, length, last te.Expr) *te.Tensor {
+		return d.stored(te.Shape{batch, heads, length, last}, pick(d, []int{0, 2, 1, 3}, []int{0, 1, 2, 3})...)
+	}
+	if queryCount > 2 && d.IntN(4) == 0 { // self-attention as exporters spell it, with a query that sees no key
 		x := d.input(batch, keys, te.Const(d.extent(40)))
 		project := func(scale float64) *te.Tensor {
 			y := ops.MatMul(x, te.Constant("w", d.array(d.dtype, te.Shape{x.Dim(2), heads.Mul(depth)})))
@@ -228,7 +268,10 @@ func drawAttention(d *draw) *te.Tensor {
 		weights := ops.Map(func(w te.Expr) te.Expr { return te.Select(w.Ne(w), te.Const(0), w) }, ops.Softmax(scores, 3))
 		return ops.MatMul(weights, project(1))
 	}
-	return ops.Attention(part(queries, depth), part(keys, depth), part(keys, width), options)
+	if d.precision == "f16" && options.Mask == nil && d.IntN(2) == 0 {
+		d.dtype, d.precision = ndarray.Float16, ""
+	}
+	return ops.Attention(part(heads, queries, depth), part(te.Const(groups), keys, depth), part(te.Const(groups), keys, width), options)
 }
 
 func drawSerial(d *draw) *te.Tensor {

@@ -69,14 +69,15 @@ func drawIntegerConv(d *draw) *te.Tensor {
 func drawDecodedMatmul(d *draw) *te.Tensor {
 	d.dtype = ndarray.Float32
 	m, n, k := d.dim(pick(d, 1, d.extent(30*d.scale))), 32+d.extent(60*d.scale), 32+d.extent(200*d.scale)
-	return d.epilogue(ops.MatMul(d.input(m, te.Const(k)), d.narrowWeights(k, n)))
+	return d.epilogue(ops.MatMul(d.input(m, te.Const(k)), d.narrowWeights(d.Uint64(), k, n)))
 }
 
-func (d *draw) narrowWeights(k, n int) *te.Tensor {
+// narrowWeights returns the same kind of them for the same number.
+func (d *draw) narrowWeights(kind uint64, k, n int) *te.Tensor {
 	scales := func(shape ...int) *te.Tensor {
 		return te.Constant("scale", d.array(ndarray.Float32, te.Dims(shape...)))
 	}
-	switch d.IntN(4) {
+	switch kind % 4 {
 	case 0:
 		halves := te.Constant("w", d.array(pick(d, ndarray.Float16, ndarray.BFloat16), te.Dims(k, n)))
 		return ops.Map(func(e te.Expr) te.Expr { return e.Cast(ndarray.Float32) }, halves)

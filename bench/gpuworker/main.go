@@ -1,7 +1,7 @@
 // Command gpuworker is Trivet's side of bench/gpu.py. It stays alive so that the driver starts only once.
 //
 // Each line that it reads is JSON with the paths of a module, its inputs and its outputs. It saves the outputs of one
-// run on a GPU, and answers with its time.
+// run on a GPU, and answers with its time. With a prompt, it generates instead.
 package main
 
 import (
@@ -12,6 +12,8 @@ import (
 	"log"
 	"os"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	_ "github.com/trivet/trivet/contrib/cudnn"
 	"github.com/trivet/trivet/ndarray"
@@ -26,11 +28,16 @@ type request struct {
 	Module, Inputs, Outputs string
 	Device                  string
 	Kernels                 bool // time each kernel, and not whole runs
+	Callers                 int  // if not 0, time so many that give and take arrays on the CPU
+	Into                    bool // they keep their outputs from run to run
+	generation
 }
 
 type reply struct {
 	Microseconds float64 `json:"us"`
 	Longest      float64 `json:"longest_us"` // of one kernel, if each was timed
+	Tokens       []int   `json:"tokens,omitempty"`
+	Prompt       float64 `json:"prompt_us"` // until the first of those; Microseconds is for each of the rest
 	Error        string  `json:"error,omitempty"`
 }
 
@@ -39,6 +46,7 @@ const samples = 15
 func main() {
 	log.SetFlags(0)
 	requests, replies := json.NewDecoder(os.Stdin), json.NewEncoder(os.Stdout)
+	writers := generators{}
 	for {
 		var r request
 		if err := requests.Decode(&r); errors.Is(err, io.EOF) {
@@ -46,7 +54,11 @@ func main() {
 		} else if err != nil {
 			log.Fatal(err)
 		}
-		answer, err := measure(context.Background(), r)
+		job := measure
+		if r.Prompt != nil {
+			job = writers.write
+		}
+		answer, err := job(context.Background(), r)
 		if err != nil {
 			answer.Error = err.Error()
 		}
@@ -88,6 +100,9 @@ func measure(ctx context.Context, r request) (answer reply, err error) {
 	if r.Kernels {
 		return timeKernels(ctx, f, inputs)
 	}
+	if r.Callers > 0 {
+		return timeCallers(ctx, f, inputs, r)
+	}
 	timing, err := f.Time(ctx, inputs, outputs, runtime.TimeOptions{Repeat: samples, MinSample: time.Millisecond})
 	if err != nil {
 		return answer, err
@@ -105,4 +120,30 @@ func timeKernels(ctx context.Context, f *plan.Function, inputs []*ndarray.NDArra
 		answer.Longest = max(answer.Longest, microseconds)
 	}
 	return answer, err
+}
+
+// timeCallers returns the best of a few rounds, each of which divides its time by the runs of all callers.
+func timeCallers(ctx context.Context, f *plan.Function, inputs []*ndarray.NDArray, r request) (reply, error) {
+	const rounds, runs = 5, 40
+	best, outputs, count := time.Hour, make([][]*ndarray.NDArray, r.Callers), len(f.Signature().Outputs)
+	for range rounds {
+		var callers errgroup.Group
+		start := time.Now()
+		for caller := range r.Callers {
+			callers.Go(func() (err error) {
+				for run := 0; run < runs && err == nil; run++ {
+					if !r.Into || outputs[caller] == nil {
+						outputs[caller] = make([]*ndarray.NDArray, count)
+					}
+					err = f.Run(ctx, inputs, outputs[caller])
+				}
+				return err
+			})
+		}
+		if err := callers.Wait(); err != nil {
+			return reply{}, err
+		}
+		best = min(best, time.Since(start))
+	}
+	return reply{Microseconds: best.Seconds() * 1e6 / float64(runs*r.Callers)}, nil
 }

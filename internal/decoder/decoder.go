@@ -31,6 +31,10 @@ const (
 	// Where the length is data, Mask has room for more tokens, and zeros for them.
 	PastRoom   = "past_room"
 	PastLength = "past_length"
+
+	// Likeliest is an output of the forms, int64 [1]: the first token with the highest logit. It is negative unless that
+	// logit is finite and none is NaN. Their logits are float32.
+	Likeliest = "likeliest_token"
 )
 
 // The files beside a model that the importer keeps in its metadata, under these names.

@@ -124,6 +124,12 @@ type Timer interface {
 	DestroyEvent(EventHandle) error
 }
 
+// Awaiter is a Timer whose events many threads can wait for at once. Without it, a download is delivered only as a whole.
+type Awaiter interface {
+	Timer
+	Await(EventHandle) error
+}
+
 // TensorMapSize is the bytes in an encoded tensor map.
 const TensorMapSize = 128
 

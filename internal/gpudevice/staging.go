@@ -4,9 +4,11 @@ import (
 	"errors"
 	"fmt"
 	"math/bits"
+	"os"
 	"runtime"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
 
@@ -20,6 +22,9 @@ type staging struct {
 	blocks  []stagingBlock
 	total   int
 	pending []pendingDownload
+	// events are kept for reuse. The first awaited of them are in pending.
+	events  []EventHandle
+	awaited int
 }
 
 type stagingBlock struct {
@@ -30,15 +35,15 @@ type stagingBlock struct {
 type pendingDownload struct {
 	dst, staged []byte
 	array       *ndarray.NDArray // that dst belongs to, if it could be closed meanwhile
+	arrivals    []EventHandle    // of each piece, if it comes in several
 }
 
 const (
 	// maxStaging bounds a stream's pinned memory. Copies that do not fit go directly, and wait.
 	maxStaging      = 256 << 20
 	minStagingBlock = 64 << 10
-	// One core moves memory several times slower than the bus, so a few share a large copy.
-	stagingChunk   = 1 << 20
-	stagingWorkers = 4
+	// One core moves memory several times slower than the bus, so a few share a large copy, in pieces.
+	leastPiece, mostPieces, stagingWorkers = 512 << 10, 24, 8
 )
 
 // reserve returns pinned memory that is free until the stream is idle, or nil if there is none to be had.
@@ -70,51 +75,75 @@ func (r *streamResources) wait() error {
 	s := &r.staging
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
-	err := r.device.context.Synchronize(r.handle)
+	var err error
+	isIdle := false
 	for _, download := range s.pending {
+		if err == nil && !isIdle && download.arrivals == nil {
+			err, isIdle = r.device.context.Synchronize(r.handle), true
+		}
 		if err == nil {
-			err = download.deliver()
+			err = download.deliver(r.device)
 		}
 	}
+	if !isIdle {
+		err = firstError(r.device.context.Synchronize(r.handle), err)
+	}
 	clear(s.pending)
-	s.pending = s.pending[:0]
+	s.pending, s.awaited = s.pending[:0], 0
 	for i := range s.blocks {
 		s.blocks[i].used = 0
 	}
 	return err
 }
 
-func (p pendingDownload) deliver() error {
+func (p pendingDownload) deliver(d *Device) error {
 	if p.array != nil {
 		if err := p.array.Acquire(); err != nil {
 			return fmt.Errorf("finish a copy to the CPU: %w", err)
 		}
 		defer p.array.Release()
 	}
-	if len(p.dst) <= stagingChunk {
+	if len(p.dst) < 2*leastPiece {
 		copy(p.dst, p.staged)
 		return nil
 	}
-	return inChunks(len(p.dst), func(start, end int) error {
+	return inPieces(len(p.dst), func(number, start, end int) error {
+		if awaiter, ok := d.context.(Awaiter); ok && p.arrivals != nil {
+			touch(p.dst[start:end])
+			if err := d.Do(func() error { return awaiter.Await(p.arrivals[number]) }); err != nil {
+				return err
+			}
+		}
 		copy(p.dst[start:end], p.staged[start:end])
 		return nil
 	})
 }
 
-func inChunks(size int, move func(start, end int) error) error {
-	workers := min(stagingWorkers, runtime.GOMAXPROCS(0))
-	var group errgroup.Group
-	for worker := range workers {
-		group.Go(func() error {
-			for start := worker * stagingChunk; start < size; start += workers * stagingChunk {
-				if err := move(start, min(start+stagingChunk, size)); err != nil {
-					return err
-				}
-			}
-			return nil
-		})
+// touch has the system provide the pages of memory that is about to be overwritten.
+func touch(memory []byte) {
+	for i := 0; i < len(memory); i += os.Getpagesize() {
+		memory[i] = 0
 	}
-	return group.Wait()
+}
+
+// pieceSize returns the bytes in each piece of a large copy, but the last.
+func pieceSize(size int) int { return max(leastPiece, alignUp(size/mostPieces, os.Getpagesize())) }
+
+// inPieces has a few goroutines take the pieces of a copy, the earliest first.
+func inPieces(size int, move func(number, start, end int) error) error {
+	var group errgroup.Group
+	var taken atomic.Int32
+	piece := pieceSize(size)
+	work := func() (err error) {
+		for number := int(taken.Add(1)) - 1; err == nil && number*piece < size; number = int(taken.Add(1)) - 1 {
+			err = move(number, number*piece, min((number+1)*piece, size))
+		}
+		return err
+	}
+	for range min(stagingWorkers, runtime.GOMAXPROCS(0), size/piece) - 1 {
+		group.Go(work)
+	}
+	return firstError(work(), group.Wait())
 }
 
 // Upload queues a copy to the device. Unless src is pinned, it may change as soon as Upload returns.
@@ -133,11 +162,11 @@ func (s *Stream) Upload(dst uintptr, src []byte) error {
 		switch {
 		case staged == nil:
 			return s.direct(src, func() error { return d.context.Upload(Pointer(dst), src, s.handle) })
-		case len(src) <= stagingChunk:
+		case len(src) < 2*leastPiece:
 			copy(staged, src)
 			return d.context.Upload(Pointer(dst), staged, s.handle)
 		}
-		return inChunks(len(src), func(start, end int) error {
+		return inPieces(len(src), func(_, start, end int) error {
 			copy(staged[start:end], src[start:end])
 			return d.Do(func() error { return d.context.Upload(Pointer(dst)+Pointer(start), staged[start:end], s.handle) })
 		})
@@ -162,12 +191,36 @@ func (s *Stream) download(dst []byte, src Pointer, array *ndarray.NDArray) error
 		if staged == nil {
 			return s.direct(dst, func() error { return d.context.Download(dst, src, s.handle) })
 		}
-		err := d.context.Download(staged, src, s.handle)
+		arrivals, err := s.downloadInPieces(staged, src)
 		if err == nil {
-			s.staging.pending = append(s.staging.pending, pendingDownload{dst, staged, array})
+			s.staging.pending = append(s.staging.pending, pendingDownload{dst, staged, array, arrivals})
 		}
 		return err
 	})
+}
+
+// downloadInPieces follows each piece of a large download with an event, so that it can be delivered while the rest comes.
+func (s *Stream) downloadInPieces(staged []byte, src Pointer) (arrivals []EventHandle, err error) {
+	context, own := s.device.context, &s.staging
+	awaiter, ok := context.(Awaiter)
+	if !ok || len(staged) < 2*leastPiece {
+		return nil, context.Download(staged, src, s.handle)
+	}
+	for piece := range slices.Chunk(staged, pieceSize(len(staged))) {
+		if own.awaited == len(own.events) {
+			event, err := awaiter.NewEvent()
+			if err != nil {
+				return nil, err
+			}
+			own.events = append(own.events, event)
+		}
+		event := own.events[own.awaited]
+		if err := firstError(context.Download(piece, src, s.handle), awaiter.Record(event, s.handle)); err != nil {
+			return nil, err
+		}
+		arrivals, own.awaited, src = append(arrivals, event), own.awaited+1, src+Pointer(len(piece))
+	}
+	return arrivals, nil
 }
 
 // direct copies memory that the driver has not pinned, which must stay in place until the copy ends.

@@ -158,6 +158,11 @@ func (r *streamResources) free() error {
 		if r.status.Bytes != nil {
 			err = errors.Join(err, d.context.FreePinned(r.status))
 		}
+		if awaiter, ok := d.context.(Awaiter); ok {
+			for _, event := range r.staging.events {
+				err = errors.Join(err, awaiter.DestroyEvent(event))
+			}
+		}
 		for _, block := range r.staging.blocks {
 			err = errors.Join(err, d.context.FreePinned(block.Pinned))
 		}

@@ -21,7 +21,7 @@ type primaryContext struct {
 
 var _ interface {
 	gpudevice.Capturer
-	gpudevice.Timer
+	gpudevice.Awaiter
 	gpudevice.TensorMapper
 	gpudevice.ParamLister
 } = (*primaryContext)(nil)
@@ -93,8 +93,12 @@ func (c *primaryContext) Record(event gpudevice.EventHandle, stream gpudevice.St
 	return c.api.record.Call(uintptr(event), uintptr(stream))
 }
 
+func (c *primaryContext) Await(event gpudevice.EventHandle) error {
+	return c.api.awaitEvent.Call(uintptr(event))
+}
+
 func (c *primaryContext) Elapsed(start, stop gpudevice.EventHandle) (time.Duration, error) {
-	if err := c.api.awaitEvent.Call(uintptr(stop)); err != nil {
+	if err := c.Await(stop); err != nil {
 		return 0, err
 	}
 	var milliseconds float32

@@ -109,7 +109,7 @@ func (l *lane) locate(arg *program.Arg) (memory *ndarray.NDArray, offset int, ow
 	}
 	position := l.position(arg)
 	switch a := l.args[position]; {
-	case a.Len() == 0:
+	case a != nil && a.Len() == 0:
 		return l.scratch, 0, true
 	case l.isStaged(a):
 		return l.staging, l.stagingOffset(position), true

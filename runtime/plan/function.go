@@ -94,8 +94,9 @@ func (f *Function) with(ctx context.Context, inputs, outputs []*ndarray.NDArray,
 	if err := l.bind(inputs, outputs); err != nil {
 		return err
 	}
+	err = l.session(ctx, action)
 	copy(outputs, l.args[len(inputs):])
-	return l.session(ctx, action)
+	return err
 }
 
 // label names an argument in messages.

@@ -28,7 +28,7 @@ type lane struct {
 	schedule  *schedule
 	symbols   []int64
 	needless  []int              // the steps that would copy an input to itself
-	args      []*ndarray.NDArray // those acquired so far
+	args      []*ndarray.NDArray // those acquired so far; nil for an output that is made late
 	bases     []uintptr
 	pinner    runtime.Pinner
 	cancelled chan struct{}
@@ -71,7 +71,9 @@ func (l *lane) bind(inputs, outputs []*ndarray.NDArray) error {
 		return err
 	}
 	for _, output := range outputs {
-		if err := l.bindOutput(len(l.args), output); err != nil {
+		if output == nil && l.isMadeLate(len(l.args)) {
+			l.args = append(l.args, nil)
+		} else if err := l.bindOutput(len(l.args), output); err != nil {
 			return err
 		}
 	}
@@ -93,10 +95,31 @@ func (l *lane) acquire(position int, a *ndarray.NDArray) error {
 	return nil
 }
 
+// isMadeLate reports whether a missing output is made while a GPU runs, since clearing a large one takes about as long.
+func (l *lane) isMadeLate(position int) bool {
+	const large = 256 << 10
+	return l.device.Kind != ndarray.CPU && l.bytesOf(position) >= large
+}
+
+// bytesOf returns the size of an argument, or 0 if it is too large for any.
+func (l *lane) bytesOf(position int) int {
+	bytes, _ := byteCount(int64(l.params[position].DType.Size()), l.params[position].Shape, l.schedule.sizes)
+	return bytes
+}
+
+func (l *lane) newOutput(position int) (*ndarray.NDArray, error) {
+	param := l.params[position]
+	output, err := ndarray.New(param.DType, extents(param.Shape, l.schedule.sizes)...)
+	if err != nil {
+		return nil, fmt.Errorf("%s%s: %w", l.label(position), l.given(l.symbols), err)
+	}
+	return output, nil
+}
+
 func (l *lane) bindOutput(position int, output *ndarray.NDArray) (err error) {
-	if param := l.params[position]; output == nil {
-		if output, err = ndarray.New(param.DType, extents(param.Shape, l.schedule.sizes)...); err != nil {
-			return fmt.Errorf("%s%s: %w", l.label(position), l.given(l.symbols), err)
+	if output == nil {
+		if output, err = l.newOutput(position); err != nil {
+			return err
 		}
 		return l.acquire(position, output)
 	}
@@ -104,7 +127,7 @@ func (l *lane) bindOutput(position int, output *ndarray.NDArray) (err error) {
 		return err
 	}
 	for other, a := range l.args[:position] {
-		if output.Overlaps(a) && !l.updates(position, other) {
+		if a != nil && output.Overlaps(a) && !l.updates(position, other) {
 			return fmt.Errorf("%s shares memory with %s: give it an array of its own", l.label(position), l.label(other))
 		}
 	}
@@ -192,7 +215,7 @@ func (l *lane) reserve(memory **ndarray.NDArray, size int) error {
 // that is not aligned as a GPU's wide loads need.
 func (l *lane) isStaged(a *ndarray.NDArray) bool {
 	const gpuAlignment = 16
-	return a.Device() != l.device || l.device.Kind != ndarray.CPU && a.Address()%gpuAlignment != 0
+	return a == nil || a.Device() != l.device || l.device.Kind != ndarray.CPU && a.Address()%gpuAlignment != 0
 }
 
 // stagingOffset returns where an argument's copy is in the staging memory.
@@ -202,9 +225,9 @@ func (l *lane) stagingOffset(position int) int {
 
 func (l *lane) locateArgs() error {
 	staged := 0
-	for _, a := range l.args {
+	for i, a := range l.args {
 		if l.isStaged(a) {
-			staged += align(a.ByteSize())
+			staged += align(l.bytesOf(i))
 		}
 	}
 	if staged > 0 {
@@ -216,15 +239,15 @@ func (l *lane) locateArgs() error {
 	for i, a := range l.args {
 		base := &l.bases[launch.BaseParams+i]
 		switch {
-		case a.Len() == 0:
+		case a != nil && a.Len() == 0:
 			*base = l.scratch.Address()
 		case l.isStaged(a):
 			*base = l.staging.Address() + uintptr(offset)
-			offset += align(a.ByteSize())
+			offset += align(l.bytesOf(i))
 		default:
 			*base = a.Address()
 		}
-		if a.Device().Kind == ndarray.CPU && a.Len() > 0 {
+		if a != nil && a.Device().Kind == ndarray.CPU && a.Len() > 0 {
 			data, err := a.Bytes()
 			if err != nil {
 				return fmt.Errorf("%s: %w", l.label(i), err)
@@ -238,7 +261,9 @@ func (l *lane) locateArgs() error {
 func (l *lane) unbind() {
 	l.pinner.Unpin()
 	for _, a := range l.args {
-		a.Release()
+		if a != nil {
+			a.Release()
+		}
 	}
 	clear(l.args)
 	l.args, l.schedule = l.args[:0], nil

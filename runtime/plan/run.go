@@ -65,8 +65,13 @@ func (l *lane) gpuSession(ctx context.Context, action func(*lane, context.Contex
 }
 
 // transfer moves each of the arguments in [start, end) that is staged: inputs to their copies, outputs from theirs.
-func (l *lane) transfer(ctx context.Context, start, end int) error {
+func (l *lane) transfer(ctx context.Context, start, end int) (err error) {
 	for i := start; i < end; i++ {
+		if l.args[i] == nil { // in Go's memory, which need not be acquired
+			if l.args[i], err = l.newOutput(i); err != nil {
+				return err
+			}
+		}
 		if a := l.args[i]; a.Len() > 0 && l.isStaged(a) {
 			if err := l.move(ctx, i); err != nil {
 				return fmt.Errorf("copy %s: %w", l.label(i), err)

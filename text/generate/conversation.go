@@ -71,6 +71,7 @@ func (c *Conversation) generate(ctx context.Context, prompt []int, o Options, yi
 		return err
 	}
 	state, sampler := c.state, newSampler(o)
+	state.wantsLogits = sampler.draws()
 	pending := prompt[len(state.tokens):]
 	if err := state.reserve(ctx, len(prompt)+min(cmp.Or(o.MaxTokens, likelyAnswer), likelyAnswer), limit); err != nil {
 		return errors.Join(err, c.Close())
@@ -79,11 +80,11 @@ func (c *Conversation) generate(ctx context.Context, prompt []int, o Options, yi
 		if limit > 0 && len(state.tokens)+len(pending) > limit {
 			return fmt.Errorf("%w: the cache is full, at the limit of %d: shorten the prompt, or ask for fewer with Options.MaxTokens", ErrTooLong, limit)
 		}
-		logits, err := state.feed(ctx, pending, limit)
+		predicted, err := state.feed(ctx, pending, limit)
 		if err != nil {
 			return errors.Join(err, c.Close())
 		}
-		token, err := sampler.choose(logits)
+		token, err := sampler.choose(predicted)
 		if err != nil {
 			return errors.Join(err, c.Close())
 		}

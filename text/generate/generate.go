@@ -91,9 +91,9 @@ func New(model *trivet.Model) (_ *Generator, err error) {
 	return g, nil
 }
 
-// isInPlace reports whether a form exists, and can write all its outputs but the logits over its inputs.
+// isInPlace reports whether a form exists, and can write all its outputs but the logits and the likeliest token over its inputs.
 func isInPlace(form *trivet.Model) bool {
-	return form != nil && len(form.InPlace()) == len(form.Outputs())-1
+	return form != nil && len(form.InPlace()) == len(form.Outputs())-2
 }
 
 // Tokens yields the tokens that follow a prompt, each as it is found. An error is the last thing that it yields.

@@ -24,7 +24,13 @@ func newSampler(o Options) *sampler {
 	return &sampler{Options: o, random: rand.New(rand.NewPCG(o.Seed, 0))}
 }
 
-func (s *sampler) choose(logits []float32) (int, error) {
+// prediction is what a model says of the next token.
+type prediction struct {
+	likeliest int       // as decoder.Likeliest
+	logits    []float32 // nil unless they were asked for
+}
+
+func predictionOf(logits []float32) prediction {
 	best, peak := 0, float32(math.Inf(-1))
 	for token, logit := range logits {
 		if !(logit <= peak) { // a NaN too
@@ -34,11 +40,22 @@ func (s *sampler) choose(logits []float32) (int, error) {
 		}
 	}
 	if math.IsNaN(float64(peak)) || math.IsInf(float64(peak), 0) {
+		best = -1
+	}
+	return prediction{best, logits}
+}
+
+// draws reports whether the sampler needs the logits.
+func (s *sampler) draws() bool { return s.Temperature > 0 }
+
+func (s *sampler) choose(p prediction) (int, error) {
+	if p.likeliest < 0 {
 		return 0, errors.New("the model's logits are not finite: if it runs in float16, try bfloat16 or float32")
 	}
-	if s.Temperature == 0 {
-		return best, nil
+	if !s.draws() {
+		return p.likeliest, nil
 	}
+	logits, peak := p.logits, p.logits[p.likeliest]
 	candidates := s.likeliest(logits)
 	for i, c := range candidates {
 		candidates[i].weight = math.Exp((c.weight - float64(peak)) / s.Temperature)

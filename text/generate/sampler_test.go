@@ -30,7 +30,7 @@ func TestDrawsFollowTheProbabilities(t *testing.T) {
 	} {
 		s, counts := newSampler(c.Options), map[int]float64{}
 		for range draws {
-			token, err := s.choose(logits)
+			token, err := s.choose(predictionOf(logits))
 			require.NoError(t, err)
 			counts[token]++
 		}
@@ -47,7 +47,7 @@ func TestDrawsFollowTheProbabilities(t *testing.T) {
 func TestLogitsThatAreNotFiniteAreAnError(t *testing.T) {
 	nan, infinity := float32(math.NaN()), float32(math.Inf(1))
 	for _, logits := range [][]float32{{1, nan, 2}, {nan, 1}, {1, infinity}, {-infinity}} {
-		_, err := newSampler(Options{}).choose(logits)
+		_, err := newSampler(Options{}).choose(predictionOf(logits))
 		assert.ErrorContains(t, err, "not finite", logits)
 	}
 }

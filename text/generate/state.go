@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"maps"
 	"math"
-	"slices"
 
 	"github.com/trivet/trivet"
 	"github.com/trivet/trivet/internal/decoder"
@@ -34,9 +33,12 @@ type state struct {
 	*Generator
 	pace
 	tokens          []int // those in the caches
-	capacity        int
+	wantsLogits     bool
+	stores          *stores // nil unless the caches are updated in place
 	inputs, outputs map[string]*ndarray.NDArray
 	room            map[string][]int64 // for the values of each counted input
+	likeliest       [1]int64
+	hostLogits      []float32
 }
 
 func newState(g *Generator, given map[string]*ndarray.NDArray) (s *state, err error) {
@@ -48,25 +50,23 @@ func newState(g *Generator, given map[string]*ndarray.NDArray) (s *state, err er
 			return nil, err
 		}
 	}
-	return s, nil
+	s.outputs[decoder.Likeliest], err = ndarray.FromSlice(s.likeliest[:], 1)
+	return s, err
 }
 
 // close frees the caches. It does nothing to a nil state.
-func (s *state) close() (err error) {
+func (s *state) close() error {
 	if s == nil {
 		return nil
 	}
-	for _, c := range s.caches {
-		err = errors.Join(err, s.inputs[c.past].Close())
-	}
-	return err
+	return s.stores.close()
 }
 
-// feed appends some tokens, and returns the logits of the one that follows. They last until the next call.
-// The limit is the context's, or zero.
-func (s *state) feed(ctx context.Context, tokens []int, limit int) (logits []float32, err error) {
+// feed appends some tokens, and predicts the one that follows. The logits last until the next call. The limit is the
+// context's, or zero.
+func (s *state) feed(ctx context.Context, tokens []int, limit int) (p prediction, err error) {
 	if err := s.reserve(ctx, len(s.tokens)+len(tokens), limit); err != nil {
-		return nil, err
+		return p, err
 	}
 	for len(tokens) > 0 {
 		f, r := s.prompt, run{tokens: tokens[:s.chunkOf(len(tokens))], past: len(s.tokens)}
@@ -76,12 +76,12 @@ func (s *state) feed(ctx context.Context, tokens []int, limit int) (logits []flo
 		if r.window = r.past + len(r.tokens); f.pads {
 			r.window = s.windowFor(r.window, limit)
 		}
-		if logits, err = s.run(ctx, f, r); err != nil {
-			return nil, err
+		if p, err = s.run(ctx, f, r); err != nil {
+			return p, err
 		}
 		s.tokens, tokens = append(s.tokens, r.tokens...), tokens[len(r.tokens):]
 	}
-	return logits, nil
+	return p, nil
 }
 
 // chunkOf returns how many of the tokens that wait the next run takes.
@@ -100,46 +100,49 @@ func (s *state) windowFor(length, limit int) int {
 	return min((length+s.windowStep-1)/s.windowStep*s.windowStep, cmp.Or(limit, math.MaxInt))
 }
 
-func (s *state) run(ctx context.Context, f *form, r run) (_ []float32, err error) {
+func (s *state) run(ctx context.Context, f *form, r run) (p prediction, err error) {
 	for name := range countedInputs { // the other form may take others
 		delete(s.inputs, name)
 	}
 	for _, param := range f.counted {
 		if s.inputs[param.Name], s.room[param.Name], err = r.input(param, s.room[param.Name][:0]); err != nil {
-			return nil, err
+			return p, err
 		}
 	}
 	if s.inPlace {
-		err = s.runInPlace(ctx, f.Model)
-	} else {
-		err = s.runAsExported(ctx, f.Model)
+		return s.runInPlace(ctx, f.Model)
 	}
-	if err != nil {
-		return nil, err
-	}
-	return lastRow(s.outputs[decoder.Logits])
+	return s.runAsExported(ctx, f.Model)
 }
 
-// runInPlace has every output made once: a form gives only the logits and the caches.
-func (s *state) runInPlace(ctx context.Context, model *trivet.Model) (err error) {
-	if s.outputs[decoder.Logits] == nil {
-		if s.outputs[decoder.Logits], err = ndarray.New(s.logits.DType, 1, 1, s.logits.Shape[2].Size); err != nil {
-			return err
+// runInPlace leaves the logits on the device, unless they are wanted.
+func (s *state) runInPlace(ctx context.Context, model *trivet.Model) (p prediction, err error) {
+	s.outputs[decoder.Logits] = s.stores.logits
+	if s.wantsLogits {
+		if s.hostLogits == nil {
+			s.hostLogits = make([]float32, s.stores.logits.Len())
+		}
+		p.logits = s.hostLogits
+		if s.outputs[decoder.Logits], err = ndarray.FromSlice(p.logits, s.stores.logits.Shape()...); err != nil {
+			return p, err
 		}
 	}
-	return model.RunInto(ctx, s.inputs, s.outputs)
+	err = model.RunInto(ctx, s.inputs, s.outputs)
+	p.likeliest = int(max(s.likeliest[0], -1))
+	return p, err
 }
 
-func (s *state) runAsExported(ctx context.Context, model *trivet.Model) (err error) {
+func (s *state) runAsExported(ctx context.Context, model *trivet.Model) (p prediction, err error) {
 	if s.outputs, err = model.Run(ctx, s.inputs); err != nil {
-		return err
+		return p, err
 	}
 	for _, c := range s.caches {
 		if !c.isOfEncoder() || len(s.tokens) == 0 {
 			s.inputs[c.past] = s.outputs[c.present]
 		}
 	}
-	return nil
+	logits, err := lastRow(s.outputs[decoder.Logits])
+	return predictionOf(logits), err
 }
 
 func lastRow(logits *ndarray.NDArray) (_ []float32, err error) {
@@ -160,51 +163,24 @@ func lastRow(logits *ndarray.NDArray) (_ []float32, err error) {
 
 // reserve gives the caches room for so many tokens. They grow by half, so that moving them costs little for each token.
 func (s *state) reserve(ctx context.Context, length, limit int) error {
-	if !s.inPlace || s.windowFor(length, limit) <= s.capacity {
+	old, capacity := s.stores, 0
+	if old != nil {
+		capacity = old.capacity
+	}
+	if !s.inPlace || s.windowFor(length, limit) <= capacity {
 		return nil
 	}
-	capacity := s.windowFor(max(length, s.capacity+s.capacity/2), limit)
-	for _, c := range s.caches {
-		old := s.inputs[c.past]
-		grown, err := s.grown(ctx, c, old, capacity)
-		if err != nil {
-			return fmt.Errorf("make a cache for %d tokens: %w", capacity, err)
-		}
-		s.inputs[c.past], s.outputs[c.present] = grown, grown
-		if err := old.Close(); err != nil {
-			return err
-		}
+	capacity = s.windowFor(max(length, capacity+capacity/2), limit)
+	grown, err := s.newStores(ctx, capacity)
+	if err == nil && old != nil {
+		err = grown.copyRows(ctx, old, len(s.tokens))
 	}
-	s.capacity = capacity
-	return nil
-}
-
-// grown returns a cache with the rows of old. The rest are zeros: attention gives them no weight, but would spread a NaN.
-func (s *state) grown(ctx context.Context, c cache, old *ndarray.NDArray, capacity int) (*ndarray.NDArray, error) {
-	old, err := on(ctx, ndarray.Device{}, old)
 	if err != nil {
-		return nil, err
+		return errors.Join(fmt.Errorf("make a cache for %d tokens: %w", capacity, err), grown.close())
 	}
-	grown, err := ndarray.New(c.dtype, slices.Replace(slices.Clone(c.shape), c.axis(), c.axis()+1, capacity)...)
-	if err != nil {
-		return nil, err
+	s.stores = grown
+	for i, c := range s.caches {
+		s.inputs[c.past], s.outputs[c.present] = grown.caches[i], grown.caches[i]
 	}
-	from, fromErr := old.Bytes()
-	to, toErr := grown.Bytes()
-	if err := errors.Join(fromErr, toErr); err != nil {
-		return nil, err
-	}
-	row := c.shape[len(c.shape)-1] * c.dtype.Size()
-	for ; len(from) > 0; from, to = from[s.capacity*row:], to[capacity*row:] {
-		copy(to, from[:len(s.tokens)*row])
-	}
-	return on(ctx, s.step.Device(), grown)
-}
-
-// on returns a, or a copy of it if it is on another device.
-func on(ctx context.Context, device ndarray.Device, a *ndarray.NDArray) (*ndarray.NDArray, error) {
-	if a.Device() == device {
-		return a, nil
-	}
-	return a.To(ctx, device)
+	return old.close()
 }

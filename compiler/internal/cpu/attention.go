@@ -22,13 +22,14 @@ type attention struct {
 
 func (l *Lowerer) asAttention(t *ir.Tensor) *attention {
 	a := family.AsAttention(t, func(t *ir.Tensor) bool { return len(l.readers[t]) == 1 && l.readers[t][0] != nil })
-	if a == nil || !l.fillsVectors(a.Weights) || a.Scores.Tensor.Type != a.Weights.Tensor.Type {
+	if a == nil || a.Products() == nil || !l.fillsVectors(a.Weights) || a.Scores.Type != a.Weights.Tensor.Type {
 		return nil
 	}
-	scores, output := l.asProduct(a.Scores.Tensor), l.asProduct(t)
+	scores, output := l.asProduct(a.Scores), l.asProduct(t)
 	if scores == nil || output == nil || output.A.Load.Tensor != a.Weights.Tensor {
 		return nil
 	}
+	output.M = family.ByStride(output.M, output.A.Address())
 	return &attention{scores, output, a.Weights}
 }
 

@@ -129,6 +129,9 @@ var cudaHelpers = helpers{
 	loop.WGMMAWait:    ordered("", "wgmma.wait_group.sync.aligned %0;", `"n"(N)`),
 	loop.FenceOperand: `void NAME(f32 &x) { asm volatile("" : "+f"(x) :: "memory"); }`,
 
+	loop.LowerRegisters: ordered("", "setmaxnreg.dec.sync.aligned.u32 %0;", `"n"(N)`),
+	loop.RaiseRegisters: ordered("", "setmaxnreg.inc.sync.aligned.u32 %0;", `"n"(N)`),
+
 	loop.ClusterArrive: `void NAME() {
   if (N) asm volatile("barrier.cluster.arrive.release;" ::: "memory");
   else asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory");
@@ -188,24 +191,34 @@ func (d cudaDialect) statement(p *printer, s *loop.Stmt) bool {
 }
 
 func (d cudaDialect) wgmma(p *printer, s *loop.Stmt) {
-	m, args := d.Matrix[s.N], ir.Map(s.Args, p.value)
-	n := len(args) - 2
-	modifiers := ""
-	if m.Types.Sum.IsFloat() { // the operands' signs
-		modifiers = ", 1, 1"
-	}
-	if m.Types.B.Size() == 2 { // no other operands can be transposed
-		modifiers += fmt.Sprint(", 0, ", s.Pattern[1])
-	}
+	const descriptorUnit, squareSide = 16, 64
+	m, how, args := d.Matrix[s.N], loop.GroupProductOf(s), ir.Map(s.Args, p.value)
+	n, flag := len(args)-1-max(how.WordsOfA, 1), map[bool]string{false: ", 0", true: ", 1"}
 	// A descriptor of rows of 128 swizzled bytes, in groups of eight. Transposed, a row is one term of 64 columns,
 	// and the next 64 are 8 KiB further on.
 	p.define("INLINE u64 describe(i32 tile) { return (place(tile) & 0x3ffff) >> 4 | 512ull << 16 | 64ull << 32 | 1ull << 62; }")
-	startA, startB := s.Pattern[0], s.Pattern[0]
-	if s.Pattern[1] == 1 {
-		startB *= 64
+	describe := func(place string, start int) string {
+		return fmt.Sprintf(`"l"(describe(%s) + %d)`, place, start/descriptorUnit)
 	}
-	p.line(`asm volatile("wgmma.mma_async.sync.aligned.m64n%dk%d.%s %s, %%%d, %%%d, 1%s;" : %s : "l"(describe(%s) + %d), "l"(describe(%s) + %d));`,
-		2*n, m.K, m.WGMMA, registers(0, n), n, n+1, modifiers, constrained(sumConstraint(m), args[:n]), args[n], startA/16, args[n+1], startB/16)
+	a, inputsOfA := fmt.Sprintf("%%%d", n), describe(args[n], how.Start)
+	if how.WordsOfA > 0 {
+		a, inputsOfA = registers(n, how.WordsOfA), constrained("r", args[n:][:how.WordsOfA])
+	}
+	startOfB, modifiers := how.Start, flag[!how.Replaces]
+	if how.IsBTransposed {
+		startOfB *= squareSide
+	}
+	if m.Types.Sum.IsFloat() { // the operands' signs
+		modifiers += ", 1, 1"
+	}
+	if m.Types.B.Size() == 2 { // no other operands can be transposed, nor can registers
+		if how.WordsOfA == 0 {
+			modifiers += flag[false]
+		}
+		modifiers += flag[how.IsBTransposed]
+	}
+	p.line(`asm volatile("wgmma.mma_async.sync.aligned.m64n%dk%d.%s %s, %s, %%%d%s;" : %s : %s, %s);`, 2*n, m.K, m.WGMMA,
+		registers(0, n), a, len(args)-1, modifiers, constrained(sumConstraint(m), args[:n]), inputsOfA, describe(args[len(args)-1], startOfB))
 }
 
 func sumConstraint(m target.Matrix) string {

@@ -6,15 +6,15 @@ import (
 	"github.com/trivet/trivet/internal/ir"
 )
 
-// Attention is three tensors in a chain, each read only by the next: a contraction, a pass over its rows, and a
+// Attention is three tensors in a chain, each read only by the next: sums of products, a pass over their rows, and a
 // contraction along those rows. A block of rows of the last needs the same rows of the other two and no more,
 // so one kernel can compute all three without storing the first two. Products with weights are left out: each block
 // would read all the weights again.
 //
-// Scores and Weights have the same shape, with the keys last. Scores.N and Output.K are the keys, and Output.A reads
-// Weights. Weights reads Scores only at the point being computed.
+// Scores and Weights have the same shape, with the keys last. Output.K is the keys, and Output.A reads Weights. Output's
+// Batch and M are in the order of Weights' rows. Weights reads Scores only at the point being computed.
 type Attention struct {
-	Scores  *Contraction
+	Scores  *ir.Tensor
 	Weights *Rows
 	Output  *Contraction
 }
@@ -23,7 +23,7 @@ type Attention struct {
 // other, and is not an output.
 func AsAttention(t *ir.Tensor, onlyReader func(*ir.Tensor) bool) *Attention {
 	output := AsContraction(t)
-	if output == nil || !output.IsPlain() || len(output.K) != 1 || len(output.M) != 1 || !output.A.Guard.Is(1) || output.B.IsConstant() {
+	if output == nil || !output.IsPlain() || len(output.K) != 1 || !output.A.Guard.Is(1) || output.B.IsConstant() {
 		return nil
 	}
 	weights := AsRows(output.A.Load.Tensor)
@@ -31,32 +31,54 @@ func AsAttention(t *ir.Tensor, onlyReader func(*ir.Tensor) bool) *Attention {
 		output.B.Load.Tensor == weights.Tensor || readsIn(output.Body, weights.Tensor) {
 		return nil
 	}
-	shape := weights.Tensor.Shape
-	rowMajor := func(axes ...[]*ir.Expr) *ir.Expr {
-		all := slices.Concat(axes...)
-		return ir.Flatten(all, ir.Extents(all))
-	}
+	shape, address := weights.Tensor.Shape, output.A.Address()
+	output.Batch, output.M = ByStride(output.Batch, address), ByStride(output.M, address)
 	if output.K[0].Extent != weights.Along.Extent || Size(slices.Concat(output.Batch, output.M, output.K)) != ir.Product(shape) ||
-		output.A.Address() != rowMajor(ByStride(output.Batch, output.A.Address()), output.M, output.K) ||
-		weights.Address != rowMajor(weights.Outer, []*ir.Expr{weights.Along}) {
+		address != rowMajor(output.Batch, output.M, output.K) || weights.Address != rowMajor(weights.Outer, []*ir.Expr{weights.Along}) {
 		return nil
 	}
 	values := append(ir.Map(weights.Passes, func(p Pass) *ir.Expr { return p.Value }), weights.Body)
 	for _, source := range weights.Tensor.Reads() {
-		scores := AsContraction(source)
-		if scores == nil || !scores.IsPlain() || scores.B.IsConstant() || !onlyReader(source) || source.Materialize || !slices.Equal(source.Shape, shape) ||
-			len(scores.M) != 1 || len(scores.N) != 1 || scores.Address() != rowMajor(scores.Batch, scores.M, scores.N) ||
-			scores.M[0].Extent != output.M[0].Extent || scores.N[0].Extent != weights.Along.Extent {
+		if !isScores(source) || !onlyReader(source) || source.Materialize || !slices.Equal(source.Shape, shape) {
 			continue
 		}
 		elsewhere := slices.ContainsFunc(ir.Find(ir.OpLoad, values...), func(load *ir.Expr) bool {
 			return load.Tensor == source && ir.Flatten(load.Args, shape) != weights.Address
 		})
 		if !elsewhere {
-			return &Attention{scores, weights, output}
+			return &Attention{source, weights, output}
 		}
 	}
 	return nil
+}
+
+// isScores reports whether t sums products of two loads of floats, neither of them a constant.
+func isScores(t *ir.Tensor) bool {
+	reduce := OnlyReduction(t)
+	if reduce == nil || !reduce.Type.IsFloat() {
+		return false
+	}
+	left, right, isProduct := Factors(reduce)
+	isActivation := func(factor *ir.Expr) bool {
+		o, ok := AsOperand(factor)
+		return ok && !o.IsConstant()
+	}
+	return isProduct && isActivation(left) && isActivation(right)
+}
+
+// Products returns Scores as a contraction with the batches and rows of Output, and the keys as its columns. It is nil for lone queries.
+func (a *Attention) Products() *Contraction {
+	c := AsContraction(a.Scores)
+	if c == nil || len(c.M) == 0 || len(c.N) != 1 || c.Address() != rowMajor(c.Batch, c.M, c.N) ||
+		Size(c.M) != Size(a.Output.M) || c.N[0].Extent != a.Weights.Along.Extent {
+		return nil
+	}
+	return c
+}
+
+func rowMajor(axes ...[]*ir.Expr) *ir.Expr {
+	all := slices.Concat(axes...)
+	return ir.Flatten(all, ir.Extents(all))
 }
 
 func readsIn(e *ir.Expr, t *ir.Tensor) bool {

@@ -103,7 +103,8 @@ func typicalSizes(fn *ir.Func, past, tokens *ir.Expr) map[string]int64 {
 // withLastLogits keeps only the outputs that generation needs.
 func withLastLogits(fn *ir.Func, caches []cache) *ir.Func {
 	result := *fn
-	result.Outputs = []*ir.Tensor{lastRow(named(fn.Outputs, decoder.Logits))}
+	logits := asSingles(lastRow(named(fn.Outputs, decoder.Logits)))
+	result.Outputs = []*ir.Tensor{logits, likeliest(logits)}
 	for _, c := range caches {
 		result.Outputs = append(result.Outputs, fn.Outputs[c.output])
 	}

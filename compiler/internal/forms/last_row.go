@@ -1,9 +1,12 @@
 package forms
 
 import (
+	"math"
 	"slices"
 
+	"github.com/trivet/trivet/internal/decoder"
 	"github.com/trivet/trivet/internal/ir"
+	"github.com/trivet/trivet/ndarray"
 )
 
 // lastRow returns the logits of the last token alone. It computes no other row of the product that gives them.
@@ -52,4 +55,33 @@ func (r rowTaker) element(t *ir.Tensor, index []*ir.Expr) *ir.Expr {
 		}
 		return nil
 	})(t.At(index))
+}
+
+func asSingles(t *ir.Tensor) *ir.Tensor {
+	if t.Type == ndarray.Float32 {
+		return t
+	}
+	return ir.NewCompute(t.Name, t.Shape, func(index []*ir.Expr) *ir.Expr { return ir.Cast(ndarray.Float32, ir.Load(t, index...)) })
+}
+
+// likeliest returns decoder.Likeliest. It goes by way of the peaks of short runs, which gives many threads work.
+func likeliest(logits *ir.Tensor) *ir.Tensor {
+	const run = 256
+	zero, vocabulary := ir.Int(0), logits.Shape[2]
+	inRun := func(reducer ir.Reducer, number *ir.Expr) *ir.Expr {
+		k := ir.NewAxis("k", ir.Int(run))
+		token := ir.MulAdd(number, run, k)
+		return ir.Reduce(reducer, ir.Select(ir.Lt(token, vocabulary), ir.Load(logits, zero, zero, token), reducer.Identity(logits.Type)), k)
+	}
+	peaks := ir.NewCompute(decoder.Likeliest, []*ir.Expr{ir.CeilDiv(vocabulary, ir.Int(run))}, func(i []*ir.Expr) *ir.Expr { return inRun(ir.Maximum, i[0]) })
+	highest := ir.NewCompute(decoder.Likeliest, nil, func([]*ir.Expr) *ir.Expr {
+		k := ir.NewAxis("k", peaks.Shape[0])
+		return ir.Reduce(ir.ArgMax, ir.Load(peaks, k), k)
+	})
+	return ir.NewCompute(decoder.Likeliest, []*ir.Expr{ir.Int(1)}, func([]*ir.Expr) *ir.Expr {
+		number := ir.Load(highest)
+		isFinite := ir.Lt(ir.Unary(ir.OpAbs, ir.Load(peaks, number)), ir.Float(logits.Type, math.Inf(1)))
+		// As a term, and not a select, which would keep the reduction to one thread.
+		return ir.Add(ir.MulAdd(number, run, inRun(ir.ArgMax, number)), ir.Select(isFinite, zero, ir.Int(-ir.MaxSize)))
+	})
 }

@@ -29,9 +29,10 @@ type Lowerer struct {
 
 // NewLowerer takes a function that has been through every pass, passes.Limit included.
 func NewLowerer(fn *ir.Func, gpu *target.GPU, precision Precision) *Lowerer {
+	readers := fn.Readers()
 	return &Lowerer{
-		gpu: gpu, precision: precision, fn: fn, readers: fn.Readers(),
-		products: matmul.NewLowerer(lowerMap), backwards: directions(fn, gpu.Costs.CachedBytes),
+		gpu: gpu, precision: precision, fn: fn, readers: readers,
+		products: matmul.NewLowerer(readers, lowerMap, startRow), backwards: directions(fn, gpu.Costs.CachedBytes),
 	}
 }
 
@@ -72,7 +73,7 @@ func (l *Lowerer) methodOf(t *ir.Tensor) simt.Method {
 		return serialMethod{p}
 	}
 	onlyReader := func(t *ir.Tensor) bool { return len(l.readers[t]) == 1 && l.readers[t][0] != nil }
-	if a := matmul.Attention(p, family.AsAttention(t, onlyReader)); a != nil {
+	if a := l.products.Attention(p, family.AsAttention(t, onlyReader)); a != nil {
 		return a
 	}
 	if c := l.products.Contraction(p); c != nil {
@@ -93,10 +94,14 @@ func (serialMethod) Schedules() []schedule.Schedule {
 
 func (s serialMethod) Lower(choice schedule.Schedule) []*loop.Kernel {
 	return ir.Map(serial.Stages(s.problem.Tensor), func(stage serial.Stage) *loop.Kernel {
-		k := s.problem.OverItems(stage.Family, ir.Product(stage.Shape), choice.Threads, func(t *simt.Thread, item *ir.Expr) {
+		items, threads := ir.Product(stage.Shape), choice.Threads
+		if s.problem.IsBrief(items) {
+			threads = smallBlock
+		}
+		k := s.problem.OverItems(stage.Family, items, threads, func(t *simt.Thread, item *ir.Expr) {
 			stage.Body(t.Builder, ir.Unflatten(item, stage.Shape))
 		})
-		k.When = stage.When
+		k.When, k.Brief = stage.When, k.Brief && stage.Family != serial.Copy // which a run may leave out
 		return k
 	})
 }

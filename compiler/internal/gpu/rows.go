@@ -35,7 +35,18 @@ func newRows(p simt.Problem) *rows {
 	if found == nil {
 		return nil
 	}
-	r := &rows{problem: p, def: found, count: family.Size(found.Outer), length: found.Along.Extent, run: 1}
+	r := rowsOf(p, found)
+	count, length := p.Estimate(r.count), p.Estimate(r.length)
+	plenty := count >= p.GPU.Units*defaultThreads
+	coalesces := r.strided || family.IsWindow(p.Tensor)
+	if !r.def.Spreads && (length <= tinyRow || coalesces && (length <= shortRow || plenty)) {
+		return nil
+	}
+	return r
+}
+
+func rowsOf(p simt.Problem, def *family.Rows) *rows {
+	r := &rows{problem: p, def: def, count: family.Size(def.Outer), length: def.Along.Extent, run: 1}
 	value := r.def.Passes[0].Value
 	if source := largestLoad(p, value); source != nil && source.Uses(r.def.Along) {
 		run := ix.PowerOfTwoDividing(r.length, widestRun(p, value))
@@ -48,12 +59,6 @@ func newRows(p simt.Problem) *rows {
 		if strideInRun == ix.One {
 			r.run = run
 		}
-	}
-	count, length := p.Estimate(r.count), p.Estimate(r.length)
-	plenty := count >= p.GPU.Units*defaultThreads
-	coalesces := r.strided || family.IsWindow(p.Tensor)
-	if !r.def.Spreads && (length <= tinyRow || coalesces && (length <= shortRow || plenty)) {
-		return nil
 	}
 	return r
 }
@@ -103,6 +108,18 @@ func (r *rows) Lower(s schedule.Schedule) []*loop.Kernel {
 	if r.def.Spreads && len(held) <= 2*longestRun { // what the body reads is on its way during the passes
 		t.Prefetch(results(held))
 	}
+	r.reduce(&team, sweep, at)
+	if r.def.Spreads {
+		sweep(func(points []point) { t.Write(results(points)) })
+	} else {
+		t.When(ir.And(ir.Eq(member, ix.Zero), result.Guard), func() { t.Write([]simt.Store{result.At(outer, ix.Always)}) })
+	}
+	return []*loop.Kernel{t.Kernel()}
+}
+
+// reduce makes the passes over a row, and defines their results.
+func (r *rows) reduce(team *team, sweep sweep, at func(point) ir.Bindings) {
+	t := team.t
 	for _, pass := range r.def.Passes {
 		total := t.NewFold(pass.Reducer, ir.Arithmetic(pass.Value.Type))
 		sweep(func(points []point) {
@@ -117,16 +134,36 @@ func (r *rows) Lower(s schedule.Schedule) []*loop.Kernel {
 		team.combine(total)
 		t.Define(pass.Result, total.Result())
 	}
-	if r.def.Spreads {
-		sweep(func(points []point) { t.Write(results(points)) })
-	} else {
-		t.When(ir.And(ir.Eq(member, ix.Zero), result.Guard), func() { t.Write([]simt.Store{result.At(outer, ix.Always)}) })
-	}
-	return []*loop.Kernel{t.Kernel()}
 }
 
-// sweeper returns a function that visits one thread's points, and those points if they are few enough to be held.
-func (r *rows) sweeper(t *simt.Thread, member *ir.Expr, teamSize int) (sweep func(visit func([]point), folds ...simt.Fold), held []point) {
+// startRow is a matmul.RowFunc.
+func startRow(t *simt.Thread, p simt.Problem, def *family.Rows) func(put func(start, inside *ir.Expr, run []*ir.Expr)) {
+	p.Tensor = def.Tensor
+	r, block := rowsOf(p, def), &team{t: t, gpu: p.GPU, size: t.Kernel().Block[0], spacing: 1}
+	at := func(p point) ir.Bindings {
+		return ix.Zeroed(def.Outer...).And([]*ir.Expr{def.Along}, []*ir.Expr{p.along})
+	}
+	values := func(points []point) []*ir.Expr {
+		return ir.Map(points, func(p point) *ir.Expr { return ir.Substitute(def.Body, at(p)) })
+	}
+	sweep, held := r.sweeper(t, t.ID, block.size)
+	t.StartConstantLoads(values(held))
+	return func(put func(start, inside *ir.Expr, run []*ir.Expr)) {
+		r.reduce(block, sweep, at)
+		sweep(func(points []point) {
+			elements := t.Evaluate(values(points)...)
+			for i := 0; i < len(points); i += r.run {
+				put(points[i].along, points[i].inside, elements[i:i+r.run])
+			}
+		})
+	}
+}
+
+// sweep visits one thread's points of a row. visit adds to the folds.
+type sweep func(visit func([]point), folds ...simt.Fold)
+
+// sweeper also returns the thread's points, if they are few enough to be held.
+func (r *rows) sweeper(t *simt.Thread, member *ir.Expr, teamSize int) (_ sweep, held []point) {
 	runs := ix.Over(r.length, r.run)
 	points := func(first *ir.Expr, steps int) (points []point) {
 		for step := range steps {
@@ -193,7 +230,7 @@ func (m *team) combine(f simt.Fold) {
 	}
 
 	// One lane in each wave speaks for it.
-	const slotBytes = 2 * simt.WordBytes
+	const slotBytes = simt.SlotBytes
 	slots := m.t.Kernel().Block[0] / apart * m.spacing
 	place := func(item int, wave *ir.Expr) *ir.Expr {
 		slot := ir.MulAdd(wave, m.spacing, ix.Mod(m.t.ID, m.spacing))

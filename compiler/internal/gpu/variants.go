@@ -103,7 +103,8 @@ func lowerVariants(t *ir.Tensor, variants []variant) (kernels []*loop.Kernel) {
 		}
 		own := v.method.Lower(v.schedule)
 		for _, k := range own {
-			k.When = ir.And(largeEnough, smallEnough)
+			k.OnlyWhen(ir.And(largeEnough, smallEnough))
+			k.Brief = false
 		}
 		own[0].Variant = true
 		kernels, largeEnough = append(kernels, own...), ir.Not(smallEnough)

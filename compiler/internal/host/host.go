@@ -5,6 +5,7 @@
 package host
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -25,7 +26,7 @@ type Assembly struct {
 
 	encoder   Encoder
 	constants map[*ir.Tensor]int
-	originals originals
+	twins     ir.Twins // functions over the same weights each rearrange them, and would otherwise store them once each
 	symbols   map[string]bool
 }
 
@@ -45,7 +46,7 @@ type Encoder interface {
 func New(target string, encoder Encoder) *Assembly {
 	return &Assembly{
 		Plan: program.Plan{Target: target}, encoder: encoder,
-		constants: map[*ir.Tensor]int{}, originals: newOriginals(), symbols: map[string]bool{},
+		constants: map[*ir.Tensor]int{}, twins: ir.NewTwins(), symbols: map[string]bool{},
 	}
 }
 
@@ -100,6 +101,7 @@ func (f *function) define(ctx context.Context, fn *ir.Func, lower Lower) error {
 			return err
 		}
 	}
+	f.flush()
 	f.Sizes = f.sizes.ops
 	return f.sizes.err
 }
@@ -107,10 +109,11 @@ func (f *function) define(ctx context.Context, fn *ir.Func, lower Lower) error {
 type function struct {
 	*Assembly
 	program.Function
-	lower  Lower
-	sizes  *sizes
-	places map[*ir.Tensor]program.Arg
-	begun  map[*ir.Tensor]bool
+	lower   Lower
+	sizes   *sizes
+	places  map[*ir.Tensor]program.Arg
+	begun   map[*ir.Tensor]bool
+	waiting []work
 }
 
 func (f *function) params(kind program.ArgKind, tensors []*ir.Tensor) []program.Param {
@@ -152,10 +155,12 @@ func (f *function) compute(ctx context.Context, t *ir.Tensor) error {
 		}
 	}
 	if t.Kind == ir.Extern {
+		f.flush()
 		f.call(t)
 	}
 	for i, k := range kernels {
-		f.launch(t, k, i == 0 || k.Variant)
+		k.When = ir.And(ir.Lt(ir.Int(0), t.Len()), cmp.Or(k.When, ir.Bool(true)))
+		f.queue(work{tensor: t, kernel: k, isCredited: i == 0 || k.Variant})
 	}
 	return nil
 }
@@ -178,7 +183,7 @@ func (f *function) buffer(t *ir.Tensor) program.Arg {
 	switch {
 	case known:
 	case t.IsConstant():
-		original := f.originals.find(t)
+		original := f.twins.First(t)
 		if _, stored := f.constants[original]; !stored {
 			f.constants[original], f.Constants = len(f.Constants), append(f.Constants, original)
 		}
@@ -197,23 +202,16 @@ func (f *function) size(e *ir.Expr) program.Arg {
 	return program.Arg{Kind: program.ArgSize, Index: int(f.sizes.of(e))}
 }
 
-// launch appends a kernel's step. The first kernel of a tensor is credited with its arithmetic.
-func (f *function) launch(t *ir.Tensor, k *loop.Kernel, first bool) {
-	symbol := f.encoder.Encode(k)
+// launch appends the step of a kernel, which does some work.
+func (f *function) launch(k *loop.Kernel, does ...work) {
+	t, symbol := does[0].tensor, f.encoder.Encode(k)
 	if !f.symbols[symbol] {
 		if err := k.Verify(); err != nil {
 			panic(fmt.Sprintf("the kernel of %q is malformed: %v", t.Name, err))
 		}
 		f.symbols[symbol], f.Kernels = true, append(f.Kernels, Kernel{k, symbol})
 	}
-	local, when := ir.Int(0), ir.Lt(ir.Int(0), t.Len())
-	if k.Local != nil {
-		local = k.Local
-	}
-	if k.When != nil {
-		when = ir.And(when, k.When)
-	}
-	step := program.Step{Name: symbol, When: f.sizes.of(when), Block: k.Block, Local: f.sizes.of(local), Overlap: k.Overlap}
+	step := program.Step{Name: symbol, When: f.sizes.of(k.When), Block: k.Block, Local: f.sizes.of(cmp.Or(k.Local, ir.Int(0))), Overlap: k.Overlap}
 	for axis, blocks := range k.Grid {
 		step.Grid[axis] = f.sizes.of(blocks)
 	}
@@ -221,9 +219,12 @@ func (f *function) launch(t *ir.Tensor, k *loop.Kernel, first bool) {
 		f.places[t] = f.buffer(k.Overwrites)
 	}
 	step.Args = ir.Map(k.Params, f.argument)
-	computed := append(slices.Clone(k.Absorbed), t)
+	var computed []*ir.Tensor
+	for _, w := range does {
+		computed = append(append(computed, w.kernel.Absorbed...), w.tensor)
+	}
 	f.describe(&step, computed, tensorsOf(k))
-	if !first {
+	if !does[0].isCredited {
 		step.Flops = f.sizes.constant(0)
 	}
 	f.Steps = append(f.Steps, step)
@@ -234,7 +235,7 @@ func (f *function) argument(p loop.Param) program.Arg {
 	case p.Map != nil:
 		m := p.Map
 		return program.Arg{Kind: program.ArgTensorMap, Map: &program.TensorMap{
-			Buffer: f.buffer(p.Tensor), Offset: f.sizes.constant(0), DType: p.Tensor.Type,
+			Buffer: f.buffer(p.Tensor), Offset: f.sizes.of(cmp.Or(m.Offset, ir.Int(0))), DType: p.Tensor.Type,
 			Dims: ir.Map(m.Dims, f.sizes.of), Strides: ir.Map(m.Strides, f.sizes.of),
 			Box: m.Box, Steps: m.Steps, Swizzle: m.Swizzle, Lower: m.Lower, Upper: m.Upper,
 		}}

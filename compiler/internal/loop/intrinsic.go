@@ -91,15 +91,37 @@ const (
 	WGMMAFence
 	WGMMACommit
 	WGMMAWait // for all but the last N groups
-	// WGMMA is MMA for four warps and 64 rows. A and B are the places of swizzled tiles, and Pattern[0] is how many
-	// bytes into A's rows the terms start. Pattern[1] is 1 if B is transposed, in squares of 64 halves.
+	// WGMMA is MMA for four warps and 64 rows. A and B are the places of swizzled tiles, and Pattern is a GroupProduct.
 	WGMMA
 	FenceOperand // keeps uses of a variable from moving before this point
+
+	// A warpgroup's threads keep only N registers each, or wait until they can have so many.
+	LowerRegisters
+	RaiseRegisters
 
 	ClusterArrive // publishing earlier stores, if N is not 0
 	ClusterWait
 	StoreRemote // at a place in block N of the cluster: four float32
 )
+
+// GroupProduct is the form of a WGMMA.
+type GroupProduct struct {
+	Start         int  // how many bytes into A's rows the terms start
+	IsBTransposed bool // in squares of 64 halves
+	Replaces      bool // the sums, and does not add to them
+	WordsOfA      int  // that take the place of A's place
+}
+
+// Pattern returns the statement's.
+func (g GroupProduct) Pattern() []int {
+	number := map[bool]int{true: 1}
+	return []int{g.Start, number[g.IsBTransposed], number[g.Replaces], g.WordsOfA}
+}
+
+// GroupProductOf is the reverse of Pattern.
+func GroupProductOf(s *Stmt) GroupProduct {
+	return GroupProduct{s.Pattern[0], s.Pattern[1] == 1, s.Pattern[2] == 1, s.Pattern[3]}
+}
 
 // signature is what an intrinsic takes and gives. Each operand is a scalar.
 type signature struct {
@@ -202,6 +224,9 @@ var signatures = [...]signature{
 	WGMMAWait:    {name: "wgmma_wait_group"},
 	WGMMA:        {name: "wgmma", open: true},
 	FenceOperand: {name: "fence_operand", args: []class{sum}},
+
+	LowerRegisters: {name: "setmaxnreg_dec"},
+	RaiseRegisters: {name: "setmaxnreg_inc"},
 
 	ClusterArrive: {name: "cluster_arrive"},
 	ClusterWait:   {name: "cluster_wait"},

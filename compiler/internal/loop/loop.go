@@ -25,6 +25,7 @@ type Kernel struct {
 
 	// The rest is for GPUs.
 	Variant  bool // it does all of a tensor's arithmetic, at the sizes of When
+	Brief    bool // it is over about as soon as it has started, and its threads work alone
 	Overlap  bool // as in program.Step
 	Cluster  int  // blocks that share their shared memory, if more than one
 	Resident int  // blocks that must fit on a compute unit at once, if more than one
@@ -55,8 +56,9 @@ type Param struct {
 	Value  *Value  // for a number
 }
 
-// TensorMap is a program.TensorMap from a tensor's start, with its sizes still expressions.
+// TensorMap is a program.TensorMap, with its sizes still expressions.
 type TensorMap struct {
+	Offset        *ir.Expr // in bytes; nil means 0
 	Dims, Strides []*ir.Expr
 	Box, Steps    []int
 	Swizzle       int

@@ -180,7 +180,7 @@ func (f *fuser) gains(t, reader, merged *ir.Tensor) bool {
 		return slices.ContainsFunc(load.Free(), func(v *ir.Expr) bool { return !slices.Contains(reader.Axes, v) })
 	})
 	anchored := isAnchor(reader)
-	once := len(loads) == 1 && !summed && sameLen(t, reader)
+	once := len(loads) == 1 && !summed && t.Len() == family.Size(reader.Axes)
 	switch {
 	case reader.Kind == ir.Scheduled:
 		return !t.Body.HasReduce() && (role != epilogue || leadsToStaged(t, reader))

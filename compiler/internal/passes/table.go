@@ -57,6 +57,7 @@ func For(c Config) (list []Pass) {
 		{gpu, infallible(float8, func(fn *ir.Func) *ir.Func { return Float8Scales(fn, fnuz) })},
 		{always, infallible("decodings", Decodings)},
 		{always, infallible("fuse", Fuse)},
+		{always, infallible("twins", Twins)},
 		{always, infallible("requantise", Requantise)},
 		{always, infallible("split", SplitRows)},
 		{always, infallible("layout", Layout)},

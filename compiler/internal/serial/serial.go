@@ -20,6 +20,9 @@ type Stage struct {
 	Body     func(b *loop.Builder, index []*ir.Expr)
 }
 
+// Copy is the family of the stage that begins a scatter.
+const Copy = "copy"
+
 // Stages returns the kernels, in order, of a scan, a sort or a scatter.
 func Stages(t *ir.Tensor) []Stage {
 	switch t.Kind {
@@ -93,7 +96,7 @@ func scatter(t *ir.Tensor) []Stage {
 		})
 	}
 	return []Stage{
-		{Family: "copy", Shape: []*ir.Expr{t.Len()}, Steps: ir.Int(1), Adjacent: true, Body: fill},
+		{Family: Copy, Shape: []*ir.Expr{t.Len()}, Steps: ir.Int(1), Adjacent: true, Body: fill},
 		{Family: "scatter", Shape: ir.Extents(parallel), Steps: ir.Product(ir.Extents(ordered)), Adjacent: adjacent, Body: update},
 	}
 }

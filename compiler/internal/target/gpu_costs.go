@@ -15,10 +15,10 @@ type GPUCosts struct {
 	Warpgroup WarpgroupCosts
 
 	// Latencies, which the blocks resident on a unit wait out together.
-	BlockCycles    float64 // to start and end a block
-	CopyCycles     float64 // for one step's operands to arrive
+	BlockCycles     float64 // to start and end a block
+	CopyCycles      float64 // for one step's operands to arrive
 	LoneStageFactor float64 // by which that grows if a block has one stage
-	LateWordCycles float64 // for each word of the epilogue's inputs that a thread could not fetch ahead
+	LateWordCycles  float64 // for each word of the epilogue's inputs that a thread could not fetch ahead
 
 	ResidentBlockCycles float64 // for each block that shares a unit
 
@@ -73,15 +73,19 @@ type WarpgroupCosts struct {
 	CopyRowCyclesA, CopyRowCyclesB float64 // for each row of a step
 	UncachedFactor                 float64 // by which copies slow down if neither operand stays in the cache
 	SumCycles                      float64 // of the epilogue
+	IdleAttentionGroups            float64 // the time that attention's multiplications wait, as a number of further warpgroups
 	// Threads is what it costs for the warpgroups to copy operands themselves, and not by TMA.
 	Threads FeedCosts
 }
 
-// VectorCosts are those of a few rows times narrow weights, in instructions of one wave.
+// VectorCosts are those of a few rows times weights that go straight to registers, in instructions of one wave.
 type VectorCosts struct {
-	Decode float64 // for each weight
-	Read   float64 // for each element of a row, if the arithmetic does not hide it
-	Turn   float64 // for each turn of the loop
+	Decode     float64 // for each weight
+	Read       float64 // for each element of a row
+	Chunk      float64 // for the addresses of each chunk
+	Wave       float64 // to begin and end, and as many again for a fused row
+	Shuffle    float64 // to add a sum of one lane to another's
+	RowElement float64 // of a fused row
 }
 
 // FeedCosts are what a way of copying operands adds to the costs of multiplying them.
@@ -93,14 +97,14 @@ type FeedCosts struct {
 }
 
 // vectorInstructions follow from the generated code, more than from the GPU.
-var vectorInstructions = VectorCosts{Decode: 2.5, Read: 4, Turn: 30}
+var vectorInstructions = VectorCosts{Decode: 2.2, Read: 1.5, Chunk: 10, Wave: 60, Shuffle: 4, RowElement: 10}
 
 // h100Costs were fitted on an H100, and stand in for every other NVIDIA GPU's.
 var h100Costs = GPUCosts{
 	StepSumsPerCycle: 32, PlainTermsPerStep: 4,
 	Wave: WaveCosts{MultiplyShare: 0.24, ReadLines: 15, IdleWaves: 0.33, CopyRowCycles: 0.6, SumCycles: 0.4, LoneSumCycles: 0.75},
 	Warpgroup: WarpgroupCosts{
-		CopyRowCyclesA: 2, CopyRowCyclesB: 1, UncachedFactor: 1.6, SumCycles: 0.072,
+		CopyRowCyclesA: 2, CopyRowCyclesB: 1, UncachedFactor: 1.6, SumCycles: 0.072, IdleAttentionGroups: 0.6,
 		Threads: FeedCosts{StartCycles: 820, MultiplyFactor: 1.33, Registers: 8, ChunkRegisters: 3},
 	},
 	BlockCycles: 670, CopyCycles: 510, LoneStageFactor: 2, LateWordCycles: 56, ResidentBlockCycles: 140,

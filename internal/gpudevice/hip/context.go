@@ -26,7 +26,7 @@ type deviceContext struct {
 }
 
 var (
-	_ gpudevice.Timer    = (*deviceContext)(nil)
+	_ gpudevice.Awaiter  = (*deviceContext)(nil)
 	_ gpudevice.Capturer = graphContext{}
 )
 
@@ -107,8 +107,12 @@ func (c *deviceContext) Record(event gpudevice.EventHandle, stream gpudevice.Str
 	return c.api.record.Call(uintptr(event), uintptr(stream))
 }
 
+func (c *deviceContext) Await(event gpudevice.EventHandle) error {
+	return c.api.awaitEvent.Call(uintptr(event))
+}
+
 func (c *deviceContext) Elapsed(start, stop gpudevice.EventHandle) (time.Duration, error) {
-	if err := c.api.awaitEvent.Call(uintptr(stop)); err != nil {
+	if err := c.Await(stop); err != nil {
 		return 0, err
 	}
 	var milliseconds float32

@@ -20,12 +20,14 @@ type MapFunc func(p simt.Problem, axes []*ir.Expr, result simt.Store) []*loop.Ke
 // Lowerer finds the methods of one function's contractions, and of the operands that they pack at run time.
 type Lowerer struct {
 	lowerMap MapFunc
+	startRow RowFunc
+	readers  map[*ir.Tensor][]*ir.Tensor
 	packed   map[*ir.Tensor]packedB
 }
 
-// NewLowerer takes the function that makes the kernel which adds up the parts of split sums.
-func NewLowerer(lowerMap MapFunc) *Lowerer {
-	return &Lowerer{lowerMap: lowerMap, packed: map[*ir.Tensor]packedB{}}
+// NewLowerer takes the readers of each tensor, and what computes the maps and rows that go with some contractions.
+func NewLowerer(readers map[*ir.Tensor][]*ir.Tensor, lowerMap MapFunc, startRow RowFunc) *Lowerer {
+	return &Lowerer{lowerMap: lowerMap, startRow: startRow, readers: readers, packed: map[*ir.Tensor]packedB{}}
 }
 
 // Contraction is the method of an implicit matrix product.
@@ -42,6 +44,7 @@ type Contraction struct {
 	feeders    []feeder
 	packs      *packs
 	narrow     *narrowB // nil unless B is stored in fewer bits than it is multiplied in
+	fused      *fusion  // nil until it is asked for
 }
 
 // Contraction returns nil if the tensor is none, or is a window with a few results for each channel.
@@ -59,13 +62,13 @@ func (l *Lowerer) Contraction(p simt.Problem) *Contraction {
 		lowerer: l, problem: p, def: def,
 		batches: family.Size(def.Batch), height: family.Size(def.M), width: family.Size(def.N),
 		types: types,
-		packs: &packs{columns: ix.Zero, bySteps: map[*ir.Expr]*ir.Tensor{}},
 	}
 	var ok bool
 	if c.operands, ok = inPlace(def.A, def.B, def.K, types.A); !ok {
 		c.operands = copied(def, types.A, types.Sum.IsInt() || types.A.Size() < simt.WordBytes && !p.Precision.Strict)
 	}
 	c.narrow = c.newNarrowB()
+	c.packs = c.newPacks()
 	c.multiplier = multiplierFor(p, c.types)
 	c.feeders = c.multiplier.feeders(c)
 	return c
@@ -101,7 +104,7 @@ func asContraction(t *ir.Tensor) *family.Contraction {
 // Resized returns the contraction for the typical sizes of another function. The two share the copies of their operands.
 func (c *Contraction) Resized(fn *ir.Func) *Contraction {
 	other := *c
-	other.problem.Func = fn
+	other.problem.Func, other.fused = fn, nil
 	return &other
 }
 

@@ -11,7 +11,7 @@ import (
 // latencies that the blocks resident there wait out together.
 func (c *Contraction) Cycles(s schedule.Schedule) float64 {
 	if isVectors(s) {
-		return vectors{c, s}.cycles()
+		return c.vectors(s).cycles()
 	}
 	g := c.tiling(s)
 	costs, resident := g.costs(), g.resident()

@@ -97,29 +97,12 @@ func (s *share) piece(number *ir.Expr) (p piece) {
 	return p
 }
 
-// joinRun trades sums among a line's lanes until each holds neighbours, as packing B would have arranged.
-func (s *share) joinRun(sums []*ir.Expr) {
-	t := s.k.t
-	for bit := 1; bit < s.layout.lanesPerRow; bit *= 2 {
-		isUpper := t.Let(ir.Eq(ix.Mod(ix.Over(s.slot, bit), 2), ix.One))
-		apart := s.layout.run * bit
-		for i := range sums {
-			if i&apart == 0 {
-				low, high := sums[i], sums[i+apart]
-				other := t.ShuffleXor(ir.Select(isUpper, low, high), bit*s.layout.slotStride)
-				sums[i] = t.Let(ir.Select(isUpper, other, low))
-				sums[i+apart] = t.Let(ir.Select(isUpper, high, other))
-			}
-		}
-	}
-}
-
 // sumsOf returns the sums of a piece. It is called once for each, in order.
 func (s *share) sumsOf(number int) []*ir.Expr {
 	row, first := s.locate(ir.Int(number))
 	sums := s.sums[row.Min][first.Min:]
 	if s.k.sourceOfB().isInPlace() && first.Min%columnRun == 0 {
-		s.joinRun(sums[:columnRun])
+		s.layout.joinRun(s.k.t, s.slot, sums[:columnRun])
 	}
 	return sums[:s.pieceLength()]
 }

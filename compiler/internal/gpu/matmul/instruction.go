@@ -58,18 +58,10 @@ func (in *instruction) feed(own *ir.Expr, read func(slot *ir.Expr) [][]*ir.Expr)
 
 // feedOwn is feed for chunks that only their own lanes have.
 func (in *instruction) feedOwn(t *simt.Thread, own *ir.Expr, rows [][]*ir.Expr) [][]*ir.Expr {
-	for bit := 1; in.takesWholeRows() && bit < in.layout.lanesPerRow; bit *= 2 {
-		isUpper := t.Let(ir.Eq(ix.Mod(ix.Over(own, bit), 2), ix.One))
-		rows = ir.Map(rows, func(words []*ir.Expr) []*ir.Expr {
-			joined := make([]*ir.Expr, 2*len(words))
-			for i, word := range words {
-				other := t.ShuffleXor(word, bit*in.layout.slotStride)
-				joined[i], joined[len(words)+i] = t.Let(ir.Select(isUpper, other, word)), t.Let(ir.Select(isUpper, word, other))
-			}
-			return joined
-		})
+	if !in.takesWholeRows() {
+		return rows
 	}
-	return rows
+	return ir.Map(rows, func(words []*ir.Expr) []*ir.Expr { return in.layout.gather(t, own, words) })
 }
 
 // multiplySlab adds the product of a slab, which is one chunk deep for each lane of a line. a holds what the lane feeds
@@ -109,4 +101,11 @@ func (in *instruction) fragment(sums accumulator, top, j int) []*ir.Expr {
 		row, column := in.matrix.C.At(0, e)
 		return sums[top+row/in.layout.lines][j*in.layout.run+column/in.layout.sumStride()]
 	})
+}
+
+// multiplyInGroup starts a wgmma. sums are the lane's two rows, and the operands are A's place or words, then B's place.
+func (in *instruction) multiplyInGroup(t *simt.Thread, how loop.GroupProduct, sums accumulator, operands ...*ir.Expr) {
+	fragments := ix.Sequence(len(sums[0])/in.layout.run, func(j int) []*ir.Expr { return in.fragment(sums, 0, j) })
+	args := append(slices.Concat(fragments...), operands...)
+	t.Emit(&loop.Stmt{Op: loop.Call, Intrinsic: loop.WGMMA, N: in.number, Pattern: how.Pattern(), Args: ir.Map(args, t.Eval)})
 }

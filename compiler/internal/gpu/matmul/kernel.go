@@ -25,7 +25,7 @@ type kernel struct {
 
 func (c *Contraction) Lower(s schedule.Schedule) []*loop.Kernel {
 	if isVectors(s) {
-		return []*loop.Kernel{vectors{c, s}.lower()}
+		return []*loop.Kernel{c.vectors(s).lower()}
 	}
 	k := &kernel{tiling: c.tiling(s), result: resultOf(c.def)}
 	k.tiles = []*ir.Expr{c.batches, ix.Covering(c.height, s.TileM), ix.Covering(c.width, s.TileN)}
@@ -103,4 +103,6 @@ func (k *kernel) originOf(n *ir.Expr) tileOrigin {
 }
 
 // stage returns the place in shared memory of the nth step that the block takes.
-func (k *kernel) stage(n *ir.Expr) *ir.Expr { return ix.Times(ix.Mod(n, k.heldSteps()), k.stageBytes()) }
+func (k *kernel) stage(n *ir.Expr) *ir.Expr {
+	return ix.Times(ix.Mod(n, k.heldSteps()), k.stageBytes())
+}

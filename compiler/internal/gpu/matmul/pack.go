@@ -19,6 +19,7 @@ type packedB struct {
 	layout         layout
 	batch          []*ir.Expr
 	steps, columns *ir.Expr
+	spareRows      int // of zeros, at the end
 	// at returns an element of B in terms of batch, or 0 outside it.
 	at func(k, column *ir.Expr) *ir.Expr
 }
@@ -35,6 +36,11 @@ func (b packedB) tensor(name string) *ir.Tensor {
 	step, row, chunk, element := inner[0], inner[1], inner[2], inner[3]
 	value := b.at(b.position(step, swizzled(chunk, row), element), b.layout.columnOf(row))
 	axes := slices.Concat(b.batch, inner)
+	if b.spareRows > 0 {
+		outer := axes[:len(axes)-2]
+		number := ir.NewAxis("i", ix.Plus(family.Size(outer), b.spareRows))
+		axes, value = []*ir.Expr{number, chunk, element}, ix.OrZero(ir.Lt(number, family.Size(outer)), ir.Substitute(value, family.Merged(outer, number)))
+	}
 	return ir.Seal(ir.Tensor{Kind: ir.Compute, Name: name, Type: b.dtype, Shape: ir.Extents(axes), Axes: axes, Body: ir.Cast(b.dtype, value)})
 }
 
@@ -42,11 +48,22 @@ func (b packedB) tensor(name string) *ir.Tensor {
 type packs struct {
 	columns *ir.Expr
 	bySteps map[*ir.Expr]*ir.Tensor
+	// isFixed says that they depend on no schedule, so that all functions over the same weights share them too. A step's
+	// last tile may then take in rows of the next step, or spare ones, for sums that it drops.
+	isFixed bool
+}
+
+func (c *Contraction) newPacks() *packs {
+	p := &packs{columns: ix.Zero, bySteps: map[*ir.Expr]*ir.Tensor{}, isFixed: c.def.B.IsConstant() && c.narrow == nil}
+	if p.isFixed {
+		p.columns = ix.RoundUp(c.width, narrowestTile)
+	}
+	return p
 }
 
 // Reserve makes room in packed B for a schedule's last tile. It must come before any variant is lowered.
 func (c *Contraction) Reserve(s schedule.Schedule) {
-	if !isVectors(s) {
+	if !isVectors(s) && !c.packs.isFixed {
 		c.packs.columns = ir.Max(c.packs.columns, ix.RoundUp(c.width, s.TileN))
 	}
 }
@@ -57,6 +74,9 @@ func (g tiling) packB() *ir.Tensor {
 		return packed
 	}
 	b := packedB{dtype: c.types.B, layout: c.multiplier.layout(), batch: c.def.Batch, steps: steps, columns: c.packs.columns}
+	if c.packs.isFixed {
+		b.spareRows = widestTile - narrowestTile
+	}
 	b.at = func(k, column *ir.Expr) *ir.Expr {
 		point, exists := g.term(k)
 		value := ir.Substitute(c.operands.b.Value(), ix.Joined(point, family.Merged(c.def.N, column)))
@@ -75,6 +95,13 @@ func (g tiling) packedOffset(origin tileOrigin, step *ir.Expr) *ir.Expr {
 	shape := []*ir.Expr{g.c.batches, g.steps(), g.c.packs.columns}
 	row := ir.Flatten([]*ir.Expr{origin.batch, step, origin.column}, shape)
 	return ix.Times(row, g.c.stepDepth())
+}
+
+// chunkOffset returns where a chunk of a column is in packed B.
+func (g tiling) chunkOffset(at segmentPlace) *ir.Expr {
+	row := g.c.multiplier.layout().rowOf(at.column)
+	start := g.packedOffset(tileOrigin{batch: at.batch, column: row}, ix.Over(at.number, rowChunks))
+	return ir.MulAdd(swizzled(ix.Mod(at.number, rowChunks), row), g.c.chunkDepth(), start)
 }
 
 // packing is the method of a packedB that is made at run time. A thread takes one chunk of each of a run of columns,
@@ -120,7 +147,6 @@ func (p packing) Lower(s schedule.Schedule) []*loop.Kernel {
 
 // CopyLen bounds the elements in any copy of a tensor's operands. It is zero unless the tensor is a contraction.
 func CopyLen(t *ir.Tensor) *ir.Expr {
-	const widestTile = 256
 	def := asContraction(t)
 	if def == nil {
 		return ix.Zero

@@ -9,8 +9,8 @@ import (
 )
 
 const (
-	narrowestTile = 32
-	maxSplit      = 64
+	narrowestTile, widestTile = 32, 256
+	maxSplit                  = 64
 )
 
 func (c *Contraction) Schedules() (all []schedule.Schedule) {
@@ -32,6 +32,9 @@ func (c *Contraction) Schedules() (all []schedule.Schedule) {
 	}
 	for _, g := range fitting {
 		all = append(all, g.pipelines()...)
+	}
+	if c.problem.Estimate(c.height) == 1 { // which leaves matrix units nothing to share
+		return slices.Concat(simt.CheapestFirst(c.vectorSchedules(), c.Cycles), simt.CheapestFirst(all, c.Cycles))
 	}
 	return simt.CheapestFirst(append(all, c.vectorSchedules()...), c.Cycles)
 }

@@ -87,11 +87,12 @@ func mergedStride(offset *ir.Expr, axes []*ir.Expr) *ir.Expr {
 }
 
 // add appends an axis, whose stride is in elements.
-func (c *Contraction) add(m *tensorMap, extent, stride, coordinate *ir.Expr) bool {
+func (m *tensorMap) add(extent, stride, coordinate *ir.Expr) bool {
+	chunk := simt.ChunkBytes / m.tensor.Type.Size()
 	if extent.Is(1) {
-		stride = ir.Int(c.chunkDepth())
+		stride = ir.Int(chunk)
 	}
-	if stride == nil || stride.Min < 0 || stride.Is(0) || !ix.IsMultiple(stride, c.chunkDepth()) {
+	if stride == nil || stride.Min < 0 || stride.Is(0) || !ix.IsMultiple(stride, chunk) {
 		return false
 	}
 	m.Dims, m.coordinates = append(m.Dims, extent), append(m.coordinates, coordinate)
@@ -101,18 +102,43 @@ func (c *Contraction) add(m *tensorMap, extent, stride, coordinate *ir.Expr) boo
 
 // matrices adds an operand's rows, then the taps and the batch, if they fit in a map of four axes.
 func (c *Contraction) matrices(m *tensorMap, o family.Operand, rows []*ir.Expr) bool {
-	address, groups := o.Address(), [][]*ir.Expr{rows}
+	groups := [][]*ir.Expr{rows}
 	if len(c.operands.taps) > 0 {
 		groups = append(groups, c.operands.taps)
 	}
 	for _, v := range slices.Backward(c.def.Batch) {
 		groups = append(groups, []*ir.Expr{v})
 	}
-	if len(groups) > 3 || !o.Guard.Is(1) || !ir.Substitute(address, ix.Zeroed(address.Free()...)).Is(0) {
+	return m.addAll(o, groups)
+}
+
+// matricesOf returns the map of an operand that has a matrix at each point of a batch, or nil if it is not stored so.
+func matricesOf(o family.Operand, consecutive []*ir.Expr, row *ir.Expr, batch []*ir.Expr) *tensorMap {
+	groups := [][]*ir.Expr{{row}}
+	for _, v := range slices.Backward(batch) {
+		if merged := slices.Concat([]*ir.Expr{v}, ix.Last(groups)); len(groups) > 1 && mergedStride(o.Address(), merged) != nil {
+			groups[len(groups)-1] = merged
+		} else {
+			groups = append(groups, []*ir.Expr{v})
+		}
+	}
+	m := newTensorMap(o.Load.Tensor, consecutive)
+	if mergedStride(o.Address(), consecutive) != ix.One || o.Load.Tensor.Len().Min > passes.MaxNarrow || !m.addAll(o, groups) {
+		return nil
+	}
+	return m
+}
+
+// addAll completes the map with an axis for each group of an operand's, if there are at most three.
+func (m *tensorMap) addAll(o family.Operand, groups [][]*ir.Expr) bool {
+	const outerAxes = 3
+	address := o.Address()
+	m.Offset = ix.Times(ir.Substitute(address, ix.Zeroed(address.Free()...)), m.tensor.Type.Size())
+	if len(groups) > outerAxes || !o.Guard.Is(1) || m.Offset.Min < 0 || !ix.IsMultiple(m.Offset, simt.ChunkBytes) {
 		return false
 	}
-	for _, axes := range append(groups, nil, nil)[:3] {
-		if !c.add(m, family.Size(axes), mergedStride(address, axes), ir.Flatten(axes, ir.Extents(axes))) {
+	for _, axes := range append(groups, nil, nil)[:outerAxes] {
+		if !m.add(family.Size(axes), mergedStride(address, axes), ir.Flatten(axes, ir.Extents(axes))) {
 			return false
 		}
 	}
@@ -158,7 +184,7 @@ func (c *Contraction) images(m *tensorMap) bool {
 		slides := corner == ir.MulAdd(v, int(step), lower) && lower.Op == ir.OpConst && !distance.Uses(c.def.M...)
 		cornerFits := step <= maxTraversalStride && lower.Min >= minCorner && lower.Min <= maxCorner
 		tapsFit := distance.Min >= 0 && distance.Max <= maxTapDistance
-		if !slides || !cornerFits || !tapsFit || !c.add(m, extent, stride, corner) {
+		if !slides || !cornerFits || !tapsFit || !m.add(extent, stride, corner) {
 			return false
 		}
 		m.Steps = append(m.Steps, int(step))

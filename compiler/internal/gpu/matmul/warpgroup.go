@@ -1,8 +1,6 @@
 package matmul
 
 import (
-	"slices"
-
 	"github.com/trivet/trivet/compiler/internal/family"
 	"github.com/trivet/trivet/compiler/internal/gpu/ix"
 	"github.com/trivet/trivet/compiler/internal/gpu/simt"
@@ -63,10 +61,6 @@ func (w warpgroup) multiply(s *share, stage *ir.Expr) {
 	if terms := family.Size(c.operands.run); oneRunToAStep && terms.Max < int64(c.stepDepth()) {
 		usedBytes = int(terms.Max) * m.Types.A.Size()
 	}
-	transposed := 0
-	if k.sourceOfB() == inPlaceTransposed {
-		transposed = 1
-	}
 	group := ix.Mod(ix.Over(k.wave, groupWarps), k.s.Threads/groupThreads)
 	rowsOfGroup := len(s.sums) / laneRows * groupRows
 	a, b := ir.MulAdd(group, rowsOfGroup*rowBytes, stage), ix.Plus(stage, k.s.TileM*rowBytes)
@@ -74,11 +68,8 @@ func (w warpgroup) multiply(s *share, stage *ir.Expr) {
 	k.t.Do(loop.WGMMAFence, 0)
 	for start := 0; start < usedBytes; start += m.K * m.Types.A.Size() {
 		for top := 0; top < len(s.sums); top += laneRows {
-			fragments := ix.Sequence(k.s.TileN/m.N, func(j int) []*ir.Expr { return w.mma.fragment(s.sums, top, j) })
-			args := append(slices.Concat(fragments...), ix.Plus(a, top/laneRows*groupRows*rowBytes), b)
-			k.t.Emit(&loop.Stmt{
-				Op: loop.Call, Intrinsic: loop.WGMMA, N: w.mma.number, Pattern: []int{start, transposed}, Args: ir.Map(args, k.t.Eval),
-			})
+			how := loop.GroupProduct{Start: start, IsBTransposed: k.sourceOfB() == inPlaceTransposed}
+			w.mma.multiplyInGroup(k.t, how, s.sums[top:top+laneRows], ix.Plus(a, top/laneRows*groupRows*rowBytes), b)
 		}
 	}
 	k.t.Do(loop.WGMMACommit, 0)

@@ -97,7 +97,7 @@ func ready(exprs []*ir.Expr) (effects []effect) {
 	for _, e := range slices.Backward(order) {
 		guard := guards[e]
 		if e.Op == ir.OpReduce || (e.Op == ir.OpLoad || e.Op == ir.OpCheck) && allPure(e.Args) {
-			if !guard.Is(1) && isSafe(e) {
+			if !guard.Is(1) && IsSafe(e) {
 				guard = ix.Always
 			}
 			effects = append(effects, effect{e, guard})
@@ -117,10 +117,10 @@ func ready(exprs []*ir.Expr) (effects []effect) {
 	return effects
 }
 
-// isSafe reports whether e stays inside its buffers, whatever the conditions around it.
-func isSafe(e *ir.Expr) bool {
+// IsSafe reports whether e stays inside its buffers, whatever the conditions around it.
+func IsSafe(e *ir.Expr) bool {
 	return !e.HasCheck() && !slices.ContainsFunc(ir.Find(ir.OpLoad, e), func(load *ir.Expr) bool {
-		return !ir.Facts{}.InRange(load.Args[0], load.Tensor.Shape[0])
+		return !ir.Facts{}.InRange(loop.Address(load), load.Tensor.Len())
 	})
 }
 
@@ -191,7 +191,7 @@ func (t *Thread) hoist(bodies, axes []*ir.Expr) []*ir.Expr {
 	}
 	unconditional := ready(bodies)
 	reductions = slices.DeleteFunc(reductions, func(r *ir.Expr) bool {
-		return r.Uses(inner...) || !isSafe(r) && !slices.Contains(unconditional, effect{r, ix.Always})
+		return r.Uses(inner...) || !IsSafe(r) && !slices.Contains(unconditional, effect{r, ix.Always})
 	})
 	return ir.Map(bodies, ir.Bind(reductions, t.Evaluate(reductions...)).Rewriter())
 }
@@ -201,6 +201,12 @@ type Fold struct {
 	reducer         ir.Reducer
 	Value, Position *ir.Expr // variables. Position is nil unless the result is an index
 }
+
+// SlotBytes is the shared memory through which a wave passes a fold's value, or its position, to others.
+const SlotBytes = 2 * WordBytes
+
+// PassBytes bounds that of one fold over so many waves.
+func PassBytes(waves int) int { return 2 * waves * SlotBytes }
 
 // NewFold declares a reduction of no terms yet.
 func (t *Thread) NewFold(r ir.Reducer, dtype ndarray.DType) Fold {

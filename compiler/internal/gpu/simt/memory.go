@@ -84,8 +84,16 @@ func (t *Thread) loadsOf(exprs []*ir.Expr) []effect {
 	})
 }
 
-// Prefetch starts the loads of stores that are written later, as far as their addresses are known.
-func (t *Thread) Prefetch(stores []Store) { t.fetch(t.loadsOf(valuesOf(stores))) }
+// StartLoads starts those of expressions that are evaluated later, as far as their addresses are known.
+func (t *Thread) StartLoads(exprs []*ir.Expr) { t.fetch(t.loadsOf(exprs)) }
+
+// StartConstantLoads is StartLoads for those of constants, which need not wait for the previous kernel.
+func (t *Thread) StartConstantLoads(exprs []*ir.Expr) {
+	t.fetch(slices.DeleteFunc(t.loadsOf(exprs), func(e effect) bool { return !t.constant[e.node.Tensor] }))
+}
+
+// Prefetch is StartLoads for stores that are written later.
+func (t *Thread) Prefetch(stores []Store) { t.StartLoads(valuesOf(stores)) }
 
 // PrefetchWithin is Prefetch for as many loads as fit in the given bytes of registers, those of constants last.
 func (t *Thread) PrefetchWithin(stores []Store, spare int) {

@@ -39,9 +39,15 @@ type Problem struct {
 // Estimate returns the typical value of a size.
 func (p Problem) Estimate(size *ir.Expr) int { return int(p.Func.Estimate(size)) }
 
+// IsBrief reports whether so many items leave the GPU partly idle.
+func (p Problem) IsBrief(items *ir.Expr) bool {
+	return p.Estimate(items) < p.GPU.Units*p.GPU.Costs.BusyThreads
+}
+
 // OverItems makes a kernel in which each thread takes one item, and calls body with its number.
 func (p Problem) OverItems(family string, items *ir.Expr, threads int, body func(t *Thread, item *ir.Expr)) *loop.Kernel {
 	t := p.Start(family, ix.Covering(items, threads), threads)
+	t.Kernel().Brief = p.IsBrief(items)
 	t.AwaitPrevious()
 	item := ir.MulAdd(t.InTurn(t.Block, t.Kernel().Grid[0]), threads, t.ID)
 	t.When(ir.Lt(item, items), func() { body(t, t.LetIndex(item, items)) })

@@ -134,7 +134,12 @@ func (t *Thread) When(cond *ir.Expr, body func()) { t.If(cond, func() { t.Scoped
 
 // Repeat emits a loop that stays one.
 func (t *Thread) Repeat(count *ir.Expr, body func(i *ir.Expr)) {
-	t.Range(ix.Zero, count, count, 1, func(i *ir.Expr) { t.Scoped(func() { body(i) }) })
+	t.RepeatBetween(ix.Zero, count, count, body)
+}
+
+// RepeatBetween is Repeat for a range within [0, limit).
+func (t *Thread) RepeatBetween(from, to, limit *ir.Expr, body func(i *ir.Expr)) {
+	t.Range(from, to, limit, 1, func(i *ir.Expr) { t.Scoped(func() { body(i) }) })
 }
 
 // Clamp returns the index, or the last one below extent. Reading there is safe, so only stores need a guard.
@@ -194,6 +199,15 @@ func (t *Thread) MoveMatrix(op loop.Intrinsic, number int, place *ir.Expr, pitch
 // ShuffleXor returns x as it is in the lane whose number differs by the given bits.
 func (t *Thread) ShuffleXor(x *ir.Expr, bits int) *ir.Expr {
 	return FromWords(x.Type, ir.Map(AsWords(x), func(w *ir.Expr) *ir.Expr { return t.Call(loop.ShuffleXor, ndarray.Uint32, bits, w) }))
+}
+
+// AcrossLanes combines x over a power of two of a wave's lanes, whose numbers are spacing apart.
+func (t *Thread) AcrossLanes(op ir.Op, x *ir.Expr, count, spacing int) *ir.Expr {
+	x = t.Let(x)
+	for bit := 1; bit < count; bit *= 2 {
+		x = t.Let(ir.Binary(op, x, t.ShuffleXor(x, bit*spacing)))
+	}
+	return x
 }
 
 // InTurn returns which of count pieces of the tensor is the nth to be computed.

@@ -1,0 +1,412 @@
+package matmul
+
+import (
+	"slices"
+
+	"github.com/trivet/trivet/compiler/internal/family"
+	"github.com/trivet/trivet/compiler/internal/gpu/ix"
+	"github.com/trivet/trivet/compiler/internal/gpu/simt"
+	"github.com/trivet/trivet/compiler/internal/loop"
+	"github.com/trivet/trivet/compiler/internal/passes"
+	"github.com/trivet/trivet/compiler/internal/schedule"
+	"github.com/trivet/trivet/internal/ir"
+	"github.com/trivet/trivet/ndarray"
+)
+
+// On Hopper a block takes TileM queries, 64 for each warpgroup. One thread of another warpgroup has TMA fetch them, and
+// then their keys and values, TileN to a turn. A warpgroup starts the next turn's scores and the last turn's second product
+// together, and takes the exponentials while the second is still under way.
+
+// A panel is the part of some rows that fills one swizzled row of shared memory each. Values come in squares of it.
+const (
+	panelWidth  = rowBytes / 2
+	squareBytes = panelWidth * rowBytes
+)
+
+func panelsOf(size *ir.Expr) int { return ix.CeilDiv(int(size.Max), panelWidth) }
+
+// suitsWarpgroups reports whether their tiles would be mostly filled.
+func (a *attention) suitsWarpgroups() bool {
+	p := a.problem
+	return 2*a.depth.Max > panelWidth && 2*p.Estimate(a.queries) > groupRows && 2*p.Estimate(a.keys) > panelWidth
+}
+
+func (a *attention) groupSchedules() (all []schedule.Schedule) {
+	const besideSums = 48
+	if a.mma == nil || !a.problem.GPU.Hopper || a.depth.HasSize() {
+		return nil
+	}
+	for _, groups := range []int{2, 1, 3} {
+		for _, keys := range []int{2 * panelWidth, panelWidth} {
+			for _, stages := range []int{3, 2} {
+				s := schedule.Schedule{TileM: groups * groupRows, TileN: keys, Threads: groups * groupThreads, Stages: stages, TMA: true}
+				g := a.newGroups(s)
+				sums := (panelsOf(a.width)*panelWidth + keys + keys/2) * groupRows / groupThreads // and the weights, as halves
+				if _, each := g.registers(); a.problem.GPU.Room(g.sharedBytes()) >= g.resident() && sums+besideSums <= each {
+					all = append(all, s)
+				}
+			}
+		}
+	}
+	return simt.CheapestFirst(all, a.groupCycles)
+}
+
+// groupCycles estimates the time of the busiest compute unit, in the multiplications that a key and a warpgroup take.
+func (a *attention) groupCycles(s schedule.Schedule) float64 {
+	const keysPerTurn, keysPerTile = 24, 160 // as many take as long as beginning one
+	p, g := a.problem, a.newGroups(s)
+	tiles := p.Estimate(family.Size(a.heads)) * ix.CeilDiv(p.Estimate(a.queries), s.TileM)
+	turns := ix.CeilDiv(p.Estimate(a.keys), s.TileN)
+	together := min(ix.CeilDiv(tiles, p.GPU.Units), g.resident()) * s.TileM / groupRows
+	rounds := ix.CeilDiv(tiles, p.GPU.Units*g.resident())
+	return float64(rounds*(keysPerTile+turns*(s.TileN+keysPerTurn))) * (float64(together) + p.GPU.Costs.Warpgroup.IdleAttentionGroups)
+}
+
+// groups is the kernel in the making.
+type groups struct {
+	*attention
+	s schedule.Schedule
+	t *simt.Thread
+	// Each operand has a ring of stages in shared memory.
+	queryRing, keyRing, valueRing ring
+	limits                        reach
+	tiles                         []*ir.Expr // the heads, and the tiles of each one's queries
+}
+
+// ring is stages that are filled in turn. Each has an mbarrier that says that it is full, and one that it is empty.
+type ring struct {
+	place, bytes, stages int
+	mbarriers            int // the place of the first
+}
+
+func (r ring) stage(n *ir.Expr) *ir.Expr {
+	return ix.Plus(ix.Times(ix.Mod(n, r.stages), r.bytes), r.place)
+}
+func (r ring) full(n *ir.Expr) *ir.Expr {
+	return ix.Plus(ix.Times(ix.Mod(n, r.stages), mbarrierBytes), r.mbarriers)
+}
+func (r ring) empty(n *ir.Expr) *ir.Expr { return ix.Plus(r.full(n), r.stages*mbarrierBytes) }
+
+// awaitFull waits until the nth filling has arrived.
+func (r ring) awaitFull(t *simt.Thread, n *ir.Expr) {
+	t.Do(loop.MbarrierWait, 0, r.full(n), ix.Mod(ix.Over(n, r.stages), 2))
+}
+
+// awaitEmpty waits until the nth may begin. In the first lap, that is for the phase before the first, which counts as ended.
+func (r ring) awaitEmpty(t *simt.Thread, n *ir.Expr) {
+	t.Do(loop.MbarrierWait, 0, r.empty(n), ix.Mod(ix.Plus(ix.Over(n, r.stages), 1), 2))
+}
+
+func (a *attention) newGroups(s schedule.Schedule) *groups {
+	g := &groups{attention: a, s: s, tiles: []*ir.Expr{family.Size(a.heads), ix.Covering(a.queries, s.TileM)}}
+	g.queryRing = ring{bytes: panelsOf(a.depth) * s.TileM * rowBytes, stages: s.Stages - 1}
+	g.keyRing = ring{bytes: panelsOf(a.depth) * s.TileN * rowBytes, stages: s.Stages}
+	g.valueRing = ring{bytes: panelsOf(a.width) * s.TileN * rowBytes, stages: s.Stages}
+	end := 0
+	for _, r := range g.rings() {
+		r.place, end = end, end+r.stages*r.bytes
+	}
+	for _, r := range g.rings() {
+		r.mbarriers, end = end, end+2*r.stages*mbarrierBytes
+	}
+	return g
+}
+
+func (g *groups) rings() []*ring { return []*ring{&g.queryRing, &g.keyRing, &g.valueRing} }
+
+func (g *groups) sharedBytes() int { return g.valueRing.mbarriers + 2*g.valueRing.stages*mbarrierBytes }
+
+// resident returns how many blocks share a compute unit, so that one warpgroup multiplies while another does not.
+func (g *groups) resident() int { return ix.CeilDiv(2*groupThreads, g.s.Threads) }
+
+// registers returns how many each thread of the producer's warpgroup keeps, and how many each other then has.
+func (g *groups) registers() (producer, consumer int) {
+	const leastForProducer = 32
+	consumers := g.s.Threads / groupThreads
+	inAll := g.problem.GPU.Registers / g.resident() / (consumers + 1) / registerGrain * registerGrain * (consumers + 1)
+	consumer = (inAll - leastForProducer) / consumers / registerGrain * registerGrain
+	return inAll - consumers*consumer, consumer
+}
+
+func (a *attention) lowerInGroups(s schedule.Schedule) []*loop.Kernel {
+	g := a.newGroups(s)
+	g.limits = a.reach()
+	blocks := ir.Product(g.tiles)
+	if !g.limits.isLimited() { // all tiles take as long, so a block may as well take several, and fetch ahead across them
+		blocks = ir.Min(blocks, ir.Int(a.problem.GPU.Units*g.resident()))
+	}
+	t := a.start(blocks, s.Threads+groupThreads)
+	g.t, t.Kernel().Resident = t, g.resident()
+	t.UseShared(g.sharedBytes())
+	produce := g.producer()
+	consumers := ir.Int(s.Threads / a.problem.GPU.Wave)
+	wave := t.Builtin(loop.WarpIndex, ix.Plus(consumers, groupWarps))
+	asProducer := func(body func()) {
+		t.When(ir.Eq(wave, consumers), func() { t.When(t.Call(loop.Elect, ndarray.Bool, 0), body) })
+	}
+	asProducer(g.prepare)
+	t.Do(loop.Barrier, 0)
+	t.AwaitPrevious()
+	forProducer, forConsumer := g.registers()
+	t.IfElse(ir.Lt(wave, consumers), func() {
+		t.Do(loop.RaiseRegisters, forConsumer)
+		t.Scoped(func() { g.eachTile(func(at groupTile) { g.consume(at, t.NameIndex(t.Eval(wave), consumers)) }) })
+	}, func() {
+		t.Do(loop.LowerRegisters, forProducer)
+		asProducer(func() { g.eachTile(produce) })
+	})
+	if a.keys.Min > 0 {
+		return []*loop.Kernel{t.Kernel()}
+	}
+	zeros := a.overResult(resultOf(a.output).At(ir.Bindings{a.output.Sum: ir.Number(a.output.Sum.Type, 0)}, ix.Always))
+	t.Kernel().OnlyWhen(ir.Lt(ix.Zero, a.keys)) // a tensor map cannot be empty
+	zeros.OnlyWhen(ir.Eq(a.keys, ix.Zero))
+	return []*loop.Kernel{t.Kernel(), zeros}
+}
+
+func (g *groups) prepare() {
+	for _, r := range g.rings() {
+		for stage := range r.stages {
+			g.t.Do(loop.MbarrierInit, 1, r.full(ir.Int(stage)))
+			g.t.Do(loop.MbarrierInit, g.s.Threads/g.problem.GPU.Wave, r.empty(ir.Int(stage)))
+		}
+	}
+	g.t.Do(loop.FenceProxyAsync, 0)
+}
+
+// groupTile is one of a block's tiles of queries.
+type groupTile struct {
+	round, head, top *ir.Expr
+	// It takes turns of keys, at least one, from firstTurn. The block's earlier tiles took earlierTurns.
+	firstTurn, turns, earlierTurns *ir.Expr
+}
+
+// firstKey returns that of the tile's ith turn.
+func (g *groups) firstKey(at groupTile, i *ir.Expr) *ir.Expr {
+	return ix.Times(ir.Add(at.firstTurn, i), g.s.TileN)
+}
+
+func (g *groups) eachTile(body func(groupTile)) {
+	t, count, blocks := g.t, ir.Product(g.tiles), g.t.Kernel().Grid[0]
+	rounds, allTurns := ix.One, ix.Covering(g.keys, g.s.TileN)
+	if blocks != count {
+		rounds = t.LetIndex(ir.CeilDiv(ir.Sub(count, t.Block), blocks), ix.Plus(ir.CeilDiv(count, blocks), 1))
+	}
+	t.Repeat(rounds, func(round *ir.Expr) {
+		index := ir.Unflatten(t.LetIndex(ir.Add(ir.Mul(round, blocks), t.Block), count), g.tiles)
+		lastFirst := ir.Sub(ix.Plus(g.tiles[1], -1), index[1]) // under a causal mask they take longest
+		at := groupTile{round: round, head: t.LetIndex(index[0], g.tiles[0]), top: ix.Times(t.LetIndex(lastFirst, g.tiles[1]), g.s.TileM)}
+		at.firstTurn, at.turns, at.earlierTurns = ix.Zero, allTurns, t.LetIndex(ir.Mul(round, allTurns), ir.Int(passes.MaxNarrow))
+		if g.limits.isLimited() {
+			seen, _ := g.limits.ofRows(t, at.head, at.top, g.s.TileM)
+			at.firstTurn = t.Clamp(ix.Over(seen.start, g.s.TileN), allTurns)
+			at.turns = t.LetIndex(ir.Max(ir.Sub(ix.Covering(seen.end, g.s.TileN), at.firstTurn), ix.One), ix.Plus(allTurns, 1))
+		}
+		body(at)
+	})
+}
+
+// producer passes the tensor maps to the kernel, and returns what fetches a tile's operands.
+func (g *groups) producer() func(groupTile) {
+	t := g.t
+	// fetcher returns what fills the nth stage of a ring with rows from first, in boxes of the given height.
+	fetcher := func(r ring, value, row *ir.Expr, across []*ir.Expr, height int) func(at groupTile, n, first *ir.Expr) {
+		m, panels := g.tensorMapOf(value, row, across), panelsOf(family.Size(across))
+		m.Box = []int{panelWidth, height, 1, 1}
+		parameter := t.TensorMap(m.tensor, m.TensorMap)
+		return func(at groupTile, n, first *ir.Expr) {
+			r.awaitEmpty(t, n)
+			t.Do(loop.MbarrierExpectTx, r.bytes, r.full(n))
+			outer := ir.Map(m.coordinates[2:], family.Merged(g.heads, at.head).Rewriter())
+			for box := range r.bytes / (height * rowBytes) {
+				place, column, top := ix.Plus(r.stage(n), box*height*rowBytes), ir.Int(box%panels*panelWidth), ix.Plus(first, box/panels*height)
+				t.DoAt(loop.TMATile, 0, parameter, slices.Concat([]*ir.Expr{place, r.full(n), column, top}, outer)...)
+			}
+		}
+	}
+	queries := fetcher(g.queryRing, g.q, g.query, g.terms, g.s.TileM)
+	keys := fetcher(g.keyRing, g.k, g.key, g.terms, g.s.TileN)
+	values := fetcher(g.valueRing, g.output.B.Value(), g.key, g.output.N, panelWidth)
+	return func(at groupTile) {
+		queries(at, at.round, at.top)
+		t.Repeat(at.turns, func(i *ir.Expr) {
+			keys(at, ir.Add(at.earlierTurns, i), g.firstKey(at, i))
+			values(at, ir.Add(at.earlierTurns, i), g.firstKey(at, i))
+		})
+	}
+}
+
+// tensorMapOf describes an operand as a matrix for each head. If it is not stored so, the map is of a copy.
+func (g *groups) tensorMapOf(value, row *ir.Expr, across []*ir.Expr) *tensorMap {
+	heads := slices.DeleteFunc(slices.Clone(g.heads), func(v *ir.Expr) bool { return !value.Uses(v) })
+	if o, ok := family.AsOperand(value); ok && o.Load.Type == g.types.A {
+		if m := matricesOf(o, across, row, heads); m != nil {
+			return m
+		}
+	}
+	rows, length := append(heads, row), family.Size(across)
+	padded := ir.NewAxis("k", ix.RoundUp(length, columnRun))
+	element := ir.Cast(g.types.A, ix.OrZero(ir.Lt(padded, length), ir.Substitute(value, family.Merged(across, padded))))
+	axes := append(slices.Clip(rows), padded)
+	copied := ir.NewCompute(g.problem.Tensor.Name, ir.Extents(axes), func(index []*ir.Expr) *ir.Expr { return ir.Substitute(element, ir.Bind(axes, index)) })
+	return matricesOf(family.Operand{Load: ir.Load(copied, axes...), Guard: ix.Always}, []*ir.Expr{padded}, row, heads)
+}
+
+// consumer is one lane's part in a tile.
+type consumer struct {
+	*runningRows
+	g           *groups
+	tile        groupTile
+	group       *ir.Expr
+	sums, mixed accumulator
+	weights     [][]*ir.Expr // the last turn's, as words, by row
+	unmasked    keyRange     // which all the warpgroup's rows see
+	visible     []keyRange   // by row
+}
+
+func (g *groups) consume(at groupTile, wave *ir.Expr) {
+	t, lanes := g.t, g.mma.layout
+	line, slot := lanes.locate(ix.Mod(t.ID, g.problem.GPU.Wave))
+	rows := ix.Sequence(laneRows, func(i int) *ir.Expr {
+		return ix.Plus(ir.Add(ir.MulAdd(wave, lanes.minRows, at.top), line), i*lanes.lines)
+	})
+	c := &consumer{runningRows: g.newRunningRows(t, lanes, g.limits.within, at.head, slot, rows), g: g, tile: at, group: ix.Over(wave, groupWarps)}
+	c.sums = lanes.newAccumulator(t, g.types.Sum, lanes.minRows, g.s.TileN)
+	c.mixed = lanes.newAccumulator(t, g.types.Sum, lanes.minRows, panelsOf(g.width)*panelWidth)
+	c.weights = lanes.newAccumulator(t, ndarray.Int32, lanes.minRows, g.s.TileN/2)
+	_, c.unmasked = g.limits.ofRows(t, at.head, ir.MulAdd(c.group, groupRows, at.top), groupRows)
+	c.visible = ir.Map(c.clamped, func(row *ir.Expr) keyRange { return g.limits.of(t, at.head, row) })
+
+	g.queryRing.awaitFull(t, at.round)
+	c.startScores(ix.Zero)
+	c.takeScores(ix.Zero, 0)
+	c.packWeights()
+	t.RepeatBetween(ix.One, at.turns, ix.Covering(g.keys, g.s.TileN), func(i *ir.Expr) {
+		previous := ir.Max(ix.Plus(i, -1), ix.Zero)
+		c.startScores(i)
+		c.startMixing(previous)
+		factors := c.takeScores(i, 1)
+		c.endMixing(previous)
+		for row, sums := range c.mixed {
+			c.rescale(sums, factors[row])
+		}
+		c.packWeights()
+	})
+	c.release(g.queryRing, at.round)
+	last := t.LetIndex(ix.Plus(at.turns, -1), ix.Covering(g.keys, g.s.TileN))
+	c.startMixing(last)
+	c.endMixing(last)
+	for _, row := range c.mixed {
+		for run := range slices.Chunk(row, columnRun) {
+			lanes.joinRun(t, slot, run)
+		}
+	}
+	c.finish(c.mixed, columnRun)
+}
+
+// number returns which filling of the rings is the tile's ith turn.
+func (c *consumer) number(i *ir.Expr) *ir.Expr { return ir.Add(c.tile.earlierTurns, i) }
+
+func (c *consumer) release(r ring, n *ir.Expr) {
+	c.t.When(ir.Eq(ix.Mod(c.t.ID, c.problem.GPU.Wave), ix.Zero), func() { c.t.Do(loop.MbarrierArrive, 0, r.empty(n)) })
+}
+
+func (c *consumer) fence(variables ...[]*ir.Expr) {
+	for _, v := range slices.Concat(variables...) {
+		c.t.Do(loop.FenceOperand, 0, v)
+	}
+}
+
+func (c *consumer) startScores(i *ir.Expr) {
+	g, t, m := c.g, c.t, c.mma.matrix
+	g.keyRing.awaitFull(t, c.number(i))
+	queries, keys := ir.MulAdd(c.group, groupRows*rowBytes, g.queryRing.stage(c.tile.round)), g.keyRing.stage(c.number(i))
+	c.fence(c.sums...)
+	t.Do(loop.WGMMAFence, 0)
+	for term := 0; term < int(c.depth.Max); term += m.K {
+		panel, how := term/panelWidth, loop.GroupProduct{Start: term % panelWidth * m.Types.A.Size(), Replaces: term == 0}
+		c.mma.multiplyInGroup(t, how, c.sums, ix.Plus(queries, panel*g.s.TileM*rowBytes), ix.Plus(keys, panel*g.s.TileN*rowBytes))
+	}
+	t.Do(loop.WGMMACommit, 0)
+}
+
+// takeScores turns the ith turn's products into exponentials, once all but so many multiplications have ended. It returns
+// what each row's earlier sums must be multiplied by.
+func (c *consumer) takeScores(i *ir.Expr, pending int) (factors []*ir.Expr) {
+	t, g, run := c.t, c.g, c.layout.run
+	t.Do(loop.WGMMAWait, pending)
+	c.fence(c.sums...)
+	c.release(g.keyRing, c.number(i))
+	first := g.firstKey(c.tile, i)
+	own := ir.MulAdd(c.slot, run, first)
+	distances := ix.Sequence(len(c.sums[0]), func(j int) *ir.Expr { return ir.Int(j/run*run*c.layout.lanesPerRow + j%run) })
+	if c.unscaled != c.product {
+		keys := ir.Map(distances, func(distance *ir.Expr) *ir.Expr { return c.existing(own, distance) })
+		for row, sums := range c.sums {
+			for j, score := range c.scores(row, keys, sums) {
+				t.Set(sums[j], score)
+			}
+		}
+	}
+	isRagged := !ix.IsMultiple(c.keys, g.s.TileN) || g.limits.isLimited()
+	t.When(ir.And(ir.Bool(isRagged), ir.Or(ir.Lt(first, c.unmasked.start), ir.Lt(c.unmasked.end, ix.Plus(first, g.s.TileN)))), func() {
+		for row, sums := range c.sums {
+			start, end := t.Let(ir.Sub(c.visible[row].start, own)), t.Let(ir.Sub(c.visible[row].end, own))
+			for j, sum := range sums {
+				isLate := ir.Or(ir.Bool(len(g.limits.firsts) == 0), ir.Le(ir.Cast(ndarray.Int32, start), ir.Cast(ndarray.Int32, distances[j])))
+				t.Set(sum, ir.Select(ir.And(isLate, ir.Lt(ir.Cast(ndarray.Int32, distances[j]), ir.Cast(ndarray.Int32, end))), sum, noScore))
+			}
+		}
+	})
+	for row, sums := range c.sums {
+		powers, factor := c.weigh(row, sums)
+		for j, power := range powers {
+			t.Set(sums[j], power)
+		}
+		factors = append(factors, factor)
+	}
+	return factors
+}
+
+// existing returns a key at a distance from another, or the last one if there is no such.
+func (c *consumer) existing(key, distance *ir.Expr) *ir.Expr {
+	if !c.unscaled.Uses(c.key) {
+		return ix.Zero
+	}
+	// Neighbours stay together, so that they share the loads of a mask.
+	if run := c.layout.run; ix.IsMultiple(c.keys, run) {
+		return ir.MulAdd(c.t.Clamp(ix.Over(ir.Add(key, distance), run), ix.Over(c.keys, run)), run, ix.Mod(distance, run))
+	}
+	return c.t.Clamp(ir.Add(key, distance), c.keys)
+}
+
+func (c *consumer) packWeights() {
+	for row, sums := range c.sums {
+		for j, word := range c.t.Pack(c.types.A, sums) {
+			c.t.Set(c.weights[row][j], ir.Bitcast(ndarray.Int32, word))
+		}
+	}
+}
+
+func (c *consumer) startMixing(i *ir.Expr) {
+	g, t, m := c.g, c.t, c.mma.matrix
+	g.valueRing.awaitFull(t, c.number(i))
+	c.fence(slices.Concat(c.mixed, c.weights)...)
+	t.Do(loop.WGMMAFence, 0)
+	for key := 0; key < g.s.TileN; key += m.K {
+		words := ix.Sequence(m.A.Elements()/2, func(word int) *ir.Expr {
+			row, column := m.A.At(0, 2*word)
+			return c.weights[row/c.layout.lines][(key+column)/m.N]
+		})
+		values := ix.Plus(g.valueRing.stage(c.number(i)), key/panelWidth*panelsOf(c.width)*squareBytes)
+		how := loop.GroupProduct{Start: key % panelWidth * m.Types.A.Size(), IsBTransposed: true, WordsOfA: len(words)}
+		c.mma.multiplyInGroup(t, how, c.mixed, append(words, values)...)
+	}
+	t.Do(loop.WGMMACommit, 0)
+}
+
+func (c *consumer) endMixing(i *ir.Expr) {
+	c.t.Do(loop.WGMMAWait, 0)
+	c.fence(slices.Concat(c.mixed, c.weights)...)
+	c.release(c.g.valueRing, c.number(i))
+}
