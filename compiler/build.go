@@ -74,6 +74,9 @@ func BuildParts(ctx context.Context, options Options, funcs ...*te.Func) (parts 
 	if err != nil {
 		return nil, err
 	}
+	if options.PTX {
+		targets = target.WithPTX(targets)
+	}
 	if err := b.quantizeAll(ctx); err != nil {
 		return nil, err
 	}

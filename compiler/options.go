@@ -16,6 +16,8 @@ type Options struct {
 	// Targets are names such as "cpu", "cpu:all", "cpu:native", "cpu:avx2", "rocm:gfx942" and "cuda:sm_90".
 	// A bare "rocm" or "cuda" means this machine's GPUs.
 	Targets []string
+	// PTX adds code that NVIDIA's driver finishes as it loads the module, for GPUs later than those of Targets.
+	PTX bool
 	// Precision lets GPU code multiply float32 values as "f16", "bf16" or "tf32". Sums stay in float32, and no
 	// signature changes. "" and "f32" mean float32 throughout. CPU code ignores it.
 	Precision string

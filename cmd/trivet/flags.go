@@ -84,12 +84,12 @@ var libraries = map[string]func() te.Library{"blas": blas.Library, "cudnn": cudn
 
 // buildFlags are the compiler's options.
 type buildFlags struct {
-	targets, externs []string
-	precision, dump  string
-	cpuPrecision     string
-	strict, quiet    bool
-	tuning           tuneFlags
-	quantize         quantizeFlags
+	targets, externs   []string
+	precision, dump    string
+	cpuPrecision       string
+	ptx, strict, quiet bool
+	tuning             tuneFlags
+	quantize           quantizeFlags
 }
 
 func (f *buildFlags) addTo(cmd *cobra.Command, defaultTarget string) {
@@ -97,6 +97,7 @@ func (f *buildFlags) addTo(cmd *cobra.Command, defaultTarget string) {
 	flags.StringSliceVarP(&f.targets, "target", "t", nil, "compile for `TARGET`, such as cpu, cpu:all (x86-64 and arm64), cpu:native, rocm:gfx942 or cuda:sm_90; may be repeated (default: "+defaultTarget+")")
 	flags.StringVar(&f.precision, "precision", "", "compute float32 on GPUs in `TYPE`: f16, bf16 or tf32 (default: f32)")
 	flags.StringVar(&f.cpuPrecision, "cpu-precision", "", "multiply float32 in `TYPE` on CPUs that have its instructions: bf16 (default: f32)")
+	flags.BoolVar(&f.ptx, "ptx", false, "also store PTX, so that the module opens on NVIDIA GPUs later than its targets")
 	flags.BoolVar(&f.strict, "strict", false, "use no algebra that spreads a NaN, an infinity or an outlier to outputs that do not read it, at some cost in speed")
 	flags.StringSliceVar(&f.externs, "extern", nil, "call `LIBRARY` for the operators it covers: blas, cudnn or miopen")
 	flags.StringVar(&f.dump, "dump", "", "write the IR after each pass, and the generated source, to `FOLDER`")
@@ -116,7 +117,7 @@ func complete(cmd *cobra.Command, flag string, values ...string) {
 }
 
 func (f *buildFlags) options() (compiler.Options, error) {
-	options := compiler.Options{Targets: f.targets, Precision: f.precision, CPUPrecision: f.cpuPrecision, Strict: f.strict, Dump: f.dump}
+	options := compiler.Options{Targets: f.targets, PTX: f.ptx, Precision: f.precision, CPUPrecision: f.cpuPrecision, Strict: f.strict, Dump: f.dump}
 	options.Quantize, options.Calibration.Samples = f.quantize.format, f.quantize.samples
 	for _, name := range f.externs {
 		library, ok := libraries[strings.ToLower(strings.TrimSpace(name))]

@@ -30,7 +30,7 @@ func setThreads(threads int) error {
 }
 
 // sourceOnly lists the flags that mean nothing for a module.
-var sourceOnly = []string{"target", "precision", "cpu-precision", "quantize", "calibrate", "strict", "extern", "dump", "constant", "tune", "tune-budget", "tune-records", "check"}
+var sourceOnly = []string{"target", "ptx", "precision", "cpu-precision", "quantize", "calibrate", "strict", "extern", "dump", "constant", "tune", "tune-budget", "tune-records", "check"}
 
 // refuseSourceFlags returns an error if any of those is given, or of some others.
 func refuseSourceFlags(cmd *cobra.Command, module string, others ...string) error {

@@ -48,11 +48,14 @@ func (a arch) fits(device arch, ptx bool) bool {
 	return a.number > 0 && a.number <= device.number && (a.number/10 == device.number/10 || ptx && a.suffix == "")
 }
 
-// targetFor falls back on an earlier GPU of its generation, for a device that is newer than the catalog.
+// targetFor falls back on an earlier GPU of its generation, and then on PTX, for a device that is newer than the catalog.
 func targetFor(device gpudevice.Info) string {
 	var targets []string
 	for number := range catalog.NVIDIA {
 		targets = append(targets, "cuda:"+arch{number: number}.String())
+	}
+	for _, number := range catalog.PTX {
+		targets = append(targets, ptxPrefix+strconv.Itoa(number))
 	}
 	if best := pick(device, targets); best >= 0 {
 		return targets[best]
@@ -60,11 +63,20 @@ func targetFor(device gpudevice.Info) string {
 	return ""
 }
 
+const ptxPrefix = "cuda:compute_"
+
+// pick takes the newest machine code that fits, or else the newest PTX.
 func pick(device gpudevice.Info, targets []string) int {
 	best, newest := -1, 0
-	for i, target := range targets {
-		if a := parseArch(strings.TrimPrefix(target, "cuda:")); a.fits(parseArch(device.Arch), false) && a.number > newest {
-			best, newest = i, a.number
+	for _, prefix := range []string{"cuda:sm_", ptxPrefix} {
+		for i, target := range targets {
+			number, isOfKind := strings.CutPrefix(target, prefix)
+			if a := parseArch("sm_" + number); isOfKind && a.fits(parseArch(device.Arch), prefix == ptxPrefix) && a.number > newest {
+				best, newest = i, a.number
+			}
+		}
+		if best >= 0 {
+			break
 		}
 	}
 	return best

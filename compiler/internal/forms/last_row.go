@@ -61,7 +61,9 @@ func asSingles(t *ir.Tensor) *ir.Tensor {
 	if t.Type == ndarray.Float32 {
 		return t
 	}
-	return ir.NewCompute(t.Name, t.Shape, func(index []*ir.Expr) *ir.Expr { return ir.Cast(ndarray.Float32, ir.Load(t, index...)) })
+	return t.Alias(func(singles *ir.Tensor) { // stored, or each reader would cast a stored copy of t for itself
+		singles.Type, singles.Body, singles.Materialize = ndarray.Float32, ir.Cast(ndarray.Float32, singles.Body), true
+	})
 }
 
 // likeliest returns decoder.Likeliest. It goes by way of the peaks of short runs, which gives many threads work.

@@ -32,6 +32,8 @@ type GPU struct {
 	Float8 bool
 	// Hopper says that there are warpgroup matrix instructions, TMA, clusters and overlapped launches.
 	Hopper bool
+	// IsPTX says that the code is left for the driver to finish, and so runs on all later NVIDIA GPUs too.
+	IsPTX bool
 	// NVRTC names the releases that compile for an NVIDIA GPU, as in "12.8 or later".
 	NVRTC string
 	Costs GPUCosts
@@ -67,7 +69,33 @@ func describeNVIDIA(name string) (Target, error) {
 			return Target{Name: "cuda:" + name, Kind: CUDA, GPU: nvidiaGPU(name, number)}, nil
 		}
 	}
+	for _, number := range catalog.PTX {
+		if known = append(known, fmt.Sprint("compute_", number)); slices.Contains(known, name) {
+			return ptxTarget(number), nil
+		}
+	}
 	return Target{}, fmt.Errorf("no such NVIDIA GPU: want one of %s", strings.Join(known, ", "))
+}
+
+func ptxTarget(number int) Target {
+	gpu := nvidiaGPU(fmt.Sprint("sm_", number), number)
+	gpu.IsPTX = true
+	return Target{Name: fmt.Sprint("cuda:compute_", number), Kind: CUDA, GPU: gpu}
+}
+
+// WithPTX adds a target for NVIDIA GPUs that are later than those of the others, unless one is there.
+func WithPTX(targets []Target) []Target {
+	number := ampere
+	for _, t := range targets {
+		switch {
+		case t.Kind != CUDA:
+		case t.GPU.IsPTX:
+			return targets
+		case t.GPU.Float8:
+			number = ada
+		}
+	}
+	return append(targets, ptxTarget(number))
 }
 
 func nvidiaGPU(name string, number int) *GPU {
@@ -77,6 +105,9 @@ func nvidiaGPU(name string, number int) *GPU {
 		SharedPerBlock: entry.BlockKiB * kib, SharedPerUnit: entry.UnitKiB * kib,
 	}
 	gpu.ByteArithmetic = number >= turing
+	if number == turing {
+		gpu.Matrix = turingInstructions
+	}
 	if number >= ampere {
 		gpu.Matrix, gpu.AsyncCopy, gpu.sharedReserve = mmaInstructions, true, kib
 	}

@@ -3,6 +3,7 @@ package target
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/trivet/trivet/internal/ir"
 	"github.com/trivet/trivet/ndarray"
@@ -13,6 +14,18 @@ var (
 	mmaInstructions = slices.Concat(mmaFloats, mmaIntegers())
 	mmaWithFloat8   = slices.Concat(mmaInstructions, mmaFloat8())
 )
+
+// turingInstructions are those of sm_75, which take half the depth.
+var turingInstructions = slices.Concat([]Matrix{{
+	Name: "mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32", Types: floats(ndarray.Float16), M: 16, N: 8, K: 8,
+	A: mmaSums, B: Fragment{mmaSums.Lane, columns(1)}, C: mmaSums,
+}}, ir.Map(mmaIntegers(), func(m Matrix) Matrix {
+	operand := Fragment{m.A.Lane, columns(1, 2)}
+	return Matrix{
+		Name: strings.Replace(m.Name, "m16n8k32", "m8n8k16", 1), Types: m.Types, M: 8, N: 8, K: 16,
+		A: operand, B: operand, C: Fragment{mmaSums.Lane, columns(1)},
+	}
+}))
 
 var mmaFloats = []Matrix{
 	mma16("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32", "f32.f16.f16", ndarray.Float16),

@@ -172,6 +172,9 @@ func (n *nvrtc) build(source string, flags []string) (Code, error) {
 	}
 	status := n.compile(program, int32(len(options)), &options[0]) //nolint:gosec // A handful of flags.
 	code := Code{Format: "cubin", Binary: n.code.read(program), Assembly: n.ptx.text(program)}
+	if code.Binary == nil && code.Assembly != "" { // the architecture was a virtual one
+		code.Format, code.Binary = "ptx", []byte(code.Assembly)
+	}
 	if status != 0 || code.Binary == nil {
 		return Code{}, fmt.Errorf("%s: %s\n%s", n.name, n.errorString(status), excerpt(n.log.text(program)))
 	}
@@ -188,7 +191,11 @@ func findNVRTC(gpu *target.GPU) (tool, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &cudaCompiler{library, []string{"--gpu-architecture=" + gpu.Arch, "--std=c++17", "--disable-warnings"}}, nil
+	arch := gpu.Arch
+	if gpu.IsPTX {
+		arch = strings.Replace(arch, "sm_", "compute_", 1)
+	}
+	return &cudaCompiler{library, []string{"--gpu-architecture=" + arch, "--std=c++17", "--disable-warnings"}}, nil
 }
 
 func (c *cudaCompiler) version() string { return c.library.name }

@@ -36,6 +36,10 @@ var NVIDIA = map[int]NVIDIAGPU{
 	121: {48, 99, 100, "12.9 or later"},
 }
 
+// PTX lists the numbers in names such as compute_80. Each has instructions that those before it lack, and asks for no more
+// shared memory than all later GPUs have.
+var PTX = []int{75, 80, 89}
+
 // AMD gives the compute units of a typical product with each processor, or a guess where there is none yet. Those
 // before gfx8 are left out: they lack the instruction with which kernels exchange values between lanes.
 var AMD = map[string]int{
