@@ -94,7 +94,8 @@ def kernel(workload: workloads.Workload, x: np.ndarray, planar: bool) -> tuple[n
 def copy_microseconds(shape: tuple[int, ...]) -> float:
     source = torch.randn(shape, device="cuda", dtype=torch.half)
     destination = torch.empty_like(source)
-    return best_microseconds(lambda: destination.copy_(source))
+    # In a graph, copy_ goes to a copy engine, which may be slower than a kernel.
+    return min(best_microseconds(lambda: destination.copy_(source)), best_microseconds(lambda: torch.neg(source, out=destination)))
 
 
 def fused_resnet(net: nn.Module, x: torch.Tensor) -> torch.Tensor:
@@ -115,18 +116,20 @@ def fused_resnet(net: nn.Module, x: torch.Tensor) -> torch.Tensor:
     return net.fc(x.mean((2, 3)))
 
 
+def merged(*parts: nn.Linear) -> nn.Linear:
+    whole = nn.Linear(parts[0].in_features, sum(part.out_features for part in parts))
+    whole.weight.copy_(torch.cat([part.weight for part in parts]))
+    whole.bias.copy_(torch.cat([part.bias for part in parts]))
+    return whole
+
+
 class FusedBert(nn.Module):
     """BERT with one projection for queries, keys and values, and PyTorch's fused attention."""
 
     def __init__(self, bert: nn.Module):
         super().__init__()
-        self.bert, self.heads, self.projections = bert, bert.config.num_attention_heads, nn.ModuleList()
-        for layer in bert.encoder.layer:
-            parts = layer.attention.self.query, layer.attention.self.key, layer.attention.self.value
-            merged = nn.Linear(parts[0].in_features, 3 * parts[0].out_features)
-            merged.weight.copy_(torch.cat([part.weight for part in parts]))
-            merged.bias.copy_(torch.cat([part.bias for part in parts]))
-            self.projections.append(merged)
+        self.bert, self.heads = bert, bert.config.num_attention_heads
+        self.projections = nn.ModuleList(merged(x.attention.self.query, x.attention.self.key, x.attention.self.value) for x in bert.encoder.layer)
 
     def forward(self, ids: torch.Tensor, mask: torch.Tensor, types: torch.Tensor) -> torch.Tensor:
         x = self.bert.embeddings(input_ids=ids, token_type_ids=types)
@@ -137,6 +140,29 @@ class FusedBert(nn.Module):
             x = layer.attention.output(mixed, x)
             x = layer.output(layer.intermediate(x), x)
         return x
+
+
+class FusedViT(nn.Module):
+    """ViT with the same, and with its patches multiplied as rows, since cuDNN is slow at so wide a filter."""
+
+    def __init__(self, model: nn.Module):
+        super().__init__()
+        self.vit, self.classifier, self.config = model.vit, model.classifier, model.config
+        self.projections = nn.ModuleList(merged(x.attention.q_proj, x.attention.k_proj, x.attention.v_proj) for x in self.vit.layers)
+        patches = self.vit.embeddings.patch_embeddings.projection
+        self.patches = nn.Linear(patches.weight[0].numel(), patches.out_channels)
+        self.patches.weight.copy_(patches.weight.permute(0, 2, 3, 1).flatten(1))
+        self.patches.bias.copy_(patches.bias)
+
+    def forward(self, image: torch.Tensor) -> torch.Tensor:
+        side, embeddings = self.config.patch_size, self.vit.embeddings
+        rows = image.unfold(2, side, side).unfold(3, side, side).permute(0, 2, 3, 4, 5, 1).flatten(3).flatten(1, 2)
+        x = torch.cat([embeddings.cls_token.expand(len(rows), -1, -1), self.patches(rows)], 1) + embeddings.position_embeddings
+        for layer, projection in zip(self.vit.layers, self.projections):
+            q, k, v = projection(layer.layernorm_before(x)).unflatten(-1, (3, self.config.num_attention_heads, -1)).permute(2, 0, 3, 1, 4)
+            x = x + layer.attention.o_proj(F.scaled_dot_product_attention(q, k, v).transpose(1, 2).flatten(2))
+            x = x + layer.mlp(layer.layernorm_after(x))
+        return self.classifier(self.vit.layernorm(x)[:, 0])
 
 
 @contextmanager
@@ -154,6 +180,8 @@ def serve(name: str, batch: int, want_path: str, lock_path: str) -> None:
     np.savez(want_path, **want)
     if name == "minilm":
         module = FusedBert(module.model)
+    elif name == "vit":
+        module = FusedViT(module.model)
     elif any(isinstance(layer, nn.BatchNorm2d) for layer in module.modules()):
         module = fuse(module)
     single = module.cuda().to(memory_format=torch.channels_last).eval()

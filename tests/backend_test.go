@@ -49,6 +49,7 @@ var backends = []backend{
 	{"cuda", "cuda", "cuda:0"},
 	{"lavapipe", "vulkan:wave8-8x8x8", "vulkan:0"},
 	{"vulkan", "vulkan:wave32-16x16x16", "vulkan:0"},
+	{"ptx", "cuda:compute_75", "cuda:0"}, // a T4's instructions, on any later GPU
 }
 
 // extensions are the CPU variants that differ from one of backends only in their dot instructions.
@@ -70,12 +71,17 @@ func (b backend) vendor() string {
 
 // format is that of a device module's file.
 func (b backend) format() string {
+	if b.name == "ptx" {
+		return b.name
+	}
 	return map[string]string{"cpu": "cpu", "rocm": "hsaco", "cuda": "cubin", "vulkan": "vulkan"}[b.vendor()]
 }
 
 func (b backend) isEmulatedGPU() bool { return strings.HasPrefix(b.device, "rocm-emu") }
 
-func (b backend) isRealGPU() bool { return b.name == "rocm" || b.name == "cuda" || b.name == "vulkan" }
+func (b backend) isRealGPU() bool {
+	return b.name == "rocm" || b.device == "cuda:0" || b.name == "vulkan"
+}
 
 // forEachBackend runs test, in parallel, for each backend that this machine has, or with -short for some of them.
 func forEachBackend(t *testing.T, test func(*testing.T, backend)) {

@@ -110,6 +110,46 @@ func TestWeightsStayNarrow(t *testing.T) {
 	})
 }
 
+// tiedWeights multiplies rows of a table by all its rows, as a decoder's first and last layers do.
+func tiedWeights(bits int) (s subject, bytes int) {
+	const words, depth = 1000, 512
+	codes := extremeCodes(ndarray.Uint8, words, depth*min(bits, 8)/8)
+	stored, w := te.Constant("w", matrixOf(ndarray.Uint8, codes)), mat.NewDense(words, depth, nil)
+	w.Apply(func(i, k int, _ float64) float64 {
+		width := min(bits, 8)
+		return float64(int(codes.At(i, k*width/8))>>(k*width%8)&(1<<width-1)-1<<(width-1)) / 4
+	}, w)
+	table := te.Constant("w", fromMatrix(w))
+	if bits < 32 {
+		table = te.Compute("decoded", te.Dims(words, depth), func(i, k te.Expr) te.Expr {
+			perByte := te.Const(8 / bits)
+			shift := k.Mod(perByte).Mul(te.Const(bits)).Cast(ndarray.Int32)
+			code := stored.At(i, k.FloorDiv(perByte)).Cast(ndarray.Int32).Shr(shift).And(te.Const(1<<bits - 1))
+			return code.Sub(te.Const(1 << (bits - 1))).Cast(ndarray.Float32).Mul(te.Const(0.25))
+		})
+	}
+	x, ids := te.Placeholder("x", ndarray.Int64, n), []int64{999, 0, 17, 500}
+	rows := mat.NewDense(len(ids), depth, nil)
+	for i, id := range ids {
+		rows.SetRow(i, w.RawRowView(int(id)))
+	}
+	given, _ := ndarray.FromSlice(ids, len(ids))
+	y := ops.MatMul(ops.Gather(table, x, 0), ops.Transpose(table))
+	return xToY("tied", x, y, testenv.Float32, given, fromMatrix(product(rows, w.T()))), words * depth * bits / 8
+}
+
+func TestATableThatIsAlsoWeightsIsStoredOnce(t *testing.T) {
+	forEachBackend(t, func(t *testing.T, b backend) {
+		for _, bits := range shareOf(b, []int{4, 8, 32}) {
+			s, bytes := tiedWeights(bits)
+			b.checkAll(t, compiler.Options{}, s)
+			file, err := os.Stat(b.compile(t, compiler.Options{}, s.fn))
+			require.NoError(t, err)
+			assert.Less(t, file.Size(), int64(2*bytes), "%d bits", bits)
+		}
+	})
+}
+
 func TestBFloat16OnTheCPU(t *testing.T) {
 	forEachMultiplier(t, func(t *testing.T, b backend) {
 		if b.vendor() != "cpu" || b.device == qemu {

@@ -125,6 +125,18 @@ func TestPick(t *testing.T) {
 	}
 }
 
+func TestPTXServesOnlyGPUsThatHaveNoMachineCode(t *testing.T) {
+	targets := []string{"cuda:compute_75", "cuda:compute_89", "cuda:sm_90a", "cuda:sm_80"}
+	for arch, want := range map[string]int{"sm_75": 0, "sm_87": 0, "sm_89": 3, "sm_90": 2, "sm_130": 1} {
+		gputest.InstallRecorder(t, ndarray.CUDA, arch)
+		driver, err := launch.DriverFor(ndarray.CUDA)
+		require.NoError(t, err)
+		best, err := driver.Pick(0, targets)
+		require.NoError(t, err)
+		assert.Equal(t, want, best, arch)
+	}
+}
+
 func TestOrinSharesNoMachineCode(t *testing.T) {
 	for arch, fits := range map[string]bool{"sm_87": true, "sm_89": false} {
 		gputest.InstallRecorder(t, ndarray.CUDA, arch)
@@ -136,7 +148,7 @@ func TestOrinSharesNoMachineCode(t *testing.T) {
 }
 
 func TestUnknownGPUsGetOnlyTargetsThatCompile(t *testing.T) {
-	for arch, want := range map[string]string{"sm_107": "--target cuda:sm_103", "sm_130": "cannot compile for sm_130", "sm_37": "cannot compile for sm_37"} {
+	for arch, want := range map[string]string{"sm_107": "--target cuda:sm_103", "sm_130": "--target cuda:compute_89", "sm_37": "cannot compile for sm_37"} {
 		gputest.InstallRecorder(t, ndarray.CUDA, arch)
 		driver, err := launch.DriverFor(ndarray.CUDA)
 		require.NoError(t, err)

@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"github.com/trivet/trivet/internal/launch"
-	"github.com/trivet/trivet/internal/program"
 	"github.com/trivet/trivet/ndarray"
 )
 
@@ -30,6 +29,7 @@ type lane struct {
 	needless  []int              // the steps that would copy an input to itself
 	args      []*ndarray.NDArray // those acquired so far; nil for an output that is made late
 	bases     []uintptr
+	spans     []span
 	pinner    runtime.Pinner
 	cancelled chan struct{}
 	cancel    func()
@@ -76,6 +76,9 @@ func (l *lane) bind(inputs, outputs []*ndarray.NDArray) error {
 		} else if err := l.bindOutput(len(l.args), output); err != nil {
 			return err
 		}
+	}
+	if err := l.checkOverlaps(); err != nil {
+		return err
 	}
 	if err := l.reserve(&l.scratch, l.schedule.scratch); err != nil {
 		return fmt.Errorf("scratch memory%s: %w", l.given(l.symbols), err)
@@ -126,18 +129,7 @@ func (l *lane) bindOutput(position int, output *ndarray.NDArray) (err error) {
 	if err := l.acquire(position, output); err != nil {
 		return err
 	}
-	for other, a := range l.args[:position] {
-		if a != nil && output.Overlaps(a) && !l.updates(position, other) {
-			return fmt.Errorf("%s shares memory with %s: give it an array of its own", l.label(position), l.label(other))
-		}
-	}
 	return l.checkExtents(position, output, l.schedule.sizes)
-}
-
-// updates reports whether one argument is an output that may be the other, and begins where it does.
-func (l *lane) updates(output, input int) bool {
-	isAllowed := func(u program.Update) bool { return len(l.code.Inputs)+u.Output == output && u.Input == input }
-	return l.args[output].Address() == l.args[input].Address() && slices.ContainsFunc(l.code.Updates, isAllowed)
 }
 
 // findNeedless notes the copies that outputs in place save. Arguments that are staged have a copy each.

@@ -67,28 +67,40 @@ func (s *sampler) choose(p prediction) (int, error) {
 }
 
 func likelierFirst(a, b candidate) int {
-	return cmp.Or(cmp.Compare(b.weight, a.weight), a.token-b.token)
+	switch {
+	case a.weight > b.weight:
+		return -1
+	case a.weight < b.weight:
+		return 1
+	}
+	return a.token - b.token
 }
 
 // likeliest returns the TopK tokens, or all. It sorts only those that pass the worst of the best so far.
 func (s *sampler) likeliest(logits []float32) []candidate {
-	kept, floor, most := s.candidates[:0], math.Inf(-1), min(cmp.Or(s.TopK, len(logits)), len(logits))
-	trim := func() {
-		slices.SortFunc(kept, likelierFirst)
-		kept, floor = kept[:most], kept[most-1].weight
-	}
-	for token, logit := range logits {
-		if float64(logit) > floor {
-			if kept = append(kept, candidate{token, float64(logit)}); len(kept) == 2*most {
-				trim()
-			}
+	kept, floor, most := s.candidates[:0], float32(math.Inf(-1)), min(cmp.Or(s.TopK, len(logits)), len(logits))
+	for token := nextAbove(logits, 0, floor); token < len(logits); token = nextAbove(logits, token+1, floor) {
+		if kept = append(kept, candidate{token, float64(logits[token])}); len(kept) == 2*most {
+			slices.SortFunc(kept, likelierFirst)
+			kept, floor = kept[:most], float32(kept[most-1].weight)
 		}
 	}
 	if len(kept) > most {
-		trim()
+		slices.SortFunc(kept, likelierFirst)
+		kept = kept[:most]
 	}
 	s.candidates = kept
 	return kept
+}
+
+// nextAbove returns the first token from start whose logit is above a floor, or else their number.
+func nextAbove(logits []float32, start int, floor float32) int {
+	for i, logit := range logits[start:] {
+		if logit > floor {
+			return start + i
+		}
+	}
+	return len(logits)
 }
 
 // nucleus returns the fewest candidates that have a share of the weight.

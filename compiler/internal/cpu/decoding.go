@@ -168,22 +168,28 @@ func (d *decoding) packing() packing {
 }
 
 // unpack returns the code at a place in a stored element.
-func (d *decoding) unpack(stored *ir.Expr, place int) *ir.Expr {
+func (d *decoding) unpack(stored, place *ir.Expr) *ir.Expr {
 	if d.isRaw() {
 		return stored
 	}
 	number := func(n int) *ir.Expr { return ir.Number(word, int64(n)) }
-	code, below := ir.Cast(word, stored), place*d.bits()
+	code, below := ir.Cast(word, stored), ir.Cast(word, ir.Mul(place, ir.Int(d.bits())))
 	switch {
 	case d.perWord > 1 && d.isSigned():
-		code = ir.Binary(ir.OpShr, ir.Binary(ir.OpShl, code, number(32-d.bits()-below)), number(32-d.bits()))
+		code = ir.Binary(ir.OpShr, ir.Binary(ir.OpShl, code, ir.Sub(number(32-d.bits()), below)), number(32-d.bits()))
 	case d.perWord > 1:
-		code = ir.And(ir.Binary(ir.OpShr, code, number(below)), number(1<<d.bits()-1))
+		code = ir.And(ir.Binary(ir.OpShr, code, below), number(1<<d.bits()-1))
 	}
 	if !d.isSigned() {
 		code = ir.Add(code, number(int(d.code.Value.Min)))
 	}
 	return ir.Cast(d.variable.Type, code)
+}
+
+// codeAt returns the code of a term and a column, where K has one axis.
+func (d *decoding) codeAt(k, column *ir.Expr) *ir.Expr {
+	at := family.Merged(slices.Concat(d.outer, d.inner), k)
+	return d.unpack(d.codes.element(at, column), at[d.inner[1]])
 }
 
 // factored splits value into a product whose second factor is the same throughout a block.
@@ -228,6 +234,6 @@ func (r *decoder) enterBlock(outer []*ir.Expr) {
 func (r *decoder) decode(e, step *ir.Expr, place int) *ir.Expr {
 	d := r.decoding
 	at := r.known.And(d.inner, []*ir.Expr{step, ir.Int(place)})
-	at[d.variable] = d.unpack(d.codes.load(r.codes, at, r.lane), place)
+	at[d.variable] = d.unpack(d.codes.load(r.codes, at, r.lane), ir.Int(place))
 	return ir.Substitute(e, at)
 }

@@ -34,7 +34,8 @@ func (n *nest) inner() *ir.Expr { return n.axes[len(n.axes)-1] }
 
 // elementwise lowers a map or a window, and whatever fits no family.
 func (l *Lowerer) elementwise(t *ir.Tensor) *loop.Kernel {
-	n := &nest{tensor: t, stores: []store{{t.Body, ir.Flatten(t.Axes, t.Shape), ir.Bool(true)}}}
+	body := family.ThroughWeights(t.Body, l.readers, l.packedCodes)
+	n := &nest{tensor: t, stores: []store{{body, ir.Flatten(t.Axes, t.Shape), ir.Bool(true)}}}
 	n.axes = slices.DeleteFunc(slices.Clone(t.Axes), func(v *ir.Expr) bool { return v.Extent.Is(1) })
 	if len(n.axes) == 0 {
 		n.axes = []*ir.Expr{ir.NewAxis("i", ir.Int(1))}

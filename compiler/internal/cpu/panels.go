@@ -78,3 +78,22 @@ func (p *panels) load(start *ir.Tensor, at ir.Bindings, lane *ir.Expr) *ir.Expr 
 	step := ir.Flatten(ir.Map(p.steps, at.Rewriter()), ir.Extents(p.steps))
 	return ir.Load(start, ir.MulAdd(step, panel, lane))
 }
+
+// element returns the one at a step and a column, where there are no batches and no words.
+func (p *panels) element(at ir.Bindings, column *ir.Expr) *ir.Expr {
+	number, within := ir.FloorDiv(column, ir.Int(panel)), ir.Mod(column, ir.Int(panel))
+	return ir.Load(p.tensor, slices.Concat([]*ir.Expr{number}, ir.Map(p.steps, at.Rewriter()), []*ir.Expr{within})...)
+}
+
+// packedCodes is for family.ThroughWeights.
+func (l *Lowerer) packedCodes(t *ir.Tensor) family.CodeAt {
+	p := l.asProduct(t)
+	switch {
+	case p == nil || p.dot != nil:
+	case p.decoding != nil:
+		return p.decoding.codeAt
+	case p.B.Value() == p.B.Load && p.B.Load.Type == p.element:
+		return func(k, column *ir.Expr) *ir.Expr { return p.packed.element(ir.Bindings{p.K[0]: k}, column) }
+	}
+	return nil
+}

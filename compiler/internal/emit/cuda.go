@@ -70,6 +70,10 @@ var cudaHelpers = helpers{
   if (N == 3) asm("dp4a.s32.s32 %0, %1, %2, %0;" : "+r"(c) : "r"(a), "r"(b));
   return c;
 }`,
+	loop.AndOr: `u32 NAME(u32 a, u32 b, u32 c) {
+  asm("lop3.b32 %0, %0, %1, %2, 0xea;" : "+r"(a) : "r"(b), "r"(c));
+  return a;
+}`,
 	loop.PackBytes: `u32 NAME(f32 a, f32 b, f32 c, f32 d) {
   auto pair = [](f32 low, f32 high, u32 above) {
     u32 x;
@@ -129,6 +133,8 @@ var cudaHelpers = helpers{
 	loop.WGMMAWait:    ordered("", "wgmma.wait_group.sync.aligned %0;", `"n"(N)`),
 	loop.FenceOperand: `void NAME(f32 &x) { asm volatile("" : "+f"(x) :: "memory"); }`,
 
+	loop.NamedBarrier:   ordered("i32 number", "bar.sync %0, %1;", `"r"(number), "n"(N)`),
+	loop.NamedArrive:    ordered("i32 number", "bar.arrive %0, %1;", `"r"(number), "n"(N)`),
 	loop.LowerRegisters: ordered("", "setmaxnreg.dec.sync.aligned.u32 %0;", `"n"(N)`),
 	loop.RaiseRegisters: ordered("", "setmaxnreg.inc.sync.aligned.u32 %0;", `"n"(N)`),
 

@@ -59,7 +59,7 @@ func (p *printer) parameters(k *loop.Kernel) string {
 			return "const __grid_constant__ tensor_map " + p.memory(param.Memory)
 		case param.Memory == nil:
 			return "const i64 " + p.value(param.Value)
-		case k.Overlap && (param.Tensor == nil || !param.Tensor.IsConstant()):
+		case k.LoadsEarly, k.Overlap && (param.Tensor == nil || !param.Tensor.IsConstant()):
 			// The previous kernel may still be writing it, and a load known to be read-only could move above the wait.
 			return pointerType(param.Memory) + p.memory(param.Memory)
 		}

@@ -82,7 +82,17 @@ func (l *Lowerer) methodOf(t *ir.Tensor) simt.Method {
 	if r := newRows(p); r != nil {
 		return r
 	}
-	return newMap(p, t.Axes, simt.Definition(t))
+	definition := simt.Definition(t)
+	definition.Value = family.ThroughWeights(definition.Value, l.readers, l.packedCodes)
+	return newMap(p, t.Axes, definition)
+}
+
+// packedCodes is for family.ThroughWeights.
+func (l *Lowerer) packedCodes(t *ir.Tensor) family.CodeAt {
+	if c, ok := l.methodOf(t).(*matmul.Contraction); ok {
+		return c.PackedCodes()
+	}
+	return nil
 }
 
 // serialMethod is the method of scans, sorts and scatters.

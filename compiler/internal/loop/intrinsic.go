@@ -57,6 +57,7 @@ const (
 	// NVIDIA's arithmetic on bytes.
 
 	Dot4         // the third operand plus the products of two words' bytes. Bit 0 of N says that the first's are signed, and bit 1 the second's
+	AndOr        // a&b | c in one instruction, which ptxas does not find if both are constants
 	PackBytes    // four float32, rounded and saturated, as one word: signed if N is 1. NaN becomes 0
 	PackFloat8   // four float32 as one word in the format N, saturated. NaN loses its sign
 	UnpackFloat8 // the low byte of a word, in the format N
@@ -94,6 +95,9 @@ const (
 	// WGMMA is MMA for four warps and 64 rows. A and B are the places of swizzled tiles, and Pattern is a GroupProduct.
 	WGMMA
 	FenceOperand // keeps uses of a variable from moving before this point
+
+	NamedBarrier // waits at the barrier with the given number, until N threads have reached it
+	NamedArrive  // reaches it, and goes on
 
 	// A warpgroup's threads keep only N registers each, or wait until they can have so many.
 	LowerRegisters
@@ -195,6 +199,7 @@ var signatures = [...]signature{
 	MatrixStore:    {name: "matrix_store", args: []class{index}, memory: address},
 
 	Dot4:         {name: "dp4a", result: ndarray.Int32, args: []class{word, word, sum}},
+	AndOr:        {name: "and_or", result: ndarray.Uint32, args: []class{word, word, word}},
 	PackBytes:    {name: "pack_bytes", result: ndarray.Uint32, args: []class{float, float, float, float}},
 	PackFloat8:   {name: "pack_f8x4", result: ndarray.Uint32, args: []class{float, float, float, float}},
 	UnpackFloat8: {name: "unpack_f8", result: ndarray.Float32, args: []class{word}},
@@ -225,6 +230,8 @@ var signatures = [...]signature{
 	WGMMA:        {name: "wgmma", open: true},
 	FenceOperand: {name: "fence_operand", args: []class{sum}},
 
+	NamedBarrier:   {name: "bar_sync", args: []class{index}},
+	NamedArrive:    {name: "bar_arrive", args: []class{index}},
 	LowerRegisters: {name: "setmaxnreg_dec"},
 	RaiseRegisters: {name: "setmaxnreg_inc"},
 

@@ -24,11 +24,14 @@ type Kernel struct {
 	Overwrites *ir.Tensor
 
 	// The rest is for GPUs.
-	Variant  bool // it does all of a tensor's arithmetic, at the sizes of When
-	Brief    bool // it is over about as soon as it has started, and its threads work alone
-	Overlap  bool // as in program.Step
-	Cluster  int  // blocks that share their shared memory, if more than one
-	Resident int  // blocks that must fit on a compute unit at once, if more than one
+	Variant bool // it does all of a tensor's arithmetic, at the sizes of When
+	Brief   bool // it is over about as soon as it has started, and its threads work alone
+	Overlap bool // as in program.Step
+	// LoadsEarly says that it starts to load constants before the previous kernel has ended. ptxas would put that off,
+	// if it knew that they never change.
+	LoadsEarly bool
+	Cluster    int // blocks that share their shared memory, if more than one
+	Resident   int // blocks that must fit on a compute unit at once, if more than one
 }
 
 // OnlyWhen adds a condition to When.

@@ -70,12 +70,23 @@ func scan(t *ir.Tensor) Stage {
 	}}
 }
 
-// scatter copies the base, then updates it. An axis of the updates that alone decides an index of the destination
-// cannot make two of them collide, so it runs in parallel.
+// keepsApart reports whether an axis of the updates cannot make two of them collide. So it is if an index of the
+// destination is the axis itself, or that plus an offset which only axes of the first kind decide.
+func keepsApart(t *ir.Tensor, axis *ir.Expr) bool {
+	indirect := slices.DeleteFunc(slices.Clone(t.Axes), func(v *ir.Expr) bool { return slices.Contains(t.Destination, v) })
+	return slices.ContainsFunc(t.Destination, func(index *ir.Expr) bool {
+		for index.Op == ir.OpCheck {
+			index = index.Args[0]
+		}
+		return index.Uses(axis) && !ir.Sub(index, axis).Uses(append(indirect, axis)...)
+	})
+}
+
+// scatter copies the base, then updates it, in parallel along the axes that allow it.
 func scatter(t *ir.Tensor) []Stage {
 	var parallel, ordered []*ir.Expr
 	for _, v := range t.Axes {
-		if slices.Contains(t.Destination, v) {
+		if keepsApart(t, v) {
 			parallel = append(parallel, v)
 		} else {
 			ordered = append(ordered, v)

@@ -76,16 +76,18 @@ func (k *kernel) integer(s *loop.Stmt, args []id) id {
 		return k.op(bySign(t, opShiftRightArithmetic, opShiftRightLogical), t, a, count())
 	case ir.OpDiv, ir.OpFloorDiv, ir.OpRem, ir.OpMod:
 		if s.Plain || t.IsUnsigned() {
-			return k.hideIfLong(t, k.divideNaturals(s, a, b))
+			return k.hideQuotient(s, k.divideNaturals(s, a, b))
 		}
-		return k.divideIntegers(s.Code, t, a, b)
+		return k.hideQuotient(s, k.divideIntegers(s.Code, t, a, b))
 	}
 	return k.op(integerOps[s.Code], s.Dst.Type, args...)
 }
 
-// hideIfLong keeps the driver from reasoning about a 64-bit quotient or remainder. NVIDIA's 580 does that wrongly.
-func (k *kernel) hideIfLong(t ndarray.DType, x id) id {
-	if t.Size() <= word.Size() {
+// hideQuotient keeps the driver from reasoning about what a division yields, since NVIDIA's 580 does that wrongly.
+// One of a word by a power of two is only a shift or a mask.
+func (k *kernel) hideQuotient(s *loop.Stmt, x id) id {
+	t, divisor := s.Dst.Type, s.Args[1].Const
+	if t.Size() <= word.Size() && divisor != nil && divisor.Min&(divisor.Min-1) == 0 {
 		return x
 	}
 	return k.op(opBitwiseXor, t, x, k.cast(word, t, k.hiddenZero))

@@ -150,6 +150,8 @@ func (a *attention) lowerInGroups(s schedule.Schedule) []*loop.Kernel {
 	forProducer, forConsumer := g.registers()
 	t.IfElse(ir.Lt(wave, consumers), func() {
 		t.Do(loop.RaiseRegisters, forConsumer)
+		isLast := ir.Le(ix.Plus(consumers, -groupWarps), wave)
+		t.When(ir.And(ir.Bool(g.takeTurns()), isLast), func() { t.Do(loop.NamedArrive, 2*groupThreads, ix.One) })
 		t.Scoped(func() { g.eachTile(func(at groupTile) { g.consume(at, t.NameIndex(t.Eval(wave), consumers)) }) })
 	}, func() {
 		t.Do(loop.LowerRegisters, forProducer)
@@ -278,13 +280,15 @@ func (g *groups) consume(at groupTile, wave *ir.Expr) {
 	c.visible = ir.Map(c.clamped, func(row *ir.Expr) keyRange { return g.limits.of(t, at.head, row) })
 
 	g.queryRing.awaitFull(t, at.round)
-	c.startScores(ix.Zero)
+	c.inTurn(func() { c.startScores(ix.Zero) })
 	c.takeScores(ix.Zero, 0)
 	c.packWeights()
 	t.RepeatBetween(ix.One, at.turns, ix.Covering(g.keys, g.s.TileN), func(i *ir.Expr) {
 		previous := ir.Max(ix.Plus(i, -1), ix.Zero)
-		c.startScores(i)
-		c.startMixing(previous)
+		c.inTurn(func() {
+			c.startScores(i)
+			c.startMixing(previous)
+		})
 		factors := c.takeScores(i, 1)
 		c.endMixing(previous)
 		for row, sums := range c.mixed {
@@ -306,6 +310,20 @@ func (g *groups) consume(at groupTile, wave *ir.Expr) {
 
 // number returns which filling of the rings is the tile's ith turn.
 func (c *consumer) number(i *ir.Expr) *ir.Expr { return ir.Add(c.tile.earlierTurns, i) }
+
+// takeTurns reports whether the warpgroups start their multiplications in a fixed order, which keeps them out of step.
+func (g *groups) takeTurns() bool { return g.s.Threads > groupThreads }
+
+// inTurn waits for the warpgroup's own barrier, and afterwards opens that of the next. Barrier 0 is the whole block's.
+func (c *consumer) inTurn(start func()) {
+	if !c.g.takeTurns() {
+		start()
+		return
+	}
+	c.t.Do(loop.NamedBarrier, 2*groupThreads, ix.Plus(c.group, 1))
+	start()
+	c.t.Do(loop.NamedArrive, 2*groupThreads, ix.Plus(ix.Mod(ix.Plus(c.group, 1), c.g.s.Threads/groupThreads), 1))
+}
 
 func (c *consumer) release(r ring, n *ir.Expr) {
 	c.t.When(ir.Eq(ix.Mod(c.t.ID, c.problem.GPU.Wave), ix.Zero), func() { c.t.Do(loop.MbarrierArrive, 0, r.empty(n)) })

@@ -14,7 +14,8 @@ import (
 
 // A lone query, such as a decoder's at each step, leaves matrix units nothing to share, and its time is that of waiting
 // for its keys. So a block takes one query, and asks for TileN keys and their values at once. A team of RowThreads threads
-// takes a key, each of them a run of its head. With many keys, Split blocks share a query, and another kernel joins their parts.
+// takes a key, each of them a run of its head. With many keys, up to Split blocks share a query. A cluster joins their parts
+// itself, and more blocks leave that to another kernel.
 
 // loneTurns is the most turns that one block takes, where it could share the keys with others.
 const loneTurns = 2
@@ -72,40 +73,61 @@ func joinPartials(parts []partial) partial {
 	})}
 }
 
+// lowerLone returns kernels for ever more keys, in which ever more blocks share them.
 func (a *attention) lowerLone(s schedule.Schedule) (kernels []*loop.Kernel) {
-	isWhole := ir.Or(ir.Bool(s.Split == 1), ir.Le(a.keys, ir.Int(loneTurns*s.TileN)))
-	if !isWhole.Is(0) {
-		whole := lone{a, s, 1}.lower(func(_, column *ir.Expr, p partial) []simt.Store {
-			return []simt.Store{a.resultFrom(p.mixed[0], p.total).At(family.Merged(a.output.N, column), ix.Always)}
-		})
-		whole.OnlyWhen(isWhole)
-		kernels = append(kernels, whole)
+	counts := []int{1, s.Split}
+	if a.problem.GPU.Hopper {
+		counts = []int{1, min(s.Split, maxCluster), s.Split}
 	}
-	if !isWhole.Is(1) {
-		shared := a.lowerInParts(s)
-		for _, k := range shared {
-			k.OnlyWhen(ir.Not(isWhole))
+	isLeft := ix.Always
+	for _, parts := range slices.Compact(counts) {
+		suffices := ir.Or(ir.Bool(parts == s.Split), ir.Le(a.keys, ir.Int(loneTurns*parts*s.TileN)))
+		if when := ir.And(isLeft, suffices); !when.Is(0) {
+			own := lone{a, s, parts}.kernels()
+			for _, k := range own {
+				k.OnlyWhen(when)
+			}
+			own[0].Variant = true
+			kernels = append(kernels, own...)
 		}
-		shared[0].Variant = true
-		kernels = append(kernels, shared...)
+		isLeft = ir.And(isLeft, ir.Not(suffices))
 	}
 	return kernels
 }
 
-// lowerInParts returns the kernel that stores Split partials for each query, and the one that joins them.
-func (a *attention) lowerInParts(s schedule.Schedule) []*loop.Kernel {
+// lone is a kernel in which so many blocks share the keys of each query.
+type lone struct {
+	*attention
+	s     schedule.Schedule
+	parts int
+}
+
+func (l lone) isCluster() bool { return l.problem.GPU.Hopper && l.parts > 1 && l.parts <= maxCluster }
+
+func (l lone) kernels() []*loop.Kernel {
+	if l.parts > 1 && !l.isCluster() {
+		return l.lowerInParts()
+	}
+	return []*loop.Kernel{l.lower(func(_, column *ir.Expr, p partial) []simt.Store {
+		return []simt.Store{l.resultFrom(p.mixed[0], p.total).At(family.Merged(l.output.N, column), ix.Always)}
+	})}
+}
+
+// lowerInParts returns the kernel that stores each block's partial, and the one that joins them.
+func (l lone) lowerInParts() []*loop.Kernel {
+	a := l.attention
 	rows := append(slices.Clip(a.heads), a.query)
 	row, column := ir.Flatten(rows, ir.Extents(rows)), ir.Flatten(a.output.N, ir.Extents(a.output.N))
 	peakAt, totalAt := a.width, ix.Plus(a.width, 1)
-	parts := loop.Buffer(a.problem.Tensor.Name, ndarray.Float32, family.Size(rows), ir.Int(s.Split), ix.RoundUp(ix.Plus(a.width, 2), simt.ChunkWords))
-	first := lone{a, s, s.Split}.lower(func(part, column *ir.Expr, p partial) []simt.Store {
+	parts := loop.Buffer(a.problem.Tensor.Name, ndarray.Float32, family.Size(rows), ir.Int(l.parts), ix.RoundUp(ix.Plus(a.width, 2), simt.ChunkWords))
+	first := l.lower(func(part, column *ir.Expr, p partial) []simt.Store {
 		store := func(at, value, guard *ir.Expr) simt.Store {
 			return simt.Store{To: parts, Offset: loop.Address(ir.Load(parts, row, part, at)), Value: value, Guard: guard}
 		}
 		once := ir.Eq(column, ix.Zero)
 		return []simt.Store{store(column, p.mixed[0], ix.Always), store(peakAt, p.peak, once), store(totalAt, p.total, once)}
 	})
-	whole := joinPartials(ix.Sequence(s.Split, func(part int) partial {
+	whole := joinPartials(ix.Sequence(l.parts, func(part int) partial {
 		stored := func(at *ir.Expr) *ir.Expr { return ir.Load(parts, row, ir.Int(part), at) }
 		return partial{stored(peakAt), stored(totalAt), []*ir.Expr{stored(column)}}
 	}))
@@ -122,20 +144,20 @@ func (a *attention) overResult(store simt.Store) *loop.Kernel {
 	})
 }
 
-// lone is a kernel in which so many blocks share the keys of each query.
-type lone struct {
-	*attention
-	s     schedule.Schedule
-	parts int
-}
-
-// lower takes what becomes of one column of a block's partial, in terms of the axes of the heads and the queries.
+// lower takes what becomes of one column of a block's partial, or a cluster's, in terms of the axes of the heads and the queries.
 func (l lone) lower(stores func(part, column *ir.Expr, p partial) []simt.Store) *loop.Kernel {
-	shape := []*ir.Expr{family.Size(l.heads), ir.Int(l.parts), l.queries}
-	t, wave := l.start(ir.Product(shape), l.s.Threads), l.problem.GPU.Wave
-	t.UseShared(l.s.Threads / wave * l.partBytes(l.s))
+	shape := []*ir.Expr{family.Size(l.heads), l.queries, ir.Int(l.parts)}
+	t := l.start(ir.Product(shape), l.s.Threads)
+	t.Kernel().Resident = 1 // or ptxas saves registers by waiting for each load in turn
+	if l.isCluster() {
+		t.Kernel().Cluster = l.parts
+		t.UseShared(int(l.clusterPlace(ir.Int(l.parts), ix.Zero).Max))
+		t.Do(loop.ClusterArrive, 0)
+	} else {
+		t.UseShared(l.wavesBytes())
+	}
 	index := ir.Unflatten(t.Block, shape)
-	head, part, query := t.LetIndex(index[0], shape[0]), t.LetIndex(index[1], shape[1]), t.LetIndex(index[2], shape[2])
+	head, query, part := t.LetIndex(index[0], shape[0]), t.LetIndex(index[1], shape[1]), t.LetIndex(index[2], shape[2])
 	t.AwaitPrevious()
 	number := func(x float64) *ir.Expr { return t.Mutable(ir.Float(ndarray.Float32, x)) }
 	own := partial{number(l.floor), number(0), ix.Sequence(l.loneRun(l.s), func(int) *ir.Expr { return number(0) })}
@@ -145,13 +167,23 @@ func (l lone) lower(stores func(part, column *ir.Expr, p partial) []simt.Store) 
 		l.attend(t, own, head, query, keyRange{ir.MulAdd(turn, l.s.TileN, start), ir.Min(ir.Add(start, span), l.keys)})
 	})
 	l.share(t, own)
-	for first := 0; first < int(l.width.Max); first += l.s.Threads {
-		t.When(ir.Lt(ix.Plus(t.ID, first), l.width), func() {
-			column := t.LetIndex(ix.Plus(t.ID, first), l.width)
-			t.Write(ir.Map(stores(part, column, l.gather(t, column)), func(s simt.Store) simt.Store { return s.At(l.at(head, query, ix.Zero), ix.Always) }))
-		})
+	gather, finishes := l.gather, ix.Always
+	if l.isCluster() {
+		l.shareInCluster(t, part)
+		gather, finishes = l.gatherCluster, ir.Eq(part, ix.Zero)
 	}
+	l.eachColumn(t, finishes, func(column *ir.Expr) {
+		t.Write(ir.Map(stores(part, column, gather(t, column)), func(s simt.Store) simt.Store { return s.At(l.at(head, query, ix.Zero), ix.Always) }))
+	})
 	return t.Kernel()
+}
+
+// eachColumn deals the result's columns to the threads of the blocks that meet a condition.
+func (l lone) eachColumn(t *simt.Thread, condition *ir.Expr, body func(column *ir.Expr)) {
+	for first := 0; first < int(l.width.Max); first += l.s.Threads {
+		column := ix.Plus(t.ID, first)
+		t.When(ir.And(condition, ir.Lt(column, l.width)), func() { body(t.LetIndex(column, l.width)) })
+	}
 }
 
 // attend adds the team's share of the first TileN keys of a range to the thread's partial.
@@ -169,24 +201,32 @@ func (l lone) attend(t *simt.Thread, own partial, head, query *ir.Expr, keys key
 	k, v := runsOf(func(at ir.Bindings, i *ir.Expr) *ir.Expr { return l.termOf(l.k, at, i) }), runsOf(l.valueAt)
 	scores := ir.Map(points, func(at ir.Bindings) *ir.Expr { return ir.Substitute(l.score, at) })
 	t.StartLoads(slices.Concat(q, k, scores, v))
-	q, k = t.Evaluate(q...), t.Evaluate(k...)
-	for j := range scores {
-		product := t.AcrossLanes(ir.OpAdd, dot(q, k[j*run:]), l.s.RowThreads, 1)
-		score := t.Evaluate(ir.Substitute(scores[j], ir.Bindings{l.product: product}))[0]
-		scores[j] = t.Let(ir.Select(ir.Lt(numbers[j], keys.end), score, noScore))
-	}
-	next := own.movedTo(t.Let(ir.Max(own.peak, inChains(ir.OpMax, scores))))
-	v = t.Evaluate(v...)
+	// The barrier and the branch keep a toolchain from waiting for some of those before it starts the others.
+	t.Do(loop.Barrier, 0)
+	t.When(ir.Lt(keys.start, keys.end), func() {
+		q, k = t.Evaluate(q...), t.Evaluate(k...)
+		for j := range scores {
+			product := t.AcrossLanes(ir.OpAdd, dot(q, k[j*run:]), l.s.RowThreads, 1)
+			score := t.Evaluate(ir.Substitute(scores[j], ir.Bindings{l.product: product}))[0]
+			scores[j] = t.Let(ir.Select(ir.Lt(numbers[j], keys.end), score, noScore))
+		}
+		own.add(t, scores, t.Evaluate(v...))
+	})
+}
+
+// add takes in some keys, given their scores and then a run of each one's value. The partial must be of variables.
+func (p partial) add(t *simt.Thread, scores, values []*ir.Expr) {
+	next := p.movedTo(t.Let(ir.Max(p.peak, inChains(ir.OpMax, scores))))
 	for j, score := range scores {
 		power := t.Let(ir.Unary(ir.OpExp, ir.Sub(score, next.peak)))
 		next.total = ir.Add(next.total, power)
 		for i, sum := range next.mixed {
-			next.mixed[i] = ir.Add(sum, ir.Mul(power, v[j*run+i]))
+			next.mixed[i] = ir.Add(sum, ir.Mul(power, values[j*len(p.mixed)+i]))
 		}
 	}
-	values := ir.Map(append(next.mixed, next.total, next.peak), t.Let)
-	for i, variable := range append(slices.Clip(own.mixed), own.total, own.peak) {
-		t.Set(variable, values[i])
+	updates := ir.Map(append(next.mixed, next.total, next.peak), t.Let)
+	for i, variable := range append(slices.Clip(p.mixed), p.total, p.peak) {
+		t.Set(variable, updates[i])
 	}
 }
 
@@ -209,12 +249,38 @@ func (l lone) share(t *simt.Thread, own partial) {
 
 // gather joins one column of what the waves have shared.
 func (l lone) gather(t *simt.Thread, column *ir.Expr) partial {
-	floats := func(place *ir.Expr, count int) []*ir.Expr {
-		return ir.Map(t.LoadShared(place, count), func(word *ir.Expr) *ir.Expr { return ir.Bitcast(ndarray.Float32, word) })
-	}
 	return joinPartials(ix.Sequence(l.s.Threads/l.problem.GPU.Wave, func(wave int) partial {
 		start := wave * l.partBytes(l.s)
-		statistics := floats(ir.Int(start+l.partBytes(l.s)-simt.ChunkBytes), 2)
-		return partial{statistics[0], statistics[1], floats(ir.MulAdd(column, simt.WordBytes, ir.Int(start)), 1)}
+		statistics := sharedFloats(t, ir.Int(start+l.partBytes(l.s)-simt.ChunkBytes), 2)
+		return partial{statistics[0], statistics[1], sharedFloats(t, ir.MulAdd(column, simt.WordBytes, ir.Int(start)), 1)}
+	}))
+}
+
+func sharedFloats(t *simt.Thread, place *ir.Expr, count int) []*ir.Expr {
+	return ir.Map(t.LoadShared(place, count), func(word *ir.Expr) *ir.Expr { return ir.Bitcast(ndarray.Float32, word) })
+}
+
+// Shared memory has each wave's partial, and then a chunk for each column of each block of a cluster.
+func (l lone) wavesBytes() int { return l.s.Threads / l.problem.GPU.Wave * l.partBytes(l.s) }
+
+func (l lone) clusterPlace(part, column *ir.Expr) *ir.Expr {
+	return ix.Plus(ix.Times(ir.MulAdd(part, int(l.width.Max), column), simt.ChunkBytes), l.wavesBytes())
+}
+
+// shareInCluster sends each block's partial to the first.
+func (l lone) shareInCluster(t *simt.Thread, part *ir.Expr) {
+	t.Do(loop.ClusterWait, 0) // every block has started
+	l.eachColumn(t, ix.Always, func(column *ir.Expr) {
+		p := l.gather(t, column)
+		t.Do(loop.StoreRemote, 0, l.clusterPlace(part, column), p.peak, p.total, p.mixed[0], ir.Float(ndarray.Float32, 0))
+	})
+	t.Do(loop.ClusterArrive, 1)
+	t.Do(loop.ClusterWait, 0)
+}
+
+func (l lone) gatherCluster(t *simt.Thread, column *ir.Expr) partial {
+	return joinPartials(ix.Sequence(l.parts, func(part int) partial {
+		sent := sharedFloats(t, l.clusterPlace(ir.Int(part), column), simt.ChunkWords)
+		return partial{sent[0], sent[1], sent[2:3]}
 	}))
 }

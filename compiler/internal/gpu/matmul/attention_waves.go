@@ -9,8 +9,8 @@ import (
 	"github.com/trivet/trivet/internal/ir"
 )
 
-// In these kernels each wave takes TileM queries and works alone, TileN keys at a time, rescaling its sums whenever a
-// row's peak rises. It reads keys and values from where they are.
+// In these kernels each wave takes TileM queries, TileN keys at a time, rescaling its sums whenever a
+// row's peak rises.
 
 // attender is how a wave multiplies in attention.
 type attender interface {
@@ -47,7 +47,8 @@ func (a *attention) waveSchedules() (all []schedule.Schedule) {
 			for _, waves := range []int{1, 2, 4} {
 				s := kind
 				s.TileM, s.TileN, s.Threads = height*l.minRows, groups*keyRun*l.lanesPerRow, waves*a.problem.GPU.Wave
-				if isSmallest := height == 1 && groups == 1; a.waveRegisters(s) <= maxRegisters || isSmallest && a.waveRegisters(s) < maxThreadRegisters {
+				isSmallest, hasRoom := height == 1 && groups == 1, !isPlainAttention(s) || a.problem.GPU.Room(a.stagedBytes(s)) > 0
+				if hasRoom && (a.waveRegisters(s) <= maxRegisters || isSmallest && a.waveRegisters(s) < maxThreadRegisters) {
 					all = append(all, s)
 				}
 			}
@@ -68,7 +69,7 @@ func (a *attention) waveRegisters(s schedule.Schedule) int {
 	depth, width, wave := l.padded(a.depth), l.padded(a.width), a.problem.GPU.Wave
 	sums := s.TileM * (s.TileN + width)
 	if isPlainAttention(s) {
-		return (sums+s.TileM*depth)/wave + s.TileN*columnRun/halvesPerWord
+		return (sums+s.TileM*depth)/wave + 2*depth/l.lanesPerRow + a.stagedBytes(s)/simt.WordBytes/s.Threads
 	}
 	operands := (s.TileM*depth + s.TileN*max(depth, width)) / halvesPerWord
 	if a.mma.takesWholeRows() {
@@ -85,6 +86,9 @@ func (a *attention) waveCost(s schedule.Schedule) float64 {
 	queries, keys, threads := l.minRows, 4*group, p.GPU.Wave
 	if waves >= p.GPU.Costs.BusyAttentionWaves*p.GPU.Units {
 		queries, keys, threads = min(4*l.minRows, p.Estimate(a.queries)), group, 4*p.GPU.Wave
+	}
+	if isPlainAttention(s) { // its waves share their loads
+		threads = 4 * p.GPU.Wave
 	}
 	keys = min(keys, p.Estimate(a.keys))
 	return simt.Mismatch(s.TileM, queries) + simt.Mismatch(s.TileN, keys) + simt.Mismatch(s.Threads, threads)
@@ -110,19 +114,24 @@ func (a *attention) lowerInWaves(s schedule.Schedule) *loop.Kernel {
 	line, slot := lanes.locate(ix.Mod(t.ID, waveSize))
 	top := ir.MulAdd(ix.Over(t.ID, waveSize), s.TileM, blockTop)
 	// The rows that take the same keys. On lavapipe, a wave that sits out spoils its neighbours' cooperative matrices.
-	sharedTop, sharedRows := top, s.TileM
-	if !isPlainAttention(s) && a.mma.matrix.Cooperative {
+	sharedTop, sharedRows := blockTop, blockRows
+	switch {
+	case isPlainAttention(s):
+		t.UseShared(a.stagedBytes(s))
+	case a.mma.matrix.Cooperative:
 		t.UseShared(0) // so that it is in scope in each loop
-		sharedTop, sharedRows = blockTop, blockRows
+	default:
+		sharedTop, sharedRows = top, s.TileM
 	}
 	t.When(ir.Lt(sharedTop, a.queries), func() {
 		rows := ix.Sequence(s.TileM/lanes.lines, func(i int) *ir.Expr { return ix.Plus(ir.Add(top, line), i*lanes.lines) })
 		l := &attending{runningRows: a.newRunningRows(t, lanes, a.score, head, slot, rows), line: line, keyRun: keyRun}
 		l.mixed = lanes.newAccumulator(t, a.types.Sum, s.TileM, lanes.padded(a.width))
-		multiplier := l.newAttender(s)
 		seen, _ := a.reach().ofRows(t, head, sharedTop, sharedRows)
 		whole := ix.Over(a.keys, s.TileN)
-		t.RepeatBetween(ix.Over(seen.start, s.TileN), ir.Min(ix.Covering(seen.end, s.TileN), whole), whole, func(i *ir.Expr) {
+		firstTurn := ir.Min(ix.Over(seen.start, s.TileN), whole)
+		multiplier := l.newAttender(s, ix.Times(firstTurn, s.TileN))
+		t.RepeatBetween(firstTurn, ir.Min(ix.Covering(seen.end, s.TileN), whole), whole, func(i *ir.Expr) {
 			l.attend(multiplier, ix.Times(i, s.TileN), s.TileN, false)
 		})
 		rest, restStart := ix.Covering(ix.Mod(a.keys, s.TileN), group), ix.Times(whole, s.TileN)
@@ -134,9 +143,9 @@ func (a *attention) lowerInWaves(s schedule.Schedule) *loop.Kernel {
 	return t.Kernel()
 }
 
-func (l *attending) newAttender(s schedule.Schedule) attender {
+func (l *attending) newAttender(s schedule.Schedule, firstKey *ir.Expr) attender {
 	if isPlainAttention(s) {
-		return newPlainAttender(l)
+		return newPlainAttender(l, s, firstKey)
 	}
 	return newMatrixAttender(l)
 }

@@ -82,6 +82,18 @@ func (b *narrowB) packCodes(name string, code *ir.Expr) *ir.Tensor {
 	})
 }
 
+// codeAt is a family.CodeAt.
+func (b *narrowB) codeAt(k, column *ir.Expr) *ir.Expr {
+	perElement := max(byteBits/b.code.Bits, 1)
+	stored := ir.Load(b.codes, ix.Zero, ix.Over(k, b.perChunk()), column, ix.Over(ix.Mod(k, b.perChunk()), perElement))
+	if !b.isField() {
+		return stored
+	}
+	const wide = ndarray.Int32
+	shifted := ir.Binary(ir.OpShr, ir.Cast(wide, stored), ir.Cast(wide, ix.Times(ix.Mod(k, perElement), b.code.Bits)))
+	return ir.Cast(b.variable.Type, ir.Add(ir.And(shifted, ir.Number(wide, 1<<b.code.Bits-1)), ir.Number(wide, b.code.Value.Min)))
+}
+
 // withinBounds makes each load yield zero outside its tensor, and so need no other guard.
 func withinBounds(e *ir.Expr) *ir.Expr {
 	return ir.Rewriter(func(e *ir.Expr, rewrite func(*ir.Expr) *ir.Expr) *ir.Expr {
@@ -207,7 +219,7 @@ func (b *narrowB) withCode(t *simt.Thread, term *ir.Expr, words []*ir.Expr, i in
 		if zero == nil {
 			return nil
 		}
-		sum, bias := simt.Biased(word, shift, bits)
+		sum, bias := t.Biased(word, shift, bits)
 		return ir.Cast(e.Type, ir.Sub(sum, ir.Add(simt.Single(zero), ir.Float(ndarray.Float32, bias))))
 	})(term)
 }

@@ -104,6 +104,23 @@ func (g tiling) chunkOffset(at segmentPlace) *ir.Expr {
 	return ir.MulAdd(swizzled(ix.Mod(at.number, rowChunks), row), g.c.chunkDepth(), start)
 }
 
+// PackedCodes is for family.ThroughWeights.
+func (c *Contraction) PackedCodes() family.CodeAt {
+	b := c.def.B
+	switch {
+	case c.narrow != nil && c.narrow.code.Bits == b.Code().Bits:
+		return c.narrow.codeAt
+	case c.narrow != nil || b.Value() != b.Load || b.Load.Type != c.types.B:
+		return nil
+	}
+	g := c.tiling(schedule.Schedule{})
+	packed := g.packB()
+	return func(k, column *ir.Expr) *ir.Expr {
+		offset := ir.Add(g.chunkOffset(segmentPlace{ix.Zero, ix.Over(k, c.chunkDepth()), column}), ix.Mod(k, c.chunkDepth()))
+		return ir.Load(packed, ir.Unflatten(offset, packed.Shape)...)
+	}
+}
+
 // packing is the method of a packedB that is made at run time. A thread takes one chunk of each of a run of columns,
 // so it reads whole chunks whichever way B is stored.
 type packing struct {

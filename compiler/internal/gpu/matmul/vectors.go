@@ -173,6 +173,7 @@ func (v vectors) lower() *loop.Kernel {
 	// Constants are on their way while the kernel before this one ends.
 	addFirstTurn, stageRow := w.startTurn(ix.Zero), w.startRow()
 	t.StartConstantLoads(epilogue)
+	t.Kernel().LoadsEarly = t.Kernel().Overlap
 	t.AwaitPrevious()
 	t.StartLoads(epilogue)
 	stageRow()

@@ -25,7 +25,7 @@ type warpgroup struct {
 func (w warpgroup) layout() layout { return w.mma.layout }
 
 func (warpgroup) limits() limits {
-	return limits{tileWidths: []int{32, 64, 96, 128, 192, 256}, sumWords: manySumWords, cluster: 8}
+	return limits{tileWidths: []int{32, 64, 96, 128, 192, 256}, sumWords: manySumWords, cluster: maxCluster}
 }
 
 func (warpgroup) feeders(c *Contraction) []feeder {
@@ -118,3 +118,6 @@ func (warpgroup) unitLoad(g tiling, evenShare int) (blocks int, crowding float64
 	}
 	return evenShare, crowding
 }
+
+// maxCluster is the most blocks that can reach each other's shared memory.
+const maxCluster = 8

@@ -31,14 +31,17 @@ func isSmallRounding(e *ir.Expr) bool {
 }
 
 // Biased returns bias plus the unsigned field of a word that has the given bits and starts at shift, as a float32.
-func Biased(w *ir.Expr, shift, bits int) (sum *ir.Expr, bias float64) {
+func (t *Thread) Biased(w *ir.Expr, shift, bits int) (sum *ir.Expr, bias float64) {
 	const halfWord = 16
 	if shift+bits > fractionBits {
 		w, shift = ir.Binary(ir.OpShr, w, word(halfWord)), shift-halfWord
 	}
 	bias = math.Ldexp(1, fractionBits-shift)
-	exponent := ir.Bitcast(ndarray.Uint32, single(bias))
-	return ir.Bitcast(ndarray.Float32, ir.Or(ir.And(w, word((1<<bits-1)<<shift)), exponent)), bias
+	mask, exponent := word((1<<bits-1)<<shift), ir.Bitcast(ndarray.Uint32, single(bias))
+	if t.problem.GPU.ByteArithmetic {
+		return ir.Bitcast(ndarray.Float32, t.Call(loop.AndOr, ndarray.Uint32, 0, w, mask, exponent)), bias
+	}
+	return ir.Bitcast(ndarray.Float32, ir.Or(ir.And(w, mask), exponent)), bias
 }
 
 // cheapened replaces the conversions in values that have been evaluated with additions that give the same results.
@@ -62,7 +65,7 @@ func (t *Thread) cheapened(values []*ir.Expr) []*ir.Expr {
 		if integer.Type == ndarray.Int8 {
 			from.word, offset = ir.Binary(ir.OpXor, from.word, word(0x80808080)), offset+math.MinInt8
 		}
-		sum, bias := Biased(from.word, from.shift, 8)
+		sum, bias := t.Biased(from.word, from.shift, 8)
 		return ir.Sub(sum, single(bias-offset))
 	}))
 }
