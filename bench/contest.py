@@ -72,9 +72,10 @@ def reply(name: str, worker: subprocess.Popen) -> dict[str, float]:
 
 
 def run(
-    commands: dict[str, Command], inputs: dict[str, np.ndarray], threads: int, rounds: int, seconds: float
+    commands: dict[str, Command], inputs: dict[str, np.ndarray], threads: int, rounds: int, seconds: float,
+    exact: dict[str, np.ndarray] | None = None,
 ) -> dict[str, Result]:
-    """Checks each engine's outputs against the reference's, then keeps its best time over the rounds."""
+    """Checks each engine's outputs against the reference's, or against exact ones, then keeps its best time over the rounds."""
     with tempfile.TemporaryDirectory() as folder, ExitStack() as running:
         inputs_path, outputs_path = Path(folder, "inputs.npz"), Path(folder, "outputs.npz")
         np.savez(inputs_path, **inputs)
@@ -87,7 +88,7 @@ def run(
             got = dict(np.load(outputs_path))
             outputs_path.unlink()
             want = want or got
-            results[name] = Result(report.check(name, want, got), opened["open_ms"])
+            results[name] = Result(report.check(name, exact if exact and name != REFERENCE else want, got), opened["open_ms"])
             time.sleep(SETTLE_SECONDS)
         take_turns(workers, results, threads, rounds, seconds)
     return {name: results[name] for name in commands}

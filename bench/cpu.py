@@ -15,12 +15,14 @@ from pathlib import Path
 
 import numpy as np
 
+import cliffs
 import contest
 import control
 import matvec
 import quantised
 import quantiser
 import report
+import slow_graphs
 import voices
 import workloads
 from contest import PEERS, Result
@@ -117,6 +119,20 @@ class Suites:
         yield Table(f"Compiling for {self.options.target}", "s", self._rows(HEADLINE, measure))
         yield from (opening, memory)
 
+    def compiling(self) -> Iterator[Table]:
+        """graphs that are easily slow to compile, cold and for the default target, and again with ten times the steps"""
+
+        def seconds(name: str, steps: int) -> float:
+            with tempfile.TemporaryDirectory() as cache:
+                return contest.compile_module(slow_graphs.graph(name, steps).save(Path(cache, "m.onnx")), Path(cache, "m.trivet"), [], cache)
+
+        def measure(name: str) -> Row:
+            steps = slow_graphs.GRAPHS[name][1]
+            few, many = seconds(name, steps), seconds(name, 10 * steps)
+            return Row(name, notes={"steps": str(steps), "s": f"{few:.1f}", "ten times as many, s": f"{many:.1f}", "ratio": report.times(many / few)})
+
+        yield Table("Compiling awkward graphs", "s", self._rows(slow_graphs.GRAPHS, measure))
+
     def kernels(self) -> Iterator[Table]:
         """single operators on one thread; each engine's time includes its changes of layout"""
 
@@ -136,6 +152,18 @@ class Suites:
 
         for title, group in KERNELS.items():
             yield Table(f"{title} on one thread", "ms", self._rows(group, partial(measure, group=group)), series="one thread")
+
+    def cliffs(self) -> Iterator[Table]:
+        """small graphs that are easily slow, on one thread: listed ones, and --draws more of each kind"""
+
+        def measure(name: str) -> Row:
+            graph = cliffs.graph(name)
+            model = graph.save(self.scratch / f"{name}.onnx")
+            commands = {SUBJECT: contest.trivet_worker(self._module(model, [])), contest.REFERENCE: contest.peer_worker("onnxruntime", model)}
+            results = contest.run(commands, graph.inputs, 1, self.options.rounds, self.options.seconds, graph.exact)
+            return Row(name, times(results), {"inputs; * is symbolic": graph.describe()})
+
+        yield Table("Cliffs on one thread", "ms", self._rows(cliffs.names(self.options.draws, self.options.seed), measure))
 
     def voices(self) -> Iterator[Table]:
         """Piper, and Kokoro in float32 and quantised, as published"""
@@ -273,6 +301,8 @@ def parse_options() -> argparse.Namespace:
     )  # fmt: skip
     add("--symbolic", action="store_true", help="in quantised, leave a text model's batch and length symbolic")
     add("--profile", action="store_true", help="in quantised, also write each module's profile to --out")
+    add("--draws", type=int, default=2, help="in cliffs, drawn graphs of each kind; default: %(default)s")
+    add("--seed", type=int, default=1, help="the number of the first of those; default: %(default)s")
     add("--tune", type=float, metavar="SECONDS", help="also time each kernel after tuning it for this long")
     add("--rounds", type=int, default=7, help="turns that each engine takes; default: %(default)s")
     add("--seconds", type=float, default=0.25, help="length of a turn; default: %(default)s")

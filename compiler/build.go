@@ -14,9 +14,8 @@ import (
 	"github.com/trivet/trivet/compiler/internal/fold"
 	"github.com/trivet/trivet/compiler/internal/forms"
 	"github.com/trivet/trivet/compiler/internal/host"
-	"github.com/trivet/trivet/compiler/internal/loop"
-	"github.com/trivet/trivet/compiler/internal/nest"
 	"github.com/trivet/trivet/compiler/internal/passes"
+	"github.com/trivet/trivet/compiler/internal/repeats"
 	"github.com/trivet/trivet/compiler/internal/schedule"
 	"github.com/trivet/trivet/compiler/internal/target"
 	"github.com/trivet/trivet/compiler/internal/toolchain"
@@ -60,7 +59,8 @@ type Part struct {
 // BuildParts is Build without the last step, which joins the modules.
 func BuildParts(ctx context.Context, options Options, funcs ...*te.Func) (parts []Part, err error) {
 	defer reportPanic(&err)
-	b := &build{Options: options, outcomes: map[outcomeKey]*ir.Func{}}
+	b := &build{Options: options, outcomes: map[outcomeKey]*ir.Func{}, repeats: map[*ir.Func]map[*ir.Tensor]*repeats.Instance{}}
+	b.folder.Heavy = foldByCompiling
 	if b.funcs, err = nodesOf(funcs); err != nil {
 		return nil, err
 	}
@@ -123,7 +123,7 @@ func nodesOf(funcs []*te.Func) (nodes []*ir.Func, err error) {
 		if named[fn.Name] {
 			return nil, fmt.Errorf("two functions are called %q: rename one", fn.Name)
 		}
-		named[fn.Name], nodes = true, append(nodes, fn.Seeded())
+		named[fn.Name], nodes = true, append(nodes, passes.FixSizes(fn).Seeded())
 	}
 	return nodes, nil
 }
@@ -135,6 +135,8 @@ type build struct {
 	flows       map[*ir.Func]*flow.Function // of those that have control flow
 	forms       map[*ir.Func][]forms.Form
 	outcomes    map[outcomeKey]*ir.Func
+	warned      map[string]bool // of tensors that fit no family
+	repeats     map[*ir.Func]map[*ir.Tensor]*repeats.Instance
 	copies      cpu.Copies
 	folder      fold.Folder
 	done, total int                              // translation units
@@ -224,31 +226,6 @@ func (b *build) transform(ctx context.Context, t target.Target, fn *ir.Func, dum
 		}
 	}
 	return fn, nil
-}
-
-func (b *build) lower(ctx context.Context, j *job, fn *ir.Func) error {
-	return j.assembly.Add(ctx, fn, b.lowering(j, fn))
-}
-
-// lowering returns what chooses each tensor's schedule, and lowers it.
-func (b *build) lowering(j *job, fn *ir.Func) host.Lower {
-	automatic, byHand, own := j.backend.lowerer(fn), nest.NewLowerer(fn, j.target), map[*ir.Tensor]bool{}
-	for _, t := range ir.Sorted(fn.Outputs...) {
-		own[t] = true
-	}
-	return func(t *ir.Tensor) ([]*loop.Kernel, error) {
-		lowerer, err := lowererOf(t, automatic, byHand)
-		if err != nil {
-			return nil, err
-		}
-		candidates := lowerer.Schedules(t)
-		chosen := candidates[0]
-		if b.choose != nil {
-			chosen = b.choose(lowering{j.target, b.precisionOn(j.target), fn, own, lowerer, t, candidates})
-		}
-		j.noteNest(lowerer, chosen)
-		return withDeepVariant(lowerer, t, lowerer.Lower(t, chosen)), nil
-	}
 }
 
 // finish runs the toolchain, and folds the constants meanwhile.

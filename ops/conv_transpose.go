@@ -37,10 +37,15 @@ func ConvTranspose(x, weights *te.Tensor, o ConvTransposeOptions) *te.Tensor {
 	// convolution, and no work goes to the zeros that a strided input would be spread out with. Phases with fewer taps
 	// are a convolution of their own, since a weight of zero would make NaN of an infinite input.
 	var blocks []phaseBlock
-	for _, ranges := range phaseRanges(axes) {
-		block := convolvePhases(x, weights, groups, axes, ranges)
+	if columns, ok := product(weights.Shape()[1:]).Int(); ok && columns <= fewColumns && is(groups, 1) {
+		blocks = append(blocks, spreadColumns(x, weights, axes))
+	} else {
+		for _, ranges := range phaseRanges(axes) {
+			blocks = append(blocks, convolvePhases(x, weights, groups, axes, ranges))
+		}
+	}
+	for _, block := range blocks {
 		b.adopt(block.result.Err())
-		blocks = append(blocks, block)
 	}
 	y := b.compute(inserted(window.positions(), 0, x.Dim(0), weights.Dim(1).Mul(groups)), func(index []te.Expr) te.Expr {
 		value := zero.Cast(x.DType())
@@ -156,6 +161,48 @@ func convolvePhases(x, weights *te.Tensor, groups te.Expr, axes []phasing, range
 	})
 	count, _ := groups.Int()
 	return phaseBlock{ranges, Conv(x, arranged, ConvOptions{Window: window, Groups: count})}
+}
+
+// fewColumns bounds the taps times the channels of a result whose phases would be too few to fill a product's vectors.
+const fewColumns = 64
+
+// spreadColumns returns all the phases as one block. It multiplies each position by every tap, and then adds up what
+// falls on each output.
+func spreadColumns(x, weights *te.Tensor, axes []phasing) phaseBlock {
+	var ranges []phaseRange
+	var taps, positions te.Shape
+	phases := te.Shape{weights.Dim(1)}
+	for axis, p := range axes {
+		r := phaseRange{count: p.phases, taps: (p.kernel + p.phases - 1) / p.phases}
+		ranges, taps, phases = append(ranges, r), append(taps, te.Const(r.taps)), append(phases, te.Const(r.count))
+		positions = append(positions, x.Dim(2+axis).Add(te.Const((r.taps-1)*p.dilation/p.common)))
+	}
+	// source returns where a phase's tap is in the weights, after their first axis, and whether they have it.
+	source := func(tap []te.Expr, phase te.Expr) (index []te.Expr, exists te.Expr) {
+		index, exists = unravel(phase, phases), te.Const(true)
+		for axis, p := range axes {
+			index[1+axis] = tap[axis].Mul(te.Const(p.phases)).Add(index[1+axis])
+			exists = exists.And(index[1+axis].Lt(te.Const(p.kernel)))
+		}
+		return index, exists
+	}
+	channels, pointwise := product(phases), slices.Repeat(te.Shape{one}, len(axes))
+	arranged := te.Compute("ConvTranspose.weights", inserted(pointwise, 0, product(taps).Mul(channels), weights.Dim(0)), func(index []te.Expr) te.Expr {
+		at, exists := source(unravel(index[0].FloorDiv(channels), taps), index[0].Mod(channels))
+		return te.Select(exists, weights.At(inserted(at, 0, index[1])...), zero)
+	})
+	columns := Conv(x, arranged, ConvOptions{})
+	return phaseBlock{ranges, te.Compute("ConvTranspose", inserted(positions, 0, x.Dim(0), channels), func(index []te.Expr) te.Expr {
+		return te.Sum(taps, func(tap []te.Expr) te.Expr {
+			_, counts := source(tap, index[1])
+			from := with(index, 1, ravel(tap, taps).Mul(channels).Add(index[1]))
+			for axis, p := range axes {
+				from[2+axis] = index[2+axis].Sub(tap[axis].Mul(te.Const(p.dilation / p.common)))
+				counts = counts.And(within(from[2+axis], x.Dim(2+axis)))
+			}
+			return te.Select(counts, columns.At(from...), zero)
+		})
+	})}
 }
 
 // locate returns where an output is in the block, and whether it is there at all.

@@ -1,7 +1,6 @@
 package ops
 
 import (
-	"math"
 	"slices"
 
 	"github.com/trivet/trivet/ndarray"
@@ -14,8 +13,8 @@ type FourierOptions struct {
 }
 
 // Fourier is the discrete Fourier transform along an axis. The last axis of x holds a real part, or a real and an
-// imaginary one; that of the result holds both. A constant length n with small factors takes n·log n steps, and
-// any other n².
+// imaginary one; that of the result holds both. A length n takes about n·log n steps, and
+// a few times more if it is symbolic and no power of two, or has a large prime factor.
 func Fourier(x *te.Tensor, axis int, o FourierOptions) *te.Tensor {
 	b := begin("Fourier", x)
 	if !b.axis(&axis, x) || !b.float(x) || !b.check(axis < x.Rank()-1, "axis %d holds the complex parts", axis) {
@@ -39,6 +38,9 @@ func transform(x *te.Tensor, axis int, o FourierOptions) *te.Tensor {
 	}
 	n, last := x.Dim(axis), x.Rank()-1
 	radix := radixOf(n)
+	if size, ok := radix.Int(); !ok || size > longestDirect {
+		return alongPlanes(x, axis, o)
+	}
 	length := quotient(te.Shape{n}, te.Shape{radix})
 	parts := Reshape(x, inserted(with(x.Shape(), axis, radix), axis, length))
 	if !is(length, 1) {
@@ -54,6 +56,9 @@ func transform(x *te.Tensor, axis int, o FourierOptions) *te.Tensor {
 	})
 }
 
+// longestDirect is the largest prime whose transform is a product with one matrix.
+const longestDirect = 256
+
 func radixOf(n te.Expr) te.Expr {
 	const direct = 32
 	if size, ok := n.Int(); ok && size > direct {
@@ -68,16 +73,9 @@ func radixOf(n te.Expr) te.Expr {
 
 // rootsOfUnity holds each of the n roots as the 2×2 matrix that multiplies by it.
 func rootsOfUnity(n te.Expr, dtype ndarray.DType, o FourierOptions) *te.Tensor {
-	turn, precise := -2*math.Pi, dtype
-	if o.Inverse {
-		turn = -turn
-	}
-	if isConstant(n) {
-		precise = ndarray.Float64
-	}
 	return te.Compute("Fourier.roots", te.Shape{n, two, two}, func(i, row, column te.Expr) te.Expr {
-		angle := i.Cast(precise).Mul(te.Const(turn)).Div(n.Cast(precise))
-		return te.Select(row.Eq(column), angle.Cos(), angle.Sin().Mul(row.Sub(column).Cast(precise))).Cast(dtype)
+		root := rootOfUnity(i, n, dtype, o.Inverse)
+		return te.Select(row.Eq(column), root.re, root.im.Mul(row.Sub(column).Cast(dtype)))
 	})
 }
 

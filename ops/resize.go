@@ -79,14 +79,17 @@ func Resize(x *te.Tensor, shape te.Shape, o ResizeOptions) *te.Tensor {
 		}
 	}
 	y := x
-	for _, r := range axes {
+	for left := axes; len(left) > 0; left = left[1:] {
 		if b.adopt(y.Err()); !b.ok() {
 			return b.failed()
 		}
-		if o.Interpolation == Nearest {
-			y = r.nearest(y)
-		} else {
-			y = r.filtered(y, f)
+		switch {
+		case o.Interpolation == Nearest:
+			y = left[0].nearest(y)
+		case o.Interpolation == Linear && !o.Antialias && len(left) == 2:
+			y, left = bilinear(y, f, left[0], left[1]), left[1:]
+		default:
+			y = left[0].filtered(y, f)
 		}
 	}
 	return b.compute(shape, func(index []te.Expr) te.Expr {
@@ -213,8 +216,27 @@ func (r resampling) nearest(x *te.Tensor) *te.Tensor {
 	})
 }
 
+// bilinear resamples along the rows first, since that is slower for each element. If they are so many that most are
+// read once or not at all, it does both axes at once.
+func bilinear(x *te.Tensor, f filter, down, across resampling) *te.Tensor {
+	dtype, rows := realType(x.DType()), across.filtered(x, f)
+	if rows.Err() != nil {
+		return rows
+	}
+	alongRows, alongColumns := across.filtering(f, dtype), down.filtering(f, dtype)
+	return te.Compute("Resize", with(rows.Shape(), down.axis, down.to), func(index []te.Expr) te.Expr {
+		atOnce := alongColumns(func(index ...te.Expr) te.Expr { return alongRows(x.At, index) }, index)
+		return te.Select(down.from.Lt(down.to.Mul(two)), alongColumns(rows.At, index), atOnce)
+	})
+}
+
 func (r resampling) filtered(x *te.Tensor, f filter) *te.Tensor {
-	dtype := realType(x.DType())
+	at := r.filtering(f, realType(x.DType()))
+	return te.Compute("Resize", with(x.Shape(), r.axis, r.to), func(index []te.Expr) te.Expr { return at(x.At, index) })
+}
+
+// filtering returns what gives an element of the result from those of a source.
+func (r resampling) filtering(f filter, dtype ndarray.DType) func(element func(...te.Expr) te.Expr, index []te.Expr) te.Expr {
 	ratio := func(n, d te.Expr) te.Expr { return n.Cast(dtype).Div(d.Cast(dtype)) }
 	radius, narrowing := f.radius(), one
 	if r.Antialias {
@@ -237,12 +259,12 @@ func (r resampling) filtered(x *te.Tensor, f filter) *te.Tensor {
 	if r.Antialias || r.ExcludeOutside {
 		weights = Map(te.Expr.Div, weights, Unsqueeze(Sum(weights, 1), 1))
 	}
-	return te.Compute("Resize", with(x.Shape(), r.axis, r.to), func(index []te.Expr) te.Expr {
+	return func(element func(...te.Expr) te.Expr, index []te.Expr) te.Expr {
 		return sumTaps(taps, func(tap te.Expr) te.Expr {
-			element := x.At(with(index, r.axis, BorderEdge.fold(source(index[r.axis], tap), r.from))...)
-			return element.Cast(dtype).Mul(weights.At(index[r.axis], tap))
+			value := element(with(index, r.axis, BorderEdge.fold(source(index[r.axis], tap), r.from))...)
+			return value.Cast(dtype).Mul(weights.At(index[r.axis], tap))
 		})
-	})
+	}
 }
 
 // NearestRatio returns the first continued-fraction convergent of scale that rounds to it, such as 7/10 for 0.7.

@@ -113,6 +113,14 @@ func Concat(axis int, parts ...*te.Tensor) *te.Tensor {
 	if len(filled) == 0 {
 		return b.finish(parts[0])
 	}
+	const mostParts, group = 64, 32 // a kernel that reads more is slow to compile
+	if len(filled) > mostParts && b.ok() {
+		var groups []*te.Tensor
+		for some := range slices.Chunk(filled, group) {
+			groups = append(groups, Concat(axis, some...).Materialize())
+		}
+		return b.finish(Concat(axis, groups...))
+	}
 	return b.compute(shape, func(index []te.Expr) te.Expr {
 		return choose(index[axis], ends, 0, func(i int) te.Expr {
 			start := ends[i].Sub(filled[i].Dim(axis))
@@ -136,7 +144,7 @@ func Tile(x *te.Tensor, repeats ...te.Expr) *te.Tensor {
 		source := slices.Clone(index)
 		for axis, count := range repeats {
 			if !is(count, 1) {
-				source[axis] = index[axis].Mod(x.Dim(axis).Max(one))
+				source[axis] = index[axis].Mod(x.Dim(axis))
 			}
 		}
 		return x.At(source...)

@@ -36,7 +36,7 @@ func uniform(seed uint64, count int) []float32 {
 }
 
 func TestFourierMatchesGonum(t *testing.T) {
-	for _, n := range []int{1, 7, 37, 400, 512, 2 * 3 * 37} {
+	for _, n := range []int{1, 7, 37, 400, 512, 2 * 3 * 37, 257, 4 * 263} {
 		signal := uniform(1, 2*n)
 		var input []complex128
 		for pair := range slices.Chunk(signal, 2) {

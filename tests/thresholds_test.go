@@ -78,7 +78,6 @@ const (
 	copyOfInput       = `map\(m0 = "x", m1 = "x"\)`
 	outputComesFirst  = `contraction\(m0 = "Map",`                     // as it does when it takes the place of an operand
 	partialsAreReread = `(?s)m3 \*float32 = allocate 0\n.* = load m3,` // by the next pass over a deep sum
-	totalsShareALoop  = ` = var .*\n.*\n.* = var .*\n +for v\d+ in \[0, \d\)`
 )
 
 func thresholds() []threshold {
@@ -100,10 +99,11 @@ func thresholds() []threshold {
 		{"in_place", outputComesFirst, at(blocks(3), 23, denseWidth), at(blocks(1), 23, denseWidth)},
 		{"in_place_symbolic", outputComesFirst, atAnyRows(blocks(3), 23), atAnyRows(blocks(1))},
 		{"large_depthwise", copyOfInput, at(depthwise(9), 1, 3, 15, 21), at(depthwise(3), 1, 3, 15, 21)},
-		{"large_pool", totalsShareALoop, at(pool(7), 1, 9, 10, 19), at(pool(3), 1, 9, 10, 19)},
+		{"padded_planes", `window\(.* shared \d+`, at(depthwise(5), 2, 9, 15, 21), at(depthwise(5), 1, 9, 15, 21)},
+		{"large_pool", `= max\(k\d+ < 7: `, at(pool(7), 1, 9, 10, 19), at(pool(3), 1, 9, 10, 19)},
 		{"split_softmax", `sum\(k\d+ < 8192:`, at(softmax, 2, 140_001), at(softmax, 2, 120_001)},
-		{"top_of_many", `sort\(m0 = "TopK", m1 = "Map"\) grid \d+\n`, at(top(300), 2, 70_001), at(top(70_000), 2, 70_001)},
-		{"long_sort", `sort\(.* when `, at(sort, 70_001), at(sort, 60_001)},
+		{"top_of_many", `sort\(.* shared `, at(top(70_000), 2, 70_001), at(top(300), 2, 70_001)},
+		{"long_sort", `(?s)sort\(.*sort\(`, at(sort, 270_001), at(sort, 260_001)},
 		{"at_most_three_rows", `v0 = \(min\(n, \d\) \+ 2\) // 3,`, atAnyRows(firstRows(3), 2, 5), atAnyRows(firstRows(4))},
 	}
 }

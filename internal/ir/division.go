@@ -42,6 +42,10 @@ func simplifyDivision(op Op, x, d *Expr) *Expr {
 			func() *Expr { return MulAdd(Mod(high, e.expr()), int(g), low) })
 	}
 
+	if g, high, low := polyOf(x).commonSize(divisor); g != nil { // the same, for a symbolic g
+		e, _ := divisor.divide(polyOf(g))
+		return pick(func() *Expr { return FloorDiv(high, e.expr()) }, func() *Expr { return Add(Mul(Mod(high, e.expr()), g), low) })
+	}
 	inner, offset := x, Int(0)
 	if x.Op == OpAdd && x.Args[1].Op == OpConst {
 		inner, offset = x.Args[0], x.Args[1]
@@ -101,6 +105,30 @@ func (p poly) commonFactor(n int64) (g int64, high, low *Expr) {
 		}
 	}
 	return g, high, low
+}
+
+// commonSize is commonFactor for a divisor that is a product of sizes, and a g that has some of them.
+func (p poly) commonSize(d poly) (g, high, low *Expr) {
+	if len(d.terms) != 1 || d.constant != 0 {
+		return nil, nil, nil
+	}
+	for _, t := range p.terms {
+		common := term{coef: gcd(t.coef, d.terms[0].coef)}
+		for _, atom := range t.atoms {
+			longer := term{1, append(slices.Clip(common.atoms), atom)}
+			if _, divides := d.terms[0].over(longer); divides {
+				common.atoms = longer.atoms
+			}
+		}
+		if len(common.atoms) == 0 || len(common.atoms) == len(t.atoms) {
+			continue
+		}
+		g = common.poly().expr()
+		if q, r := p.divide(common.poly()); !r.wrapped && (Facts{}).InRange(r.expr(), g) {
+			return g, q.expr(), r.expr()
+		}
+	}
+	return nil, nil, nil
 }
 
 // recombined undoes the splitting of an index: (x/d)*d + x%d is x, and ((x/d)%e)*d + x%d is x%(d*e).

@@ -33,6 +33,16 @@ func (l *Lowerer) asAttention(t *ir.Tensor) *attention {
 	return &attention{scores, output, a.Weights}
 }
 
+// lowerAttention leaves the three tensors apart for a symbolic number of queries that turns out too few to repay packing the keys.
+func (l *Lowerer) lowerAttention(a *attention) []*loop.Kernel {
+	fused, scores := way{ir.Bool(true), only(func() *loop.Kernel { return l.attention(a) })}, a.scores.original
+	if !a.scores.m.HasSize() || !isAlongK(scores, scores.B) || !a.output.hasVectorsOfB() {
+		return fused.lower()
+	}
+	l.fewScores[scores.Tensor] = true
+	return firstThatSuits(way{atMost(a.scores.m, mostInPlace), only(a.output.lowerInPlace)}, fused)
+}
+
 // attention takes a block of queries through both products. Its scores, and the weights that replace them, never
 // leave the thread's own memory.
 func (l *Lowerer) attention(a *attention) *loop.Kernel {

@@ -53,7 +53,7 @@ func (p *product) tiles() (tiles []schedule.Schedule) {
 	perVector, spare := 1, 1 // registers, beside the sums
 	if p.dot != nil {
 		perVector, spare = p.dot.Registers, p.dot.Temporaries
-	} else if !p.lowerer.cpu.FMA {
+	} else if !p.lowerer.cpu.FMA || !p.IsProduct() {
 		spare = 2
 	}
 	for vectors := 1; vectors <= 8 && int64((vectors-1)*p.lanes) < max(p.n.Max, 1); vectors++ {

@@ -18,11 +18,13 @@ type Lowerer struct {
 	cpu     *target.Processor
 	copies  *Copies
 	readers map[*ir.Tensor][]*ir.Tensor
+	// fewScores has the scores of attention that are stored only for a few queries.
+	fewScores map[*ir.Tensor]bool
 }
 
 // NewLowerer returns the lowerer of a function whose every tensor is a kernel.
 func NewLowerer(fn *ir.Func, cpu *target.Processor, copies *Copies) *Lowerer {
-	return &Lowerer{fn, cpu, copies, fn.Readers()}
+	return &Lowerer{fn, cpu, copies, fn.Readers(), map[*ir.Tensor]bool{}}
 }
 
 // Schedules lists the valid ways to compute t, the cost model's choice first.
@@ -36,23 +38,23 @@ func (l *Lowerer) Schedules(t *ir.Tensor) []schedule.Schedule {
 // Lower returns the kernels that write t.
 func (l *Lowerer) Lower(t *ir.Tensor, s schedule.Schedule) []*loop.Kernel {
 	if t.Kind != ir.Compute {
-		return ir.Map(l.stagesOf(t), l.stage)
+		return l.lowerSerial(t)
 	}
 	if a := l.asAttention(t); a != nil {
-		return []*loop.Kernel{l.attention(a)}
+		return l.lowerAttention(a)
+	}
+	if c := family.AsContraction(t); l.fewScores[t] {
+		return []*loop.Kernel{l.dots(c, c.M)}
 	}
 	if p := l.asProduct(t); p != nil {
 		if p.decoding != nil {
 			return p.lowerDecoded(s)
 		}
-		if p.oftenHasOneRow() {
-			return p.lowerWithOneRow(s)
-		}
-		return []*loop.Kernel{p.lower(s)}
+		return p.lowerByWays(s)
 	}
 	if r := family.AsRows(t); r != nil && !family.IsWindow(t) {
 		if l.fillsVectors(r) {
-			return []*loop.Kernel{l.alongRows(r)}
+			return l.lowerRows(r)
 		} else if r.Spreads {
 			return []*loop.Kernel{l.acrossRows(r)}
 		}

@@ -37,7 +37,7 @@ const shortestBlock = 8
 // newDecoding returns nil unless B is narrower than the sum, and its parameters change seldom along K.
 func (p *product) newDecoding() *decoding {
 	b := p.B
-	if !b.IsConstant() || !b.Guard.Is(1) || p.element != ndarray.Float32 || b.Load.Type.Size() >= p.element.Size() {
+	if !p.IsProduct() || !b.IsConstant() || !b.Guard.Is(1) || p.element != ndarray.Float32 || b.Load.Type.Size() >= p.element.Size() {
 		return nil
 	}
 	d := &decoding{code: b.Code(), perWord: 1}

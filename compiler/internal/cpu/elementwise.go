@@ -40,40 +40,53 @@ func (l *Lowerer) elementwise(t *ir.Tensor) *loop.Kernel {
 	if len(n.axes) == 0 {
 		n.axes = []*ir.Expr{ir.NewAxis("i", ir.Int(1))}
 	}
-	name, slide := "map", n.slidingAxis()
+	l.splitAxes(n)
+	k, slide := l.newKernel("map"), n.slidingAxis()
 	if family.IsWindow(t) {
-		name = "window"
+		k.Kernel().Family = "window"
 	}
 	n.unrollChoices()
 	l.alignConstants(n)
-	l.padAhead(n)
+	padded := l.padAhead(n)
+	l.tabulate(n)
+	if planes := n.planesOf(padded); planes > 0 {
+		k.planeByPlane(n, slide, padded, planes)
+	} else {
+		k.emitNest(n, slide)
+	}
+	return k.Kernel()
+}
+
+// emitNest chooses the loops. Windows slide along the given axis, if it is not nil.
+func (k kernel) emitNest(n *nest, slide *ir.Expr) {
+	l := k.lowerer
 	unrolled := l.unrollReductions(n, slide)
 	n.mergeAxes()
-
-	k, lanes := l.newKernel(name), fitLanes(l.lanesFor(n.inner(), n.values()...), n.inner().Extent)
+	lanes := fitLanes(l.lanesFor(n.inner(), n.values()...), n.inner().Extent)
 	if n.readsWhereDataSays() {
 		lanes = 1
 	}
 	if operand, along := l.transposedOperand(n, lanes); operand != nil {
 		k.transpose(n, operand, along, lanes)
-		return k.Kernel()
+		return
 	}
 	jammed, width := slices.Index(n.axes, slide), 1
 	switch {
 	case jammed < 0 || len(n.stores) > 1:
 	case unrolled:
 		width = l.jamWidth(slide.Extent, l.cycles(n.values()...))
-	case name == "window" && n.loopedWindow() != nil:
-		width = l.jamWidth(slide.Extent, 1)
+	case k.Kernel().Family == "window" && n.loopedWindow() != nil:
+		width = l.loopedJamWidth(slide.Extent)
 	}
 	k.loops(n, lanes, jammed, width)
-	return k.Kernel()
 }
 
-// readsWhereDataSays reports whether each lane would load an index of its own. Scalar code does that faster.
+// readsWhereDataSays reports whether each lane would load an index of its own, and then test it. Scalar code does that faster.
 func (n *nest) readsWhereDataSays() bool {
+	unguarded := family.Unguarded(n.values()...)
 	return slices.ContainsFunc(ir.Find(ir.OpLoad, n.values()...), func(load *ir.Expr) bool {
-		return slices.ContainsFunc(ir.Find(ir.OpLoad, load.Args...), func(index *ir.Expr) bool { return index.Uses(n.inner()) })
+		isIndirect := slices.ContainsFunc(ir.Find(ir.OpLoad, load.Args...), func(index *ir.Expr) bool { return index.Uses(n.inner()) })
+		return isIndirect && (load.HasCheck() || !slices.Contains(unguarded, load))
 	})
 }
 
@@ -116,20 +129,27 @@ func (k kernel) loops(n *nest, lanes, jammed, width int) {
 		})
 		return
 	}
+	stretches := n.stretches(lanes)
 	k.parallel(shape, cycles, func(index []*ir.Expr) {
 		outer, vector := index[:last], index[last]
 		if width == 1 {
-			emit(n.stores, vector, outer)
+			k.inStretch(n, stretches, outer, ir.Mul(vector, ir.Int(lanes)), lanes, func() { emit(n.stores, vector, outer) })
 			return
 		}
-		first, length := ir.Mul(outer[jammed], ir.Int(width)), n.axes[jammed].Extent
+		// The last group ends with the axis, and so may compute some points again.
+		length := n.axes[jammed].Extent
+		first := ir.Mul(outer[jammed], ir.Int(width))
+		if !ir.Mod(length, ir.Int(width)).Is(0) {
+			starts := ir.Max(ir.Sub(length, ir.Int(width-1)), ir.Int(1))
+			first = k.LetIndex(ir.Min(first, ir.Sub(starts, ir.Int(1))), starts)
+		}
 		at := func(i *ir.Expr) []*ir.Expr { return slices.Replace(slices.Clone(outer), jammed, jammed+1, i) }
 		points := make([][]*ir.Expr, width)
 		for i := range points {
 			points[i] = at(ir.Add(first, ir.Int(i)))
 		}
-		k.IfElse(ir.Le(ir.Add(first, ir.Int(width)), length), func() { emit(n.stores, vector, points...) }, func() {
-			k.Range(first, length, length, 0, func(i *ir.Expr) { emit(n.stores, vector, at(i)) })
+		k.IfElse(ir.Le(ir.Int(width), length), func() { emit(n.stores, vector, points...) }, func() {
+			k.For(length, func(i *ir.Expr) { emit(n.stores, vector, at(i)) })
 		})
 	})
 }

@@ -3,6 +3,7 @@ package cpu
 import (
 	"slices"
 
+	"github.com/trivet/trivet/compiler/internal/family"
 	"github.com/trivet/trivet/compiler/internal/loop"
 	"github.com/trivet/trivet/internal/ir"
 )
@@ -10,7 +11,8 @@ import (
 // spentOperand returns an intermediate, such as a residual, that t reads only where it writes and that nothing reads
 // afterwards, or nil. Writing t over it halves the lines that pass through the cache.
 func (l *Lowerer) spentOperand(t *ir.Tensor) *ir.Tensor {
-	if len(l.readers[t]) == 0 || slices.Contains(l.readers[t], nil) {
+	// With any other B, some sizes may take kernels that cannot do so.
+	if !family.AsTiled(t).B.IsConstant() || len(l.readers[t]) == 0 || slices.Contains(l.readers[t], nil) {
 		return nil
 	}
 	own, loads := ir.Flatten(t.Axes, t.Shape), ir.Find(ir.OpLoad, t.Body)

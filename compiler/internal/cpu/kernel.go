@@ -13,10 +13,11 @@ import (
 type kernel struct {
 	*loop.Builder
 	lowerer *Lowerer
+	inTask  bool // so that what could be parallel is a loop
 }
 
 func (l *Lowerer) newKernel(family string) kernel {
-	return kernel{NewBuilder(family, l.cpu), l}
+	return kernel{Builder: NewBuilder(family, l.cpu), lowerer: l}
 }
 
 // NewBuilder starts a kernel for a processor.
@@ -27,7 +28,7 @@ func NewBuilder(family string, cpu *target.Processor) *loop.Builder {
 		}
 		return nil
 	}
-	return loop.NewBuilder(family, loop.Options{Shuffles: cpu.Arch == "amd64" && cpu.FMA, Math: expand, SmallAngles: true})
+	return loop.NewBuilder(family, loop.Options{Shuffles: cpu.Arch == "amd64" && cpu.FMA, Math: expand, Calls: true, SmallAngles: true})
 }
 
 // A task must be long beside the atomic operation that claims it, and short enough for many threads to share a
@@ -40,8 +41,8 @@ const (
 
 // parallel emits body for each index of a shape, and divides those among tasks in row-major order.
 func (k kernel) parallel(shape []*ir.Expr, cycles int, body func(index []*ir.Expr)) {
-	if len(shape) == 0 {
-		body(nil)
+	if len(shape) == 0 || k.inTask {
+		k.Nest(shape, body)
 		return
 	}
 	total := float64(cycles)
@@ -76,9 +77,14 @@ func ceilDiv(a, b int) int { return (a + b - 1) / b }
 
 // vector emits body for the lanes from start, a multiple of their number, that are below extent.
 func (k kernel) vector(start, extent *ir.Expr, lanes int, body func(lane *ir.Expr)) {
+	k.wholeOrRagged(start, extent, lanes, func(active *ir.Expr) { k.Vector(lanes, active, body) })
+}
+
+// wholeOrRagged emits body with the number of such lanes, or with nil for all.
+func (k kernel) wholeOrRagged(start, extent *ir.Expr, lanes int, body func(active *ir.Expr)) {
 	left := ir.Mod(extent, ir.Int(lanes))
 	whole := ir.Or(ir.Bool(left.Is(0)), ir.Le(ir.Add(start, ir.Int(lanes)), extent))
-	k.IfElse(whole, func() { k.Vector(lanes, nil, body) }, func() { k.Vector(lanes, left, body) })
+	k.IfElse(whole, func() { body(nil) }, func() { body(left) })
 }
 
 // across returns a rewriter that substitutes, and then makes a comparison scalar if all lanes must agree on it,

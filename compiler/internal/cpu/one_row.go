@@ -2,7 +2,6 @@ package cpu
 
 import (
 	"github.com/trivet/trivet/compiler/internal/loop"
-	"github.com/trivet/trivet/compiler/internal/schedule"
 	"github.com/trivet/trivet/internal/ir"
 )
 
@@ -16,17 +15,11 @@ func (p *product) oftenHasOneRow() bool {
 // oneRowPanels is how many panels of B one row reads side by side. More arrive more slowly from the second cache.
 const oneRowPanels = 4
 
-// lowerWithOneRow gives a single row a kernel of its own. The tiles of s are for many rows: they would repeat that one,
-// and be too narrow to keep B coming.
-func (p *product) lowerWithOneRow(s schedule.Schedule) []*loop.Kernel {
+// lowerOneRow gives a single row a kernel of its own. Tiles for many rows would repeat that one, and be too narrow to keep B coming.
+func (p *product) lowerOneRow() *loop.Kernel {
 	single := *p
 	single.m = ir.Int(1)
 	fitting := single.schedules()[0]
 	fitting.TileN = min(fitting.TileN, oneRowPanels*panel)
-	one, many := single.lower(fitting), p.lower(s)
-	isOneRow := ir.Eq(p.m, single.m)
-	one.OnlyWhen(isOneRow)
-	many.OnlyWhen(ir.Not(isOneRow))
-	many.Variant = true
-	return []*loop.Kernel{one, many}
+	return single.lower(fitting)
 }

@@ -14,13 +14,14 @@ import (
 // for each row of a tile, and B's are loaded as vectors.
 type product struct {
 	*family.Contraction
-	lowerer *Lowerer
-	tiling  schedule.Schedule
-	element ndarray.DType
-	lanes   int
-	m, n    *ir.Expr
-	packed  *panels    // nil if B is read where it is
-	zeros   *ir.Tensor // what a row of A's padding points to
+	original *family.Contraction // before any operand was copied
+	lowerer  *Lowerer
+	tiling   schedule.Schedule
+	element  ndarray.DType
+	lanes    int
+	m, n     *ir.Expr
+	packed   *panels    // nil if B is read where it is
+	zeros    *ir.Tensor // what a row of A's padding points to
 
 	// dot, if set, takes a word of each operand at each step along K. So does tileDot, on AMX's tiles.
 	dot, tileDot *target.Dot
@@ -32,11 +33,15 @@ type product struct {
 }
 
 func (l *Lowerer) asProduct(t *ir.Tensor) *product {
-	c := family.AsContraction(t)
+	c := family.AsTiled(t)
 	if c == nil || c.IsThinWindow() || isFewDots(c) {
 		return nil
 	}
-	p := &product{lowerer: l, Contraction: c, element: ir.Arithmetic(c.Sum.Type), m: family.Size(c.M), n: family.Size(c.N), dot: l.dotFor(c)}
+	return l.newProduct(c)
+}
+
+func (l *Lowerer) newProduct(c *family.Contraction) *product {
+	p := &product{lowerer: l, Contraction: c, original: c, element: ir.Arithmetic(c.Sum.Type), m: family.Size(c.M), n: family.Size(c.N), dot: l.dotFor(c)}
 	p.lanes = l.cpu.Lanes * 4 / p.element.Size()
 	if p.dot != nil {
 		if l.fillsTiles(c, p.dot) {
@@ -50,14 +55,6 @@ func (l *Lowerer) asProduct(t *ir.Tensor) *product {
 		p.zeros = p.paddingRow()
 	}
 	return p
-}
-
-// isFewDots reports whether a few rows meet the rows of a B that is not constant, as one token's queries meet a cache of keys.
-// Packing would transpose all of B for them. Rows take each sum along a vector instead.
-func isFewDots(c *family.Contraction) bool {
-	const fewRows, shortestDepth = 4, 32
-	return c.IsPlain() && !c.B.IsConstant() && family.Size(c.M).Max <= fewRows && len(c.K) == 1 && c.K[0].Extent.Min >= shortestDepth &&
-		c.A.Guard.Is(1) && c.B.Guard.Is(1) && family.Stride(c.A.Address(), c.K[0]).Is(1) && family.Stride(c.B.Address(), c.K[0]).Is(1)
 }
 
 // arrangeElements prepares the operands for one multiplication in each lane.
@@ -96,10 +93,13 @@ func (p *product) needsCopyOfA() bool {
 // readsBInPlace reports whether B's rows are vectors already, and too small or too seldom read to repay packing.
 func (p *product) readsBInPlace() bool {
 	const small = 64 << 10
-	column := ir.NewAxis("n", p.n)
-	return !p.B.IsConstant() && p.B.Value() == p.B.Load && p.B.Load.Type == p.element && !p.n.HasSize() &&
-		family.Stride(ir.Substitute(p.B.Address(), family.Merged(p.N, column)), column).Is(1) &&
-		(p.lowerer.typical(p.m) <= shortestRun || p.depth()*p.lowerer.typical(p.n)*p.element.Size() <= small)
+	return p.hasVectorsOfB() && !p.n.HasSize() &&
+		(p.lowerer.typical(p.m) <= mostInPlace || p.depth()*p.lowerer.typical(p.n)*p.element.Size() <= small)
+}
+
+func (p *product) hasVectorsOfB() bool {
+	return p.dot == nil && !p.B.IsConstant() && p.B.Value() == p.B.Load && p.B.Load.Type == p.element &&
+		family.IsConsecutive(p.B.Address(), p.N)
 }
 
 func (p *product) depth() int { return p.lowerer.typical(family.Size(p.K)) }

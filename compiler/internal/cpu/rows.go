@@ -20,6 +20,13 @@ func valuesOf(r *family.Rows) []*ir.Expr {
 	return append(ir.Map(r.Passes, func(p family.Pass) *ir.Expr { return p.Value }), r.Body)
 }
 
+// lowerRows returns kernels whose lanes lie along the rows.
+func (l *Lowerer) lowerRows(r *family.Rows) []*loop.Kernel {
+	length, lanes := r.Along.Extent, l.lanesFor(r.Along, valuesOf(r)...)
+	isShort := ir.And(ir.Bool(len(r.Outer) > 0 && r.Outer[len(r.Outer)-1].Extent.Max >= 4 && r.Tensor.Type.Size() <= 4), ir.And(ir.Lt(ir.Int(0), length), atMost(length, lanes)))
+	return firstThatSuits(way{isShort, only(func() *loop.Kernel { return l.shortRows(r, lanes) })}, way{ir.Bool(true), only(func() *loop.Kernel { return l.alongRows(r) })})
+}
+
 func (l *Lowerer) alongRows(r *family.Rows) *loop.Kernel {
 	k := l.newKernel("rows")
 	rows := k.planRows(r)

@@ -119,7 +119,7 @@ func (t tile) multiply(sums [][]*ir.Expr) {
 				if t.dot != nil {
 					k.Set(sum, k.Dot(sum, a, b[j]))
 				} else {
-					k.Set(sum, ir.Add(sum, ir.Mul(a, b[j])))
+					k.Set(sum, ir.Add(sum, t.Term(a, b[j])))
 				}
 			}
 		}
@@ -177,6 +177,7 @@ func (t tile) pointToB() func(index []*ir.Expr) []*ir.Expr {
 					vectors[j] = k.Let(ir.Substitute(t.B.Load, at.And(t.Batch, t.at.batch).And(t.K, index)))
 				})
 			}
+			t.fetchRowOfB(index)
 			return vectors
 		}
 	}

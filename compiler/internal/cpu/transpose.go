@@ -6,6 +6,7 @@ import (
 	"github.com/trivet/trivet/compiler/internal/family"
 	"github.com/trivet/trivet/compiler/internal/loop"
 	"github.com/trivet/trivet/internal/ir"
+	"github.com/trivet/trivet/ndarray"
 )
 
 // transposedOperand finds a load, perhaps padded, that the lanes would have to gather although it is consecutive
@@ -56,16 +57,10 @@ func (k kernel) transposeBlock(n *nest, operand, along *ir.Expr, lanes int, corn
 		return corner.And([]*ir.Expr{along, inner}, []*ir.Expr{i, j})
 	}
 	block := k.Private(operand.Type, lanes, lanes)
-	k.vector(corner[along], along.Extent, lanes, func(lane *ir.Expr) {
-		vectors := make([]*loop.Value, lanes)
-		for j := range vectors {
+	k.wholeOrRagged(corner[along], along.Extent, lanes, func(active *ir.Expr) {
+		k.transposeInto(block, active, func(j int, lane *ir.Expr) *ir.Expr {
 			column := ir.Min(ir.Add(corner[inner], ir.Int(j)), ir.Sub(inner.Extent, ir.Int(1)))
-			vectors[j] = k.EvalAs(ir.Substitute(operand, at(ir.Add(corner[along], lane), column)), operand.Type, lanes)
-		}
-		k.Vector(lanes, nil, func(lane *ir.Expr) {
-			for i, row := range k.transposeVectors(vectors) {
-				k.Write(block, ir.Add(ir.Int(i*lanes), lane), row)
-			}
+			return ir.Substitute(operand, at(ir.Add(corner[along], lane), column))
 		})
 	})
 	k.vector(corner[inner], inner.Extent, lanes, func(lane *ir.Expr) {
@@ -73,6 +68,28 @@ func (k kernel) transposeBlock(n *nest, operand, along *ir.Expr, lanes int, corn
 			bindings := at(ir.Add(corner[along], i), ir.Add(corner[inner], lane))
 			bindings[operand] = ir.Load(block, i, lane)
 			k.store(n.tensor, n.stores[0], bindings.Rewriter())
+		})
+	})
+}
+
+// transposedSquare returns a private array whose columns are the given vectors, of which so many lanes are active.
+func (k kernel) transposedSquare(dtype ndarray.DType, lanes int, active *ir.Expr, vector func(i int, lane *ir.Expr) *ir.Expr) *ir.Tensor {
+	square := k.Private(dtype, lanes, lanes)
+	k.transposeInto(square, active, vector)
+	return square
+}
+
+func (k kernel) transposeInto(square *ir.Tensor, active *ir.Expr, vector func(i int, lane *ir.Expr) *ir.Expr) {
+	lanes := int(square.Shape[0].Min)
+	k.Vector(lanes, active, func(lane *ir.Expr) {
+		vectors := make([]*loop.Value, lanes)
+		for i := range vectors {
+			vectors[i] = k.EvalAs(vector(i, lane), square.Type, lanes)
+		}
+		k.Vector(lanes, nil, func(lane *ir.Expr) {
+			for i, row := range k.transposeVectors(vectors) {
+				k.Write(square, ir.Add(ir.Int(i*lanes), lane), row)
+			}
 		})
 	})
 }

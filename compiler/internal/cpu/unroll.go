@@ -12,6 +12,7 @@ const (
 	maxChoices  = 8   // values of one axis
 	maxStores   = 36  // in one nest
 	maxTaps     = 27  // of one reduction
+	maxWeights  = 16  // taps of a filter, whose weights would otherwise spill from registers
 	maxUnrolled = 500 // cycles of a body
 )
 
@@ -59,7 +60,7 @@ func (l *Lowerer) unrollReductions(n *nest, slide *ir.Expr) (unrolled bool) {
 		if e.Op != ir.OpReduce || e.Reducer().CarriesIndex() {
 			return nil
 		}
-		if taps, fixed := family.Size(e.Args[1:]).Int(); !fixed || taps > maxTaps {
+		if taps, fixed := family.Size(e.Args[1:]).Int(); !fixed || taps > maxTaps || taps > maxWeights && slide != nil && len(ir.Find(ir.OpLoad, e)) > 1 {
 			return nil
 		}
 		unrolled = true
@@ -106,4 +107,13 @@ func (l *Lowerer) jamWidth(extent *ir.Expr, cycles int) int {
 		}
 	}
 	return min(most, 4)
+}
+
+// loopedJamWidth is jamWidth for windows whose taps are a loop. It takes enough to keep two multipliers busy, and as evenly as it can.
+func (l *Lowerer) loopedJamWidth(extent *ir.Expr) int {
+	const most, mostIfSymbolic = 10, 6
+	if length, fixed := extent.Int(); fixed {
+		return evenShare(max(int(length), 1), min(most, l.cpu.Registers/2))
+	}
+	return mostIfSymbolic
 }

@@ -1,6 +1,7 @@
 package emit
 
 import (
+	"crypto/sha256"
 	"fmt"
 	"strconv"
 	"strings"
@@ -97,6 +98,8 @@ func (d cDialect) statement(p *printer, s *loop.Stmt) bool {
 	switch {
 	case s.Op == loop.Call:
 		d.intrinsic(p, s, args)
+	case s.Op == loop.Invoke:
+		p.let(s.Dst, "%s(%s)", d.defineCallee(p, s), strings.Join(args, ", "))
 	case s.Op == loop.Prefetch:
 		p.line("__builtin_prefetch(%s + %s, 0, %d);", p.memory(s.Memory), args[0], 4-s.N)
 	case s.Op == loop.Load || s.Op == loop.Store:
@@ -128,13 +131,32 @@ func (d cDialect) statement(p *printer, s *loop.Stmt) bool {
 	return true
 }
 
+// defineCallee returns the name of the function that a statement invokes.
+func (d cDialect) defineCallee(p *printer, s *loop.Stmt) string {
+	if p.callees[s.Callee] == "" {
+		own := newPrinter(d)
+		own.definitions = p.definitions
+		params := ir.Map(s.Callee.Params, func(v *loop.Value) string { return own.typeOf(v) + " " + own.value(v) })
+		own.line("(%s) {", strings.Join(params, ", "))
+		own.block(s.Callee.Body)
+		own.line("  return %s;\n}", own.value(s.Callee.Result))
+		sum := sha256.Sum256([]byte(own.text.String()))
+		p.definitions, p.callees[s.Callee] = own.definitions, fmt.Sprintf("%v_%x", s.Code, sum[:4])
+		p.define("static __attribute__((noinline)) %s %s%s", p.typeOf(s.Dst), p.callees[s.Callee], own.text.String())
+	}
+	return p.callees[s.Callee]
+}
+
 func (d cDialect) access(p *printer, s *loop.Stmt) bool {
 	v := s.Dst
 	if s.Op == loop.Store {
 		v = s.Args[1]
 	}
-	if v.Lanes == 1 || s.Args[0].Lanes > 1 || v.Type == ndarray.Bool {
+	if v.Lanes == 1 || v.Type == ndarray.Bool {
 		return false
+	}
+	if s.Args[0].Lanes > 1 {
+		return d.gather(p, s)
 	}
 	address := fmt.Sprintf("(%s_u *)(%s + %s)", p.typeOf(v), p.memory(s.Memory), p.value(s.Args[0]))
 	switch mask := s.Mask(); {
@@ -147,6 +169,19 @@ func (d cDialect) access(p *printer, s *loop.Stmt) bool {
 	default:
 		return mask.Lanes > 1 && d.maskedAccess(p, s, v, address)
 	}
+	return true
+}
+
+// gather prints a load of each lane as an initialiser. Lane by lane, the vector would pass through memory.
+func (cDialect) gather(p *printer, s *loop.Stmt) bool {
+	if s.Op != loop.Load || s.Mask() != nil {
+		return false
+	}
+	lanes := make([]string, s.Dst.Lanes)
+	for l := range lanes {
+		lanes[l] = fmt.Sprintf("%s[%s[%d]]", p.memory(s.Memory), p.value(s.Args[0]), l)
+	}
+	p.let(s.Dst, "{%s}", strings.Join(lanes, ", "))
 	return true
 }
 

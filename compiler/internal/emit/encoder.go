@@ -27,7 +27,7 @@ func NewEncoder(d Dialect) *Encoder { return &Encoder{d, map[string]source{}} }
 // Encode prints a kernel. Its symbol is the family and a hash of the text.
 func (e *Encoder) Encode(k *loop.Kernel) string {
 	const placeholder = "SYMBOL"
-	p := &printer{dialect: e.dialect, values: map[*loop.Value]string{}, memories: map[*loop.Memory]string{}, rounded: map[*loop.Value]*loop.Value{}}
+	p := newPrinter(e.dialect)
 	e.dialect.open(p, k, placeholder)
 	p.block(k.Body)
 	p.line("}")

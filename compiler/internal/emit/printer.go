@@ -38,7 +38,15 @@ type printer struct {
 	values      map[*loop.Value]string
 	memories    map[*loop.Memory]string
 	rounded     map[*loop.Value]*loop.Value // what each result of OpRound was rounded from
+	callees     map[*loop.Function]string
 	definitions []string
+}
+
+func newPrinter(d Dialect) *printer {
+	return &printer{
+		dialect: d, values: map[*loop.Value]string{}, memories: map[*loop.Memory]string{},
+		rounded: map[*loop.Value]*loop.Value{}, callees: map[*loop.Function]string{},
+	}
 }
 
 func (p *printer) line(format string, args ...any) {

@@ -22,14 +22,26 @@ type Contraction struct {
 	A, B Operand
 	// Body is the stored value. Sum is a variable in it that stands for the sum.
 	Body, Sum *ir.Expr
+
+	pair      func(a, b *ir.Expr) *ir.Expr // nil for a product
+	isSwapped bool
 }
 
 // Address returns the offset at which Body is stored.
 func (c *Contraction) Address() *ir.Expr { return ir.Flatten(c.Index, c.Tensor.Shape) }
 
+// Swapped returns the contraction with A and B in each other's places. M must not be empty.
+func (c *Contraction) Swapped() *Contraction {
+	swapped := *c
+	swapped.exchange()
+	swapped.M, swapped.N = c.N, c.M
+	swapped.K, swapped.isSwapped = ByStride(c.K, c.B.Address()), true
+	return &swapped
+}
+
 // IsPlain reports whether c multiplies floats as they are stored, with no integers and no decoding.
 func (c *Contraction) IsPlain() bool {
-	return c.Sum.Type.IsFloat() && c.A.Decoded == nil && c.B.Decoded == nil
+	return c.IsProduct() && c.Sum.Type.IsFloat() && c.A.Decoded == nil && c.B.Decoded == nil
 }
 
 // Size returns the number of points along the axes.
@@ -60,8 +72,8 @@ func OnlyReduction(t *ir.Tensor) *ir.Expr {
 	return reductions[0]
 }
 
-// Unguarded returns the loads and reductions of e that may be evaluated whichever way its selects go, outermost first.
-func Unguarded(e *ir.Expr) (found []*ir.Expr) {
+// Unguarded returns the loads and reductions that may be evaluated whichever way the selects go, outermost first.
+func Unguarded(roots ...*ir.Expr) (found []*ir.Expr) {
 	seen := map[*ir.Expr]bool{}
 	isSafe := safety()
 	var walk func(*ir.Expr)
@@ -78,7 +90,9 @@ func Unguarded(e *ir.Expr) (found []*ir.Expr) {
 			}
 		}
 	}
-	walk(e)
+	for _, e := range roots {
+		walk(e)
+	}
 	return found
 }
 
@@ -113,7 +127,12 @@ func AsContraction(t *ir.Tensor) *Contraction {
 	if !okA || !okB {
 		return nil
 	}
-	c := &Contraction{Tensor: t, Index: t.Axes, A: a, B: b, K: reduce.Args[1:], Sum: ir.NewVar("sum", reduce.Type)}
+	return contractionOf(t, reduce, a, b, nil)
+}
+
+// contractionOf sorts the axes of a sum over two operands. It returns nil if tiles would not suit them.
+func contractionOf(t *ir.Tensor, reduce *ir.Expr, a, b Operand, pair func(a, b *ir.Expr) *ir.Expr) *Contraction {
+	c := &Contraction{pair: pair, Tensor: t, Index: t.Axes, A: a, B: b, K: reduce.Args[1:], Sum: ir.NewVar("sum", reduce.Type)}
 	c.Body = ir.Substitute(t.Body, ir.Bindings{reduce: c.Sum})
 	axes := slices.DeleteFunc(slices.Clone(t.Axes), func(v *ir.Expr) bool { return v.Extent.Is(1) })
 	for c.splitAxis(&axes) || c.splitAxis(&c.K) {
@@ -133,7 +152,7 @@ func AsContraction(t *ir.Tensor) *Contraction {
 		swap = image
 	}
 	if swap {
-		c.A, c.B = c.B, c.A
+		c.exchange()
 	}
 	for _, v := range axes {
 		switch {
@@ -146,7 +165,7 @@ func AsContraction(t *ir.Tensor) *Contraction {
 		}
 	}
 	// With no axis for A alone, a B that is not packed is better read as rows.
-	if len(c.N) == 0 || len(c.M) == 0 && !c.B.IsConstant() && !Stride(c.B.Address(), c.N[len(c.N)-1]).Is(1) {
+	if len(c.N) == 0 || len(c.M) == 0 && !c.B.IsConstant() && !IsConsecutive(c.B.Address(), c.N) {
 		return nil
 	}
 	c.K = ByStride(c.K, c.A.Address())
@@ -201,6 +220,12 @@ func Stride(address, axis *ir.Expr) *ir.Expr {
 		return stride
 	}
 	return irregular
+}
+
+// IsConsecutive reports whether an address runs through the axes one element at a time.
+func IsConsecutive(address *ir.Expr, axes []*ir.Expr) bool {
+	position := ir.NewAxis("i", Size(axes))
+	return Stride(ir.Substitute(address, Merged(axes, position)), position).Is(1)
 }
 
 // ByStride returns the axes with those that move an address furthest first.

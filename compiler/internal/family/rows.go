@@ -57,7 +57,7 @@ func AsRows(t *ir.Tensor) *Rows {
 			return nil
 		}
 		value, axes := rewrite(e.Args[0]), e.Args[1:]
-		if load := widestLoad(value, axes); load != nil {
+		if load := WidestLoad(value, axes); load != nil {
 			axes = ByStride(axes, ir.Flatten(load.Args, load.Tensor.Shape))
 		}
 		r.Passes = append(r.Passes, Pass{e.Reducer(), ir.Substitute(value, Merged(axes, r.Along)), ir.NewVar("row", e.Type)})
@@ -68,8 +68,8 @@ func AsRows(t *ir.Tensor) *Rows {
 	return r
 }
 
-// widestLoad returns the load of the largest tensor among those that vary along the axes, or nil.
-func widestLoad(e *ir.Expr, axes []*ir.Expr) (widest *ir.Expr) {
+// WidestLoad returns the load of the largest tensor among those that vary along the axes, or nil.
+func WidestLoad(e *ir.Expr, axes []*ir.Expr) (widest *ir.Expr) {
 	var typical ir.Func
 	for _, load := range ir.Find(ir.OpLoad, e) {
 		if load.Uses(axes...) && (widest == nil || typical.Estimate(load.Tensor.Len()) > typical.Estimate(widest.Tensor.Len())) {
@@ -81,14 +81,14 @@ func widestLoad(e *ir.Expr, axes []*ir.Expr) (widest *ir.Expr) {
 
 // Contiguous reports whether the largest tensor that the first pass reads is consecutive along the row.
 func (r *Rows) Contiguous() bool {
-	load := widestLoad(r.Passes[0].Value, []*ir.Expr{r.Along})
+	load := WidestLoad(r.Passes[0].Value, []*ir.Expr{r.Along})
 	return load == nil || Stride(ir.Flatten(load.Args, load.Tensor.Shape), r.Along).Is(1)
 }
 
 // ContiguousInRuns is Contiguous within each run of some length, as the heads of an attention are once they are joined.
 func (r *Rows) ContiguousInRuns(length int) bool {
 	run, within := ir.NewAxis("run", ir.CeilDiv(r.Along.Extent, ir.Int(length))), ir.NewAxis("k", ir.Int(length))
-	load := widestLoad(r.Passes[0].Value, []*ir.Expr{r.Along})
+	load := WidestLoad(r.Passes[0].Value, []*ir.Expr{r.Along})
 	if load == nil {
 		return true
 	}
@@ -102,7 +102,7 @@ func (r *Rows) Across() *ir.Expr {
 	if r.Contiguous() {
 		return nil
 	}
-	load := widestLoad(r.Passes[0].Value, []*ir.Expr{r.Along})
+	load := WidestLoad(r.Passes[0].Value, []*ir.Expr{r.Along})
 	for _, v := range r.Outer {
 		if Stride(ir.Flatten(load.Args, load.Tensor.Shape), v).Is(1) {
 			return v

@@ -32,17 +32,27 @@ func slide(index, position, tap *ir.Expr) (s Slide, ok bool) {
 
 const widestDilation = 64
 
+// SlideOf returns how a position and a tap move a load, if they leave no gaps, and a value depends on them only through that.
+func SlideOf(load, value, position, tap *ir.Expr) (Slide, bool) {
+	for _, index := range load.Args {
+		s, ok := slide(index, position, tap)
+		if ok && value == ir.Substitute(value, ir.Bindings{position: ir.Add(position, ir.Int(s.Dilation)), tap: ir.Sub(tap, ir.Int(s.Stride))}) {
+			return s, true
+		}
+	}
+	return Slide{}, false
+}
+
 // Slides returns the windows that slide over A and leave no gaps, outermost first.
 func (c *Contraction) Slides() (slides []Slide) {
 	value := c.A.Value()
 	for _, position := range c.M {
-		for _, index := range c.A.Load.Args {
-			for _, tap := range c.K {
-				s, ok := slide(index, position, tap)
-				taken := slices.ContainsFunc(slides, func(s Slide) bool { return s.Tap == tap || s.Position == position })
-				if ok && !taken && value == ir.Substitute(value, ir.Bindings{position: ir.Add(position, ir.Int(s.Dilation)), tap: ir.Sub(tap, ir.Int(s.Stride))}) {
-					slides = append(slides, s)
-				}
+		for _, tap := range c.K {
+			if slices.ContainsFunc(slides, func(s Slide) bool { return s.Tap == tap || s.Position == position }) {
+				continue
+			}
+			if s, ok := SlideOf(c.A.Load, value, position, tap); ok {
+				slides = append(slides, s)
 			}
 		}
 	}
@@ -90,6 +100,5 @@ func (c *Contraction) IsThinWindow() bool {
 
 // StoresTransposed reports whether c's rows, and not its columns, are consecutive where it is stored.
 func (c *Contraction) StoresTransposed() bool {
-	row := ir.NewAxis("m", Size(c.M))
-	return len(c.M) > 0 && (c.B.IsConstant() || len(c.Slides()) > 0) && Stride(ir.Substitute(c.Address(), Merged(c.M, row)), row).Is(1)
+	return len(c.M) > 0 && (c.B.IsConstant() || c.isSwapped || len(c.Slides()) > 0) && IsConsecutive(c.Address(), c.M)
 }

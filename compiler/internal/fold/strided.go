@@ -95,9 +95,7 @@ func products(ctx context.Context, t *ir.Tensor, a, b *ir.Expr) []byte {
 	out, x, y := words[float32](data), words[float32](a.Tensor.Data), words[float32](b.Tensor.Data)
 	sums, added := make([]float64, t.Shape[last].Min), 0
 	w.rows(ctx, func(_, length int, at, step []int) {
-		for j, p, q := 0, at[0], at[1]; j < len(sums); j, p, q = j+1, p+step[0], q+step[1] {
-			sums[j] += float64(x[p]) * float64(y[q])
-		}
+		addProducts(sums, x, y, at, step)
 		if added++; added == terms {
 			for j, sum := range sums {
 				out[j], sums[j] = float32(sum), 0
@@ -106,6 +104,19 @@ func products(ctx context.Context, t *ir.Tensor, a, b *ir.Expr) []byte {
 		}
 	})
 	return data
+}
+
+func addProducts(sums []float64, x, y []float32, at, step []int) {
+	if step[0] == 0 && step[1] == 1 { // a number times a row, as in transforming filters
+		factor, row := float64(x[at[0]]), y[at[1]:][:len(sums)]
+		for j, element := range row {
+			sums[j] += factor * float64(element)
+		}
+		return
+	}
+	for j, p, q := 0, at[0], at[1]; j < len(sums); j, p, q = j+1, p+step[0], q+step[1] {
+		sums[j] += float64(x[p]) * float64(y[q])
+	}
 }
 
 // words views bytes as 32-bit values. Both supported architectures read them at any alignment.

@@ -91,7 +91,7 @@ func TestEachMultiplierAndFeederOrdersItsMainLoop(t *testing.T) {
 		tma          bool
 		want         string
 	}{
-		{"plain, through registers", "cuda:sm_75", false, `
+		{"plain, through registers", "rocm:gfx1030", false, `
   barrier
   for
     for

@@ -28,6 +28,7 @@ type Assembly struct {
 	constants map[*ir.Tensor]int
 	twins     ir.Twins // functions over the same weights each rearrange them, and would otherwise store them once each
 	symbols   map[string]bool
+	templates map[*loop.Kernel]string // the symbol of each
 }
 
 // Kernel is a kernel, and the name of its code.
@@ -46,7 +47,7 @@ type Encoder interface {
 func New(target string, encoder Encoder) *Assembly {
 	return &Assembly{
 		Plan: program.Plan{Target: target}, encoder: encoder,
-		constants: map[*ir.Tensor]int{}, twins: ir.NewTwins(), symbols: map[string]bool{},
+		constants: map[*ir.Tensor]int{}, twins: ir.NewTwins(), symbols: map[string]bool{}, templates: map[*loop.Kernel]string{},
 	}
 }
 
@@ -102,6 +103,7 @@ func (f *function) define(ctx context.Context, fn *ir.Func, lower Lower) error {
 		}
 	}
 	f.flush()
+	f.skipNeedless()
 	f.Sizes = f.sizes.ops
 	return f.sizes.err
 }
@@ -114,6 +116,9 @@ type function struct {
 	places  map[*ir.Tensor]program.Arg
 	begun   map[*ir.Tensor]bool
 	waiting []work
+
+	uses         []use      // by step
+	scratchBytes []*ir.Expr // by buffer
 }
 
 func (f *function) params(kind program.ArgKind, tensors []*ir.Tensor) []program.Param {
@@ -159,8 +164,9 @@ func (f *function) compute(ctx context.Context, t *ir.Tensor) error {
 		f.call(t)
 	}
 	for i, k := range kernels {
-		k.When = ir.And(ir.Lt(ir.Int(0), t.Len()), cmp.Or(k.When, ir.Bool(true)))
-		f.queue(work{tensor: t, kernel: k, isCredited: i == 0 || k.Variant})
+		variant := cmp.Or(k.When, ir.Bool(true))
+		k.When = ir.And(ir.Lt(ir.Int(0), t.Len()), variant)
+		f.queue(work{tensor: t, kernel: k, variant: variant, isCredited: i == 0 || k.Variant})
 	}
 	return nil
 }
@@ -191,6 +197,7 @@ func (f *function) buffer(t *ir.Tensor) program.Arg {
 	default:
 		place = program.Arg{Kind: program.ArgScratch, Index: len(f.Scratch)}
 		f.Scratch = append(f.Scratch, program.Scratch{Bytes: f.sizes.of(bytesOf(t)), First: len(f.Steps)})
+		f.scratchBytes = append(f.scratchBytes, bytesOf(t))
 	}
 	if f.places[t] = place; place.Kind == program.ArgScratch {
 		f.Scratch[place.Index].Last = len(f.Steps)
@@ -204,7 +211,7 @@ func (f *function) size(e *ir.Expr) program.Arg {
 
 // launch appends the step of a kernel, which does some work.
 func (f *function) launch(k *loop.Kernel, does ...work) {
-	t, symbol := does[0].tensor, f.encoder.Encode(k)
+	t, symbol := does[0].tensor, f.symbolOf(k)
 	if !f.symbols[symbol] {
 		if err := k.Verify(); err != nil {
 			panic(fmt.Sprintf("the kernel of %q is malformed: %v", t.Name, err))
@@ -227,7 +234,24 @@ func (f *function) launch(k *loop.Kernel, does ...work) {
 	if !does[0].isCredited {
 		step.Flops = f.sizes.constant(0)
 	}
-	f.Steps = append(f.Steps, step)
+	u := use{when: cmp.Or(k.When, ir.Bool(true))}
+	for _, w := range does {
+		u.variant = either(u.variant, w.variant)
+	}
+	for i, p := range k.Params {
+		u.add(step.Args[i], p.Memory != nil && p.Memory.Written)
+	}
+	f.Steps, f.uses = append(f.Steps, step), append(f.uses, u)
+}
+
+func (a *Assembly) symbolOf(k *loop.Kernel) string {
+	if k.Template == nil {
+		return a.encoder.Encode(k)
+	}
+	if a.templates[k.Template] == "" {
+		a.templates[k.Template] = a.encoder.Encode(k.Template)
+	}
+	return a.templates[k.Template]
 }
 
 func (f *function) argument(p loop.Param) program.Arg {
@@ -274,7 +298,11 @@ func (f *function) call(t *ir.Tensor) {
 		return f.size(arg.Scalar)
 	})
 	f.describe(&step, []*ir.Tensor{t}, append(slices.Clone(t.Operands), t))
-	f.Steps = append(f.Steps, step)
+	u := use{variant: ir.Bool(true), isEssential: true}
+	for _, arg := range step.Args {
+		u.add(arg, true)
+	}
+	f.Steps, f.uses = append(f.Steps, step), append(f.uses, u)
 }
 
 // describe fills in what a profile shows.

@@ -17,6 +17,8 @@ const maxJoinedParams = 48
 type work struct {
 	tensor *ir.Tensor
 	kernel *loop.Kernel
+	// variant is when it is chosen among the tensor's kernels.
+	variant *ir.Expr
 	// isCredited says that a profile gives it the tensor's arithmetic.
 	isCredited bool
 }

@@ -12,6 +12,8 @@ type Options struct {
 	// Math rewrites an operation in terms of others, or returns nil to leave it to the dialect.
 	// It must rewrite every transcendental operation that the dialect lacks.
 	Math func(op ir.Op, args ...*ir.Expr) *ir.Expr
+	// Calls says that the dialect has functions, for what Math would otherwise write out many times.
+	Calls bool
 	// SmallAngles says that a branch costs less than reducing every float32 angle in float64.
 	SmallAngles bool
 	// Float8, if set, rewrites an OpFromFloat8 or an OpToFloat8 with the target's own instruction, or returns nil to
@@ -41,6 +43,9 @@ type Builder struct {
 	status   *Memory
 	faults   map[string]*Value
 	vector   vector
+
+	functions map[functionKey]*Function
+	inlined   map[functionKey]int // uses so far
 	// volatile counts reads of mutable state, so that Eval can tell which results a write makes stale.
 	volatile int
 }
@@ -68,6 +73,7 @@ func NewBuilder(family string, options Options) *Builder {
 	return &Builder{
 		options: options, kernel: k, scope: &scope{body: &k.Body},
 		bound: map[*ir.Expr]*Value{}, memories: map[*ir.Tensor]*Memory{}, faults: map[string]*Value{},
+		functions: map[functionKey]*Function{}, inlined: map[functionKey]int{},
 	}
 }
 

@@ -128,12 +128,10 @@ func (b *Builder) arithmetic(e *ir.Expr) *Value {
 	if t.IsFloat() {
 		operands := ir.Map(e.Args, func(a *ir.Expr) *ir.Expr { return ir.Cast(t, a) })
 		if e.Op.IsTranscendental() { // or each select in the expansion would load them again, under its own mask
-			operands = ir.Map(operands, b.Let)
-		}
-		if expanded := b.options.Math(e.Op, operands...); expanded != nil {
-			if b.options.SmallAngles && t == ndarray.Float32 && (e.Op == ir.OpSin || e.Op == ir.OpCos) && expanded.Op != ir.OpConst {
-				return b.byAngle(e.Op, operands[0], expanded)
+			if v := b.expand(e.Op, ir.Map(operands, b.Let)); v != nil {
+				return v
 			}
+		} else if expanded := b.options.Math(e.Op, operands...); expanded != nil {
 			return b.Eval(expanded)
 		}
 	}

@@ -22,9 +22,12 @@ type Kernel struct {
 	Absorbed []*ir.Tensor
 	// Overwrites is a tensor that the kernel is the last to read, and finds in the memory that it writes.
 	Overwrites *ir.Tensor
+	// Variant says that it does all of a tensor's arithmetic, at the sizes of When.
+	Variant bool
+	// Template, if set, is a kernel with the same code.
+	Template *Kernel
 
 	// The rest is for GPUs.
-	Variant bool // it does all of a tensor's arithmetic, at the sizes of When
 	Brief   bool // it is over about as soon as it has started, and its threads work alone
 	Overlap bool // as in program.Step
 	// LoadsEarly says that it starts to load constants before the previous kernel has ended. ptxas would put that off,
@@ -117,6 +120,7 @@ const (
 	If                 // Body if Args[0], otherwise Else
 	Fault              // Memory[0] = Args[1] if any lane of Args[0] holds
 	Call               // Dst = Intrinsic(Args), if it yields anything
+	Invoke             // Dst = Callee(Args), which is the operation Code
 )
 
 // Stmt is one statement.
@@ -124,6 +128,7 @@ type Stmt struct {
 	Op        Op
 	Code      ir.Op
 	Intrinsic Intrinsic
+	Callee    *Function
 	Dst       *Value
 	Args      []*Value
 	Memory    *Memory

@@ -1,8 +1,6 @@
 package loop
 
 import (
-	"slices"
-
 	"github.com/trivet/trivet/internal/ir"
 	"github.com/trivet/trivet/internal/program"
 	"github.com/trivet/trivet/ndarray"
@@ -89,6 +87,9 @@ func Address(load *ir.Expr) *ir.Expr { return ir.Flatten(load.Args, load.Tensor.
 
 // Read loads the elements of t at a row-major offset, as they are stored, and zeros where cond does not hold.
 func (b *Builder) Read(t *ir.Tensor, offset, cond *ir.Expr) *Value {
+	if v := b.readShuffled(t, offset, cond); v != nil {
+		return v
+	}
 	if v := b.readStrided(t, offset, cond); v != nil {
 		return v
 	}
@@ -97,56 +98,6 @@ func (b *Builder) Read(t *ir.Tensor, offset, cond *ir.Expr) *Value {
 		b.volatile++
 	}
 	return b.Emit(s)
-}
-
-// MaxShuffledStride is the longest stride that is read as whole vectors, and not lane by lane.
-const MaxShuffledStride = 4
-
-// readStrided loads the vectors that elements a short stride apart lie in, and picks those out. It returns nil for
-// any other access.
-func (b *Builder) readStrided(t *ir.Tensor, offset, cond *ir.Expr) *Value {
-	lane, lanes := b.vector.lane, b.Lanes()
-	if !b.options.Shuffles || lane == nil || t.Type.Size() != 4 {
-		return nil
-	}
-	step, start, linear := ir.Linear(offset, lane)
-	cond = ir.And(cond, b.Active())
-	if !linear || step.Op != ir.OpConst || step.Min < 2 || step.Min > MaxShuffledStride || b.varies(start) || cond.HasLoad() ||
-		b.vector.sparse && (start.HasLoad() || start.HasCheck()) ||
-		slices.ContainsFunc(cond.Free(), func(v *ir.Expr) bool { return v != lane && b.varies(v) }) {
-		return nil
-	}
-	outer := b.vector
-	defer func() { b.vector = outer }()
-	b.vector.mask, b.vector.sparse = nil, false
-	var picked *Value
-	for part := range int(step.Min) {
-		element := ir.Add(lane, ir.Int(part*lanes))
-		wanted := ir.And(ir.Eq(ir.Mod(element, step), ir.Int(0)), ir.Substitute(cond, ir.Bindings{lane: ir.FloorDiv(element, step)}))
-		v := b.Read(t, ir.Add(start, element), wanted)
-		if part == 0 {
-			picked = v
-			continue
-		}
-		pattern := make([]int, lanes)
-		for l := range pattern {
-			switch from := l * int(step.Min); {
-			case from/lanes == part:
-				pattern[l] = lanes + from%lanes
-			case part == 1:
-				pattern[l] = from % lanes
-			default:
-				pattern[l] = l
-			}
-		}
-		picked = b.Shuffle(picked, v, pattern)
-	}
-	return picked
-}
-
-// Shuffle returns the given lanes of x followed by y.
-func (b *Builder) Shuffle(x, y *Value, pattern []int) *Value {
-	return b.Emit(&Stmt{Op: Shuffle, Dst: &Value{Type: x.Type, Lanes: len(pattern)}, Args: []*Value{x, y}, Pattern: pattern})
 }
 
 // Store writes value to t at a row-major offset.
@@ -197,10 +148,11 @@ func (b *Builder) access(op Op, t *ir.Tensor, offset, cond *ir.Expr) *Stmt {
 }
 
 // offsets returns a vector of offsets. Divisions and symbolic strides are done lane by lane, where constants make them cheap.
+// So are loads, since each offset is wanted alone.
 func (b *Builder) offsets(offset *ir.Expr) *Value {
 	varying, _ := ir.Separate(offset, b.vector.lane)
 	divides := len(ir.Find(ir.OpFloorDiv, varying))+len(ir.Find(ir.OpMod, varying)) > 0
-	perLane := !offset.HasLoad() && (divides || varying.HasSize())
+	perLane := !offset.HasLoad() && (divides || varying.HasSize()) || varying.HasLoad() && b.vector.mask == nil && !offset.HasReduce()
 	for _, v := range offset.Free() {
 		perLane = perLane && (v == b.vector.lane || !b.varies(v))
 	}

@@ -121,6 +121,8 @@ func operation(s *Stmt) string {
 	switch s.Op {
 	case Apply:
 		return s.Code.String()
+	case Invoke:
+		return "call " + s.Code.String()
 	case Load, Store:
 		return name
 	case Call:

@@ -154,11 +154,14 @@ func (s site) indices(t *ir.Tensor, index []*ir.Expr) []*ir.Expr {
 			s.require(ir.Or(unreached, ir.And(ir.Le(ir.Int(0), least), ir.Lt(most, extent))), fmt.Sprintf("%s: it runs from %v to %v", message, least, most))
 			continue
 		}
-		// A failed check reads position 0, so that has to exist.
+		// A failed check reads position 0, so that has to exist. Then a clamped index needs no check.
+		hasElements := ir.Lt(ir.Int(0), extent)
 		if !guarded || extent.Op != ir.OpConst {
-			s.require(ir.Or(unreached, ir.Lt(ir.Int(0), extent)), message)
+			s.require(ir.Or(unreached, hasElements), message)
 		}
-		index[axis] = ir.Check(i, extent, message)
+		if !s.facts.Given(hasElements, true).InRange(i, extent) {
+			index[axis] = ir.Check(i, extent, message)
+		}
 	}
 	return index
 }

@@ -23,7 +23,7 @@ type Deep struct {
 
 // AsDeep returns nil unless t is a float32 contraction that may be too deep for one running sum.
 func AsDeep(t *ir.Tensor) *Deep {
-	c := family.AsContraction(t)
+	c := family.AsTiled(t)
 	if c == nil || ir.Arithmetic(c.Sum.Type) != ndarray.Float32 || family.Size(c.K).Max <= deepestSum {
 		return nil
 	}
@@ -37,7 +37,7 @@ func AsDeep(t *ir.Tensor) *Deep {
 		factor := func(o family.Operand) *ir.Expr {
 			return ir.Cast(ndarray.Float32, ir.Select(ir.Lt(position, depth), at(o.Value()), ir.Number(o.Value().Type, 0)))
 		}
-		return ir.Reduce(ir.Sum, ir.Mul(factor(c.A), factor(c.B)), k)
+		return ir.Reduce(ir.Sum, c.Term(factor(c.A), factor(c.B)), k)
 	})
 
 	// Each axis of t is one of the contraction's, or was split into several.

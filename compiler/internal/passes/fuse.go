@@ -13,6 +13,7 @@ const (
 	maxKernelNodes = 600
 	maxKernelReads = 48
 	maxFused       = 128
+	maxClamps      = 12 // nested in an index. The prover looks through them all, at each
 )
 
 // Fuse inlines tensors into their readers until each one left is worth a kernel. It works back from the outputs,
@@ -172,7 +173,7 @@ func (f *fuser) gains(t, reader, merged *ir.Tensor) bool {
 	if t.Aliased() != nil {
 		return true
 	}
-	if countNodes(merged.Exprs()...) > maxKernelNodes || len(merged.Reads()) > maxKernelReads || len(merged.Fused) > maxFused {
+	if countNodes(merged.Exprs()...) > maxKernelNodes || len(merged.Reads()) > maxKernelReads || len(merged.Fused) > maxFused || clampDepth(merged) > max(maxClamps, clampDepth(reader)) {
 		return false
 	}
 	loads := slices.DeleteFunc(ir.Find(ir.OpLoad, reader.Exprs()...), func(load *ir.Expr) bool { return load.Tensor != t })
@@ -225,4 +226,22 @@ func isLarger(a, b *ir.Tensor) bool { return ir.Facts{}.LessEq(b.Len(), a.Len())
 func countNodes(roots ...*ir.Expr) (n int) {
 	ir.Visit(func(*ir.Expr) bool { n++; return true }, roots...)
 	return n
+}
+
+// clampDepth returns how deeply the minima and maxima of t's indices nest.
+func clampDepth(t *ir.Tensor) (deepest int) {
+	depths := map[*ir.Expr]int{}
+	var depthOf func(e *ir.Expr) int
+	depthOf = func(e *ir.Expr) int {
+		depth, isKnown := depths[e]
+		if !isKnown && len(e.Free()) > 0 {
+			depth = slices.Max(append(ir.Map(e.Args, depthOf), 0))
+			if e.IsIndex() && (e.Op == ir.OpMin || e.Op == ir.OpMax) {
+				depth++
+			}
+			depths[e] = depth
+		}
+		return depth
+	}
+	return slices.Max(append(ir.Map(t.Exprs(), depthOf), 0))
 }

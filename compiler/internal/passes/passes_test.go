@@ -36,7 +36,10 @@ func TestEachPassKeepsTheResults(t *testing.T) {
 				}{
 					{"check", checked, testenv.Exact},
 					{"fuse", fused, drawn.Tolerance},
+					{"twins", passes.Twins(fused), drawn.Tolerance},
+					{"pools", passes.SeparatePools(fused), drawn.Tolerance},
 					{"layout", laidOut, drawn.Tolerance},
+					{"factor", passes.FactorRows(laidOut), drawn.Tolerance},
 					{"narrow", passes.Narrow(laidOut, ndarray.Float16), testenv.BFloat16},
 					{"narrow around weights", passes.NarrowAroundWeights(laidOut, ndarray.Float16), testenv.BFloat16},
 				}

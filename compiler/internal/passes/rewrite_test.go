@@ -73,6 +73,6 @@ func TestOnlyFewLongRowsAreSplit(t *testing.T) {
 		assert.Same(t, fn.Outputs[0], SplitRows(fn).Outputs[0], shape)
 	}
 	partial := ir.Sorted(SplitRows(fused(te.Dims(2, 100_000), sum)).Outputs...)[1]
-	assert.Equal(t, []*ir.Expr{ir.Int(13), ir.Int(2)}, partial.Shape)
+	assert.Equal(t, []*ir.Expr{ir.Int(2), ir.Int(13)}, partial.Shape)
 	assert.False(t, family.IsWindow(partial), "a chunk is a row, with lanes along it")
 }

@@ -65,17 +65,15 @@ func split(rows *family.Rows, chunk int) *ir.Tensor {
 
 // inChunks returns the load of a row's result.
 func inChunks(name string, rows *family.Rows, chunk int, r ir.Reducer, value *ir.Expr) *ir.Expr {
-	length, outer, wide := rows.Along.Extent, ir.Extents(rows.Outer), ir.Arithmetic(value.Type)
+	length, wide := rows.Along.Extent, ir.Arithmetic(value.Type)
 	chunks := ir.CeilDiv(length, ir.Int(chunk))
-	partial := ir.NewCompute(name, append([]*ir.Expr{chunks}, outer...), func(index []*ir.Expr) *ir.Expr {
-		k := ir.NewAxis("k", ir.Int(chunk))
-		position := ir.MulAdd(index[0], chunk, k)
-		at := ir.Bindings{rows.Along: position}.And(rows.Outer, index[1:])
-		return ir.Reduce(r, ir.Select(ir.Lt(position, length), ir.Cast(wide, ir.Substitute(value, at)), r.Identity(wide)), k)
-	})
-	total := ir.NewCompute(name, outer, func(index []*ir.Expr) *ir.Expr {
-		k := ir.NewAxis("k", chunks)
-		return ir.Reduce(r, ir.Load(partial, append([]*ir.Expr{k}, index...)...), k)
-	})
-	return ir.Cast(value.Type, ir.Load(total, rows.Outer...))
+	number, k := ir.NewAxis("i", chunks), ir.NewAxis("k", ir.Int(chunk))
+	position := ir.MulAdd(number, chunk, k)
+	term := ir.Select(ir.Lt(position, length), ir.Cast(wide, ir.Substitute(value, ir.Bindings{rows.Along: position})), r.Identity(wide))
+	axes := append(slices.Clip(rows.Outer), number)
+	if rows.Across() != nil { // in the order of what they read
+		axes = append([]*ir.Expr{number}, rows.Outer...)
+	}
+	partial := stored(name, axes, ir.Reduce(r, term, k))
+	return ir.Cast(value.Type, stored(name, rows.Outer, ir.Reduce(r, partial, number)))
 }

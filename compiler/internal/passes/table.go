@@ -59,8 +59,12 @@ func For(c Config) (list []Pass) {
 		{always, infallible("fuse", Fuse)},
 		{always, infallible("twins", Twins)},
 		{always, infallible("requantise", Requantise)},
-		{always, infallible("split", SplitRows)},
+		{!c.Strict, infallible("subnormals", FlushWeights)},
+		{cpu, infallible("pools", SeparatePools)},
+		{gpu, infallible("split", SplitRows)},
 		{always, infallible("layout", Layout)},
+		{cpu, infallible("factor", FactorRows)}, // which goes by the layout, and cannot see through chunks
+		{cpu, infallible("split", SplitRows)},
 		{cpu, infallible("columns", SplitColumns)},
 		{cpu, infallible(unpin, func(fn *ir.Func) *ir.Func { return Unpin(fn, winograd) })},
 		{winograd, infallible("winograd", Winograd)},

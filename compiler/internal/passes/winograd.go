@@ -22,8 +22,18 @@ func Winograd(fn *ir.Func) *ir.Func {
 		if line, pays := asLineFilter(fn, c); pays {
 			return line.convolve(c)
 		}
-		return cheapestTiling(fn, c).convolve(c)
+		return cheapestTiling(fn, c).convolveIfLarge(c)
 	})
+}
+
+// convolveIfLarge keeps the direct convolution for symbolic images of so few pixels that all the time goes to fetching weights.
+func (f *tiling) convolveIfLarge(c *family.Contraction) *ir.Tensor {
+	const fewPixels, fewWeights = 64, 64 << 10
+	tiled := *f.convolve(c)
+	if pixels := family.Size(c.M); pixels.HasSize() && c.B.Load.Tensor.Len().Min > fewWeights {
+		tiled.Body = ir.Select(ir.Lt(ir.Int(fewPixels), pixels), tiled.Body, c.Tensor.Body)
+	}
+	return ir.Seal(tiled)
 }
 
 // suitsWinograd reports whether Winograd would rewrite c.

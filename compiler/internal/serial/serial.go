@@ -56,18 +56,25 @@ func scan(t *ir.Tensor) Stage {
 	lines, adjacent := without(t.Shape, t.Axis), t.Axis < len(t.Shape)-1
 	return Stage{Family: "scan", Shape: lines, Steps: t.Shape[t.Axis], Adjacent: adjacent, Body: func(b *loop.Builder, index []*ir.Expr) {
 		b.Output(t)
-		at := line(index, t.Axis)
 		previous := b.Variable(b.Lanes(), ir.Number(t.Type, 0)) // not rounded to a half type, so that long sums stay exact
 		b.For(t.Shape[t.Axis], func(i *ir.Expr) {
-			b.Set(previous, withEarlier(t.At(at(i)), func(position []*ir.Expr) *ir.Expr {
-				if position[0] == ir.Sub(i, ir.Int(1)) {
-					return previous
-				}
-				return ir.Load(t, at(position[0])...)
-			}))
-			b.Store(t, ir.Flatten(at(i), t.Shape), previous)
+			element, offset := ScanStep(t, index, i, previous)
+			b.Set(previous, element)
+			b.Store(t, offset, previous)
 		})
 	}}
+}
+
+// ScanStep returns the ith element of the line of a scan that the other axes choose, and its offset. previous,
+// unless it is nil, holds the element before.
+func ScanStep(t *ir.Tensor, others []*ir.Expr, i, previous *ir.Expr) (element, offset *ir.Expr) {
+	at := line(others, t.Axis)
+	return withEarlier(t.At(at(i)), func(position []*ir.Expr) *ir.Expr {
+		if previous != nil && position[0] == ir.Sub(i, ir.Int(1)) {
+			return previous
+		}
+		return ir.Load(t, at(position[0])...)
+	}), ir.Flatten(at(i), t.Shape)
 }
 
 // keepsApart reports whether an axis of the updates cannot make two of them collide. So it is if an index of the

@@ -83,7 +83,7 @@ func TestFragmentsCoverTheirMatricesEvenly(t *testing.T) {
 		require.Len(t, seen, height*width)
 	}
 	for copies, instructions := range map[int][]Matrix{
-		1: slices.Concat(mmaWithFloat8, cdna2Instructions, gfx942Instructions, rdna4Instructions), 2: rdna3Instructions,
+		1: slices.Concat(turingInstructions, mmaWithFloat8, cdna2Instructions, gfx942Instructions, rdna4Instructions), 2: rdna3Instructions,
 	} {
 		for _, m := range instructions {
 			covers(m.A, m.M, m.K, copies)

@@ -69,7 +69,9 @@ func (l *Lowerer) Contraction(p simt.Problem) *Contraction {
 	}
 	c.narrow = c.newNarrowB()
 	c.packs = c.newPacks()
-	c.multiplier = multiplierFor(p, c.types)
+	if c.multiplier = multiplierFor(p, c.types); !def.IsProduct() {
+		c.multiplier = newPlain(p.GPU)
+	}
 	c.feeders = c.multiplier.feeders(c)
 	return c
 }
@@ -77,18 +79,15 @@ func (l *Lowerer) Contraction(p simt.Problem) *Contraction {
 // asContraction chooses which operand is B where neither is a constant. It is not one that a window slides over, since
 // packing would copy that once for each tap.
 func asContraction(t *ir.Tensor) *family.Contraction {
-	c := family.AsContraction(t)
+	c := family.AsTiled(t)
 	if c == nil {
 		return nil
 	}
 	if c.B.IsConstant() {
 		return c
 	}
-	swapped := *c
-	swapped.A, swapped.B = c.B, c.A
-	swapped.M, swapped.N = c.N, c.M
-	swapped.K = family.ByStride(c.K, c.B.Address())
-	slides, swappedSlides := len(slidesOf(c)), len(slidesOf(&swapped))
+	swapped := c.Swapped()
+	slides, swappedSlides := len(slidesOf(c)), len(slidesOf(swapped))
 	// Results that must be stored one by one fill more of each cache line when neighbouring lanes hold them.
 	row := ix.Last(c.N).Extent
 	oneByOne := !row.HasSize() && !ix.IsMultiple(row, 2) && family.Size(c.M).Min >= narrowestTile
@@ -96,7 +95,7 @@ func asContraction(t *ir.Tensor) *family.Contraction {
 	case swappedSlides > slides && len(c.M) == 0: // one filter for each image, which is a window
 		return nil
 	case swappedSlides > slides, swappedSlides == slides && oneByOne:
-		return &swapped
+		return swapped
 	}
 	return c
 }

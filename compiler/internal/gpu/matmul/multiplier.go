@@ -67,6 +67,7 @@ func typesFor(p simt.Problem, c *family.Contraction) target.Types {
 	a, b := c.A.Value().Type, c.B.Value().Type
 	input := ir.Arithmetic(c.Sum.Type)
 	switch {
+	case !c.IsProduct():
 	case family.IsByte(a) && family.IsByte(b):
 		return target.Types{A: a, B: b, Sum: input}
 	case c.A.Float8() != 0 && c.B.Float8() != 0:

@@ -36,7 +36,7 @@ func (c *Contraction) vectorSchedules() (all []schedule.Schedule) {
 	if c.narrow == nil {
 		acrosses = ix.PowersOfTwo(1, 16)
 	}
-	if !c.def.B.IsConstant() || len(slidesOf(c.def)) > 0 || height > mostRows || c.narrow == nil && (height > 1 || !c.types.B.IsFloat()) {
+	if !c.def.IsProduct() || !c.def.B.IsConstant() || len(slidesOf(c.def)) > 0 || height > mostRows || c.narrow == nil && (height > 1 || !c.types.B.IsFloat()) {
 		return nil
 	}
 	for _, rows := range ix.PowersOfTwo(1, min(max(2*height-1, 1), 8)) {

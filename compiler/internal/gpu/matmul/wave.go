@@ -148,7 +148,7 @@ func (p plain) multiply(s *share, stage *ir.Expr) {
 		for j, words := range b {
 			for k, right := range terms(types.B, words) {
 				for i, left := range rows {
-					t.Set(s.sums[i][j], ir.Add(s.sums[i][j], ir.Mul(left[k], right)))
+					t.Set(s.sums[i][j], ir.Add(s.sums[i][j], c.def.Term(left[k], right)))
 				}
 			}
 		}

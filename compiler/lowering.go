@@ -1,0 +1,111 @@
+package compiler
+
+import (
+	"context"
+	"slices"
+
+	"github.com/trivet/trivet/compiler/internal/family"
+	"github.com/trivet/trivet/compiler/internal/host"
+	"github.com/trivet/trivet/compiler/internal/loop"
+	"github.com/trivet/trivet/compiler/internal/nest"
+	"github.com/trivet/trivet/compiler/internal/repeats"
+	"github.com/trivet/trivet/internal/ir"
+)
+
+func (b *build) lower(ctx context.Context, j *job, fn *ir.Func) error {
+	return j.assembly.Add(ctx, fn, b.lowering(j, fn))
+}
+
+// lowering returns what chooses each tensor's schedule, and lowers it.
+func (b *build) lowering(j *job, fn *ir.Func) host.Lower {
+	automatic, byHand, own := j.backend.lowerer(fn), nest.NewLowerer(fn, j.target), map[*ir.Tensor]bool{}
+	for _, t := range ir.Sorted(fn.Outputs...) {
+		own[t] = true
+		b.warnIfUnmatched(fn, t)
+	}
+	lower := func(t *ir.Tensor) ([]*loop.Kernel, error) {
+		lowerer, err := lowererOf(t, automatic, byHand)
+		if err != nil {
+			return nil, err
+		}
+		if kernels := lowerBySize(lowerer, fn, t); kernels != nil {
+			return kernels, nil
+		}
+		candidates := lowerer.Schedules(t)
+		chosen := candidates[0]
+		if b.choose != nil {
+			chosen = b.choose(lowering{j.target, b.precisionOn(j.target), fn, own, lowerer, t, candidates})
+		}
+		j.noteNest(lowerer, chosen)
+		return withDeepVariant(lowerer, t, lowerer.Lower(t, chosen)), nil
+	}
+	if j.target.CPU == nil || b.choose != nil { // a GPU's kernels depend on their neighbours, and the tuner knows real tensors only
+		return lower
+	}
+	return b.sharingKernels(fn, lower)
+}
+
+// sharingKernels lowers the tensors that fn repeats only once.
+func (b *build) sharingKernels(fn *ir.Func, lower host.Lower) host.Lower {
+	if b.repeats[fn] == nil { // targets share the instances, and so their constants
+		b.repeats[fn] = repeats.Find(fn)
+	}
+	templates := map[*ir.Tensor][]*loop.Kernel{}
+	return func(t *ir.Tensor) (_ []*loop.Kernel, err error) {
+		instance := b.repeats[fn][t]
+		if instance == nil {
+			return lower(t)
+		}
+		if templates[instance.Template] == nil {
+			templates[instance.Template], err = lower(instance.Template)
+		}
+		return ir.Map(templates[instance.Template], instance.Kernel), err
+	}
+}
+
+func (b *build) warnIfUnmatched(fn *ir.Func, t *ir.Tensor) {
+	if terms := family.Unmatched(fn, t); terms > 0 && !t.IsConstant() && !b.warned[t.Name] {
+		if b.warned == nil {
+			b.warned = map[string]bool{}
+		}
+		b.warned[t.Name] = true
+		b.warnf("%q reduces about %.0e terms in a way that fits no fast kernel, so it will be slow: make each term a product or a distance "+
+			"of two tensors' elements, materialising those if need be, or give it a schedule by hand", t.Name, terms)
+	}
+}
+
+// lowerBySize gives a tensor two sets of kernels if sizes alone choose between ways to compute it: one for what the typical
+// sizes choose, and one for the rest. It returns nil for any other tensor.
+func lowerBySize(l lowerer, fn *ir.Func, t *ir.Tensor) (kernels []*loop.Kernel) {
+	if t.Kind != ir.Compute || !t.Body.HasSize() {
+		return nil
+	}
+	typical, other, isTypical := ir.Bindings{}, ir.Bindings{}, ir.Bool(true)
+	for _, choice := range ir.Find(ir.OpSelect, t.Body) {
+		condition := choice.Args[0]
+		if condition.IsSize() && typical[condition] == nil && choice.Args[1].HasLoad() && choice.Args[2].HasLoad() {
+			typical[condition] = ir.Bool(fn.Estimate(condition) != 0)
+			other[condition] = ir.Not(typical[condition])
+			isTypical = ir.And(isTypical, ir.Eq(condition, typical[condition]))
+		}
+	}
+	if len(typical) == 0 {
+		return nil
+	}
+	if len(typical) > 1 { // then any of them may be the one that differs
+		clear(other)
+	}
+	lower := func(known ir.Bindings, when *ir.Expr) []*loop.Kernel {
+		copied := *t
+		copied.Body = ir.Substitute(t.Body, known)
+		variant := ir.Seal(copied)
+		own := withDeepVariant(l, variant, l.Lower(variant, l.Schedules(variant)[0]))
+		for _, k := range own {
+			k.Retarget(variant, t)
+			k.OnlyWhen(when)
+		}
+		own[0].Variant = true
+		return own
+	}
+	return slices.Concat(lower(typical, isTypical), lower(other, ir.Not(isTypical)))
+}
