@@ -21,7 +21,6 @@ func (b *build) lowering(j *job, fn *ir.Func) host.Lower {
 	automatic, byHand, own := j.backend.lowerer(fn), nest.NewLowerer(fn, j.target), map[*ir.Tensor]bool{}
 	for _, t := range ir.Sorted(fn.Outputs...) {
 		own[t] = true
-		b.warnIfUnmatched(fn, t)
 	}
 	lower := func(t *ir.Tensor) ([]*loop.Kernel, error) {
 		lowerer, err := lowererOf(t, automatic, byHand)
@@ -31,6 +30,7 @@ func (b *build) lowering(j *job, fn *ir.Func) host.Lower {
 		if kernels := lowerBySize(lowerer, fn, t); kernels != nil {
 			return kernels, nil
 		}
+		b.warnIfUnmatched(fn, t)
 		candidates := lowerer.Schedules(t)
 		chosen := candidates[0]
 		if b.choose != nil {

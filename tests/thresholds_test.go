@@ -100,6 +100,8 @@ func thresholds() []threshold {
 		{"in_place_symbolic", outputComesFirst, atAnyRows(blocks(3), 23), atAnyRows(blocks(1))},
 		{"large_depthwise", copyOfInput, at(depthwise(9), 1, 3, 15, 21), at(depthwise(3), 1, 3, 15, 21)},
 		{"padded_planes", `window\(.* shared \d+`, at(depthwise(5), 2, 9, 15, 21), at(depthwise(5), 1, 9, 15, 21)},
+		{"bands", `window\(.* shared `, at(expanded(1), 2, 3, 61, 59), at(expanded(1), 1, 3, 21, 19)},
+		{"symbolic_bands", `window\(.* shared `, atSizes(expanded(2), dims(1, 3, 1, 2), dims(2, 3, 37, 29)), at(expanded(2), 1, 3, 21, 19)},
 		{"large_pool", `= max\(k\d+ < 7: `, at(pool(7), 1, 9, 10, 19), at(pool(3), 1, 9, 10, 19)},
 		{"split_softmax", `sum\(k\d+ < 8192:`, at(softmax, 2, 140_001), at(softmax, 2, 120_001)},
 		{"top_of_many", `sort\(.* shared `, at(top(70_000), 2, 70_001), at(top(300), 2, 70_001)},
@@ -164,6 +166,16 @@ func depthwise(kernel int) layer {
 	return func(x *te.Tensor) *te.Tensor {
 		channels, _ := x.Dim(1).Int()
 		return ops.Conv(x, te.Constant("w", wavy(channels, 1, kernel, kernel)), ops.ConvOptions{Window: padded(kernel/2, 1), Groups: channels})
+	}
+}
+
+// expanded is a depthwise convolution between two others, which give it its channels last.
+func expanded(stride int) layer {
+	return func(x *te.Tensor) *te.Tensor {
+		window := padded(1, 1)
+		window.Strides = dims(stride, stride)
+		y := ops.Conv(conv(96, 1, 0, 1)(x), te.Constant("w", wavy(96, 1, 3, 3)), ops.ConvOptions{Window: window, Groups: 96})
+		return conv(20, 1, 0, 1)(y)
 	}
 }
 

@@ -51,6 +51,8 @@ func (l *Lowerer) elementwise(t *ir.Tensor) *loop.Kernel {
 	l.tabulate(n)
 	if planes := n.planesOf(padded); planes > 0 {
 		k.planeByPlane(n, slide, padded, planes)
+	} else if b := l.asBanded(n); b != nil {
+		k.inBands(n, slide, b)
 	} else {
 		k.emitNest(n, slide)
 	}

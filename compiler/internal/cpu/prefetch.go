@@ -88,7 +88,9 @@ func (t tile) streams() (streams []stream) {
 			streams = append(streams, stream{of, address, t.vectors * t.lanes, 0})
 		}
 	}
-	add(t.Tensor, t.Address())
+	if !t.isLocal {
+		add(t.Tensor, t.Address())
+	}
 	for _, load := range ir.Find(ir.OpLoad, t.Body) {
 		if _, direct := family.AsOperand(load); direct && load.Tensor != t.k.Kernel().Overwrites {
 			add(load.Tensor, loop.Address(load))

@@ -30,6 +30,8 @@ type product struct {
 	// decoding is set if packed holds codes. A task that is staged decodes them into its own memory first.
 	decoding *decoding
 	staged   bool
+	// isLocal says that its results stay in the task's own memory.
+	isLocal bool
 }
 
 func (l *Lowerer) asProduct(t *ir.Tensor) *product {
