@@ -59,7 +59,7 @@ type Part struct {
 // BuildParts is Build without the last step, which joins the modules.
 func BuildParts(ctx context.Context, options Options, funcs ...*te.Func) (parts []Part, err error) {
 	defer reportPanic(&err)
-	b := &build{Options: options, outcomes: map[outcomeKey]*ir.Func{}, repeats: map[*ir.Func]map[*ir.Tensor]*repeats.Instance{}}
+	b := &build{Options: options, outcomes: map[outcomeKey]*ir.Func{}}
 	b.folder.Heavy = foldByCompiling
 	if b.funcs, err = nodesOf(funcs); err != nil {
 		return nil, err

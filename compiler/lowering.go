@@ -47,6 +47,9 @@ func (b *build) lowering(j *job, fn *ir.Func) host.Lower {
 
 // sharingKernels lowers the tensors that fn repeats only once.
 func (b *build) sharingKernels(fn *ir.Func, lower host.Lower) host.Lower {
+	if b.repeats == nil {
+		b.repeats = map[*ir.Func]map[*ir.Tensor]*repeats.Instance{}
+	}
 	if b.repeats[fn] == nil { // targets share the instances, and so their constants
 		b.repeats[fn] = repeats.Find(fn)
 	}

@@ -29,7 +29,7 @@ type Options struct {
 	Quantize    string
 	Calibration Calibration
 	// Strict forbids algebra that spreads a NaN, an infinity or an outlier to outputs that do not read it, such as
-	// Winograd's convolution, at some cost in speed.
+	// Winograd's convolution, and keeps subnormal weights, at some cost in speed.
 	Strict bool
 	// Externs are libraries that take the place of generated kernels, for the operators that they cover.
 	Externs []te.Library

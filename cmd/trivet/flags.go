@@ -98,7 +98,7 @@ func (f *buildFlags) addTo(cmd *cobra.Command, defaultTarget string) {
 	flags.StringVar(&f.precision, "precision", "", "compute float32 on GPUs in `TYPE`: f16, bf16 or tf32 (default: f32)")
 	flags.StringVar(&f.cpuPrecision, "cpu-precision", "", "multiply float32 in `TYPE` on CPUs that have its instructions: bf16 (default: f32)")
 	flags.BoolVar(&f.ptx, "ptx", false, "also store PTX, so that the module opens on NVIDIA GPUs later than its targets")
-	flags.BoolVar(&f.strict, "strict", false, "use no algebra that spreads a NaN, an infinity or an outlier to outputs that do not read it, at some cost in speed")
+	flags.BoolVar(&f.strict, "strict", false, "use no algebra that spreads a NaN, an infinity or an outlier to outputs that do not read it, and keep subnormal weights, at some cost in speed")
 	flags.StringSliceVar(&f.externs, "extern", nil, "call `LIBRARY` for the operators it covers: blas, cudnn or miopen")
 	flags.StringVar(&f.dump, "dump", "", "write the IR after each pass, and the generated source, to `FOLDER`")
 	flags.BoolVarP(&f.quiet, "quiet", "q", false, "show no progress")

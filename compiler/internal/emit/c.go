@@ -123,7 +123,7 @@ func (d cDialect) statement(p *printer, s *loop.Stmt) bool {
 	case s.Op == loop.Shuffle:
 		p.define("#ifdef __clang__\n#define SHUFFLE(a, b, type, ...) __builtin_shufflevector(a, b, __VA_ARGS__)\n#else\n" +
 			"#define SHUFFLE(a, b, type, ...) __builtin_shuffle(a, b, (type){__VA_ARGS__})\n#endif")
-		p.let(s.Dst, "SHUFFLE(%s, %s, %s, %s)", args[0], args[1], p.vector(signedOfSize[s.Dst.Type.Size()], s.Dst.Lanes),
+		p.let(s.Dst, "SHUFFLE(%s, %s, %s, %s)", args[0], args[1], p.vector(signedOfSize[laneType(s.Dst.Type).Size()], s.Dst.Lanes),
 			repeat(func(l int) string { return strconv.Itoa(s.Pattern[l]) }))
 	default:
 		return false
