@@ -106,15 +106,16 @@ func TestNetworksForAMDUseMatrixCoresAndSpillNothing(t *testing.T) {
 		processor string
 		fn        *te.Func
 		products  int
+		oneRow    int // the products that leave matrix units nothing to share: a classifier's, at batch 1
 	}{
-		{"gfx942", resNet50(t, 32), convolutions}, {"gfx90a", resNet50(t, 1), convolutions},
-		{"gfx1100", resNet50(t, 32), convolutions}, {"gfx1201", resNet50(t, 1), convolutions},
-		{"gfx1100", miniLM(t), transformerProducts}, {"gfx1201", miniLM(t), transformerProducts},
-		{"gfx1100", vitBase(t, 1), transformerProducts}, {"gfx1201", vitBase(t, 32), transformerProducts},
+		{"gfx942", resNet50(t, 32), convolutions, 0}, {"gfx90a", resNet50(t, 1), convolutions, 1},
+		{"gfx1100", resNet50(t, 32), convolutions, 0}, {"gfx1201", resNet50(t, 1), convolutions, 1},
+		{"gfx1100", miniLM(t), transformerProducts, 0}, {"gfx1201", miniLM(t), transformerProducts, 0},
+		{"gfx1100", vitBase(t, 1), transformerProducts, 0}, {"gfx1201", vitBase(t, 32), transformerProducts, 0},
 	} {
 		t.Run(c.processor+"_"+c.fn.Name()+"_compile_only", func(t *testing.T) {
 			t.Parallel()
-			products := 0
+			products, withoutMatrices := 0, []string{}
 			for _, device := range (backend{target: "rocm:" + c.processor}).build(t, compiler.Options{Precision: "f16"}, c.fn).Devices {
 				for _, object := range isatest.Objects(t, device) {
 					assert.Empty(t, object.Undefined)
@@ -127,11 +128,14 @@ func TestNetworksForAMDUseMatrixCoresAndSpillNothing(t *testing.T) {
 				for _, kernel := range kernelAssembly.FindAllStringSubmatch(assembly, -1) {
 					if text, name := kernel[0], kernel[1]; strings.Contains(name, "contraction") || strings.Contains(name, "attention") {
 						products++
-						assert.True(t, halfMatrices.MatchString(text), "%s uses no matrix instruction", name)
+						if !halfMatrices.MatchString(text) {
+							withoutMatrices = append(withoutMatrices, name)
+						}
 					}
 				}
 			}
 			require.GreaterOrEqual(t, products, c.products)
+			require.Len(t, withoutMatrices, c.oneRow)
 		})
 	}
 }

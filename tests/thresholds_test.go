@@ -102,6 +102,7 @@ func thresholds() []threshold {
 		{"padded_planes", `window\(.* shared \d+`, at(depthwise(5), 2, 9, 15, 21), at(depthwise(5), 1, 9, 15, 21)},
 		{"bands", `window\(.* shared `, at(expanded(1), 2, 3, 61, 59), at(expanded(1), 1, 3, 21, 19)},
 		{"symbolic_bands", `window\(.* shared `, atSizes(expanded(2), dims(1, 3, 1, 2), dims(2, 3, 37, 29)), at(expanded(2), 1, 3, 21, 19)},
+		{"one_token_read", `Softmax: float32\[3, 1, 41\]`, at(tokensOfLayer(1), 3, 41, denseWidth), at(tokensOfLayer(2), 3, 41, denseWidth)},
 		{"large_pool", `= max\(k\d+ < 7: `, at(pool(7), 1, 9, 10, 19), at(pool(3), 1, 9, 10, 19)},
 		{"split_softmax", `sum\(k\d+ < 8192:`, at(softmax, 2, 140_001), at(softmax, 2, 120_001)},
 		{"top_of_many", `sort\(.* shared `, at(top(70_000), 2, 70_001), at(top(300), 2, 70_001)},
@@ -190,6 +191,18 @@ const denseWidth = 37
 
 func dense(x *te.Tensor) *te.Tensor {
 	return ops.MatMul(x, te.Constant("w", wavy(denseWidth, denseWidth)))
+}
+
+// tokensOfLayer reads a few tokens of what a transformer's layer gives.
+func tokensOfLayer(count int) layer {
+	const first = 2
+	attend := func(x *te.Tensor) *te.Tensor {
+		scores := ops.MatMul(ops.LayerNorm(dense(x), 2, ops.NormOptions{}), ops.Transpose(x, 0, 2, 1))
+		return dense(ops.MatMul(ops.Softmax(scores, 2), x))
+	}
+	return func(x *te.Tensor) *te.Tensor {
+		return dense(ops.Slice(residual(attend)(x), 1, te.Const(first), te.Const(first+count), 1))
+	}
 }
 
 func residual(l layer) layer {

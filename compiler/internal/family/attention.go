@@ -39,7 +39,7 @@ func AsAttention(t *ir.Tensor, onlyReader func(*ir.Tensor) bool) *Attention {
 	}
 	values := append(ir.Map(weights.Passes, func(p Pass) *ir.Expr { return p.Value }), weights.Body)
 	for _, source := range weights.Tensor.Reads() {
-		if !isScores(source) || !onlyReader(source) || source.Materialize || !slices.Equal(source.Shape, shape) {
+		if !IsScores(source) || !onlyReader(source) || source.Materialize || !slices.Equal(source.Shape, shape) {
 			continue
 		}
 		elsewhere := slices.ContainsFunc(ir.Find(ir.OpLoad, values...), func(load *ir.Expr) bool {
@@ -52,8 +52,8 @@ func AsAttention(t *ir.Tensor, onlyReader func(*ir.Tensor) bool) *Attention {
 	return nil
 }
 
-// isScores reports whether t sums products of two loads of floats, neither of them a constant.
-func isScores(t *ir.Tensor) bool {
+// IsScores reports whether t sums products of two loads of floats, neither of them a constant.
+func IsScores(t *ir.Tensor) bool {
 	reduce := OnlyReduction(t)
 	if reduce == nil || !reduce.Type.IsFloat() {
 		return false

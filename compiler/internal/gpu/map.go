@@ -103,7 +103,7 @@ func (m *mapping) Schedules() (all []schedule.Schedule) {
 		runs, widest = []int{n}, n
 	}
 	for _, run := range runs {
-		counts := m.neighbours(2, 16)
+		counts := m.neighbours(2, 8)
 		if m.repeats() && run == widest {
 			counts = ix.PowersOfTwo(1, widestRun(m.problem, m.result.Value)/run)
 		}

@@ -90,10 +90,18 @@ func axisOrder(original, t *ir.Tensor, readers []*ir.Tensor) []int {
 		}
 		return orderBy(ranks)
 	}
-	if rows := family.AsRows(t); wanted != nil && (rows == nil || !rows.Spreads) {
+	if wanted != nil && !spreadsOverRows(t) {
 		return orderBy(wanted)
 	}
+	if family.IsScores(t) && slices.ContainsFunc(readers, spreadsOverRows) { // a lone query's, whose keys stay last for the softmax
+		return orderBy(make([]int, len(t.Axes)))
+	}
 	return orderBy(sourceRanks(t))
+}
+
+func spreadsOverRows(t *ir.Tensor) bool {
+	rows := family.AsRows(t)
+	return rows != nil && rows.Spreads
 }
 
 // isCopiedAnyway reports whether c is a convolution of bytes with too few channels to fill a word, such as an image's.

@@ -36,6 +36,7 @@ func TestEachPassKeepsTheResults(t *testing.T) {
 				}{
 					{"check", checked, testenv.Exact},
 					{"fuse", fused, drawn.Tolerance},
+					{"unread", passes.DropUnread(fused), drawn.Tolerance},
 					{"twins", passes.Twins(fused), drawn.Tolerance},
 					{"pools", passes.SeparatePools(fused), drawn.Tolerance},
 					{"layout", laidOut, drawn.Tolerance},

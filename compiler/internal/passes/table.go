@@ -57,6 +57,7 @@ func For(c Config) (list []Pass) {
 		{gpu, infallible(float8, func(fn *ir.Func) *ir.Func { return Float8Scales(fn, fnuz) })},
 		{always, infallible("decodings", Decodings)},
 		{always, infallible("fuse", Fuse)},
+		{always, infallible("unread", DropUnread)},
 		{always, infallible("twins", Twins)},
 		{always, infallible("requantise", Requantise)},
 		{!c.Strict, infallible("subnormals", FlushWeights)},

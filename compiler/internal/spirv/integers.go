@@ -2,6 +2,7 @@ package spirv
 
 import (
 	"math"
+	"slices"
 
 	"github.com/trivet/trivet/compiler/internal/loop"
 	"github.com/trivet/trivet/internal/ir"
@@ -76,21 +77,27 @@ func (k *kernel) integer(s *loop.Stmt, args []id) id {
 		return k.op(bySign(t, opShiftRightArithmetic, opShiftRightLogical), t, a, count())
 	case ir.OpDiv, ir.OpFloorDiv, ir.OpRem, ir.OpMod:
 		if s.Plain || t.IsUnsigned() {
-			return k.hideQuotient(s, k.divideNaturals(s, a, b))
+			return k.hideQuotient(t, k.divideNaturals(s, a, b))
 		}
-		return k.hideQuotient(s, k.divideIntegers(s.Code, t, a, b))
+		return k.hideQuotient(t, k.divideIntegers(s.Code, t, a, b))
 	}
 	return k.op(integerOps[s.Code], s.Dst.Type, args...)
 }
 
-// hideQuotient keeps the driver from reasoning about what a division yields, since NVIDIA's 580 does that wrongly.
-// One of a word by a power of two is only a shift or a mask.
-func (k *kernel) hideQuotient(s *loop.Stmt, x id) id {
-	t, divisor := s.Dst.Type, s.Args[1].Const
-	if t.Size() <= word.Size() && divisor != nil && divisor.Min&(divisor.Min-1) == 0 {
+// hideQuotient keeps the driver from reasoning about what a division yields, in a kernel that divides 64-bit integers.
+// There NVIDIA's 580 miscompiles both those divisions and the narrower ones of their results.
+func (k *kernel) hideQuotient(t ndarray.DType, x id) id {
+	if !k.dividesLongs {
 		return x
 	}
 	return k.op(opBitwiseXor, t, x, k.cast(word, t, k.hiddenZero))
+}
+
+func dividesLongs(body []*loop.Stmt) bool {
+	return slices.ContainsFunc(body, func(s *loop.Stmt) bool {
+		isDivision := s.Op == loop.Apply && (isQuotient(s.Code) || s.Code == ir.OpRem || s.Code == ir.OpMod)
+		return isDivision && s.Dst.Type.IsInt() && s.Dst.Type.Size() > word.Size() || dividesLongs(s.Body) || dividesLongs(s.Else)
+	})
 }
 
 func isQuotient(op ir.Op) bool { return op == ir.OpDiv || op == ir.OpFloorDiv }

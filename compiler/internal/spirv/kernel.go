@@ -25,13 +25,14 @@ type kernel struct {
 	threadNumber, blockNumber id
 	// hiddenZero is a word of zero that the driver takes for any word, and fuses says whether its Fma rounds only once.
 	hiddenZero, fuses id
+	dividesLongs      bool
 }
 
 func encode(gpu *target.GPU, source *loop.Kernel) (named func(string) []uint32) {
 	k := &kernel{
 		module: newModule(), gpu: gpu, source: source,
 		values: map[*loop.Value][]id{}, variables: map[*loop.Value][]id{}, memories: map[*loop.Memory]memory{},
-		matrices: map[matrixRegister]id{}, factors: map[id][2]id{},
+		matrices: map[matrixRegister]id{}, factors: map[id][2]id{}, dividesLongs: dividesLongs(source.Body),
 	}
 	blocks := k.takeArguments()
 	k.locateThread()
