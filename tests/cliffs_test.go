@@ -110,6 +110,13 @@ func bySize() map[string]application {
 		window.Strides = dims(2, 2)
 		return ops.Conv(x, te.Constant("w", wavy(16, 1, 7, 7)), ops.ConvOptions{Window: window, Groups: 16})
 	}
+	warped := func(x *te.Tensor) *te.Tensor {
+		return ops.GridSample(x, ops.Transpose(ops.Map(te.Expr.Add, x, x), 0, 2, 3, 1), ops.GridSampleOptions{})
+	}
+	inLongs := func(few, all *te.Tensor) *te.Tensor {
+		long := func(e te.Expr) te.Expr { return e.Mul(te.Const(1 << 20)).Cast(ndarray.Int64) }
+		return plain(ops.Map(long, few).Materialize(), ops.Map(long, all))
+	}
 	thin := [][]int{{8, 40}, {33, 35}, {50, 7}, {130, 33}, {420, 34}}
 	return map[string]application{
 		"reflection":   atSizes(bordered(ops.BorderReflect, 37, 20), dims(2, 90), dims(1, 38), dims(3, 5)),
@@ -127,7 +134,11 @@ func bySize() map[string]application {
 		"axes_apart":   atSizes(apart, dims(9, 3, 70), dims(11, 2, 5)),
 		"group_norm":   atSizes(groupNorm, dims(1, 3, 9, 11), dims(2, 3, 4, 5)),
 		"scan_down":    atSizes(func(x *te.Tensor) *te.Tensor { return ops.CumSum(x, 0, ops.CumulativeOptions{}) }, dims(3, 4100), dims(9, 5)),
-		"tiny_image":   atSizes(conv(96, 3, 1, 1), dims(1, 96, 2, 2), dims(1, 96, 9, 8)),
+		"tiny_image":   atSizes(conv(96, 3, 1, 1), dims(1, 96, 2, 2), dims(1, 96, 9, 8), dims(2, 96, 1, 1), dims(1, 96, 1, 5), dims(1, 96, 4, 1)),
+		"by_lines":     atSizes(conv(29, 3, 1, 2), dims(1, 2, 3, 4), dims(2, 2, 5, 119)),
+		"by_images":    atSizes(conv(19, 2, 1, 1), dims(1, 9, 1, 2), dims(3, 9, 17, 23)),
+		"grid_sample":  atSizes(warped, dims(1, 2, 3, 4), dims(2, 2, 9, 21)),
+		"long_product": atSizes(halves(inLongs), thin[:4]...),
 		"few_outputs":  atSizes(spread, dims(1, 5, 3, 4), dims(2, 5, 9, 11)),
 		"planar_image": atSizes(strided, dims(1, 16, 5, 4), dims(2, 16, 23, 39)),
 		"unrolled":     atSizes(unrolled, dims(70, 1, 5), dims(70, 9, 5)),

@@ -103,6 +103,7 @@ func thresholds() []threshold {
 		{"bands", `window\(.* shared `, at(expanded(1), 2, 3, 61, 59), at(expanded(1), 1, 3, 21, 19)},
 		{"symbolic_bands", `window\(.* shared `, atSizes(expanded(2), dims(1, 3, 1, 2), dims(2, 3, 37, 29)), at(expanded(2), 1, 3, 21, 19)},
 		{"one_token_read", `Softmax: float32\[3, 1, 41\]`, at(tokensOfLayer(1), 3, 41, denseWidth), at(tokensOfLayer(2), 3, 41, denseWidth)},
+		{"by_lines", `contraction\(m0 = "w"`, at(conv(32, 3, 1, 1), 2, 3, 5, 37), at(conv(24, 3, 1, 1), 2, 3, 5, 37)},
 		{"large_pool", `= max\(k\d+ < 7: `, at(pool(7), 1, 9, 10, 19), at(pool(3), 1, 9, 10, 19)},
 		{"split_softmax", `sum\(k\d+ < 8192:`, at(softmax, 2, 140_001), at(softmax, 2, 120_001)},
 		{"top_of_many", `sort\(.* shared `, at(top(70_000), 2, 70_001), at(top(300), 2, 70_001)},

@@ -115,6 +115,10 @@ func (p *product) blocked(s schedule.Schedule) schedule.Schedule {
 		s.TileK = ceilDiv(outer, passes)
 		depth = depth / outer * s.TileK
 	}
+	if p.isByLines {
+		s.TaskM = 1
+		return s
+	}
 	if p.StoresTransposed() {
 		s.TaskM = min(ceilDiv(transposedRows, s.TileM), rowTiles)
 		return s

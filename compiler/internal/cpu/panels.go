@@ -34,7 +34,11 @@ func (p *product) pack(part int, how packing) *panels {
 		within = append(within, how.word)
 	}
 	number := ir.NewAxis("panel", ir.Add(ir.CeilDiv(p.n, ir.Int(panel)), ir.Int(how.spare)))
-	axes := slices.Concat(p.Batch, []*ir.Expr{number}, how.steps, within)
+	batches := len(p.Batch)
+	for p.B.IsConstant() && batches > 0 && !p.B.Uses(p.Batch[batches-1]) { // images share their weights
+		batches--
+	}
+	axes := slices.Concat(p.Batch[:batches], []*ir.Expr{number}, how.steps, within)
 	key := copyKey{load: p.B.Load, tensor: p.Tensor, part: part, dtype: how.value.Type}
 	tensor := p.lowerer.copies.get(key, func() *ir.Tensor {
 		column := ir.MulAdd(number, panel, within[0])
@@ -45,7 +49,7 @@ func (p *product) pack(part int, how packing) *panels {
 		}
 		return packed
 	})
-	return &panels{tensor, len(p.Batch), how.steps}
+	return &panels{tensor, batches, how.steps}
 }
 
 // computed returns the tensor of e at each point of the axes.
@@ -59,7 +63,7 @@ func (p *panels) length() *ir.Expr { return ir.Product(p.tensor.Shape[p.batches+
 // origin returns the offset at which a column starts.
 func (p *panels) origin(batch []*ir.Expr, column *ir.Expr) *ir.Expr {
 	index := slices.Repeat([]*ir.Expr{ir.Int(0)}, len(p.tensor.Shape))
-	copy(index, batch)
+	copy(index, batch[:p.batches])
 	index[p.batches], index[p.batches+1+len(p.steps)] = ir.FloorDiv(column, ir.Int(panel)), ir.Mod(column, ir.Int(panel))
 	return ir.Flatten(index, p.tensor.Shape)
 }

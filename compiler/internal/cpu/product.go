@@ -1,6 +1,7 @@
 package cpu
 
 import (
+	"encoding/binary"
 	"slices"
 
 	"github.com/trivet/trivet/compiler/internal/family"
@@ -23,6 +24,8 @@ type product struct {
 	packed   *panels    // nil if B is read where it is
 	zeros    *ir.Tensor // what a row of A's padding points to
 
+	needsTap *ir.Expr // in terms of the outer axes of K
+
 	// dot, if set, takes a word of each operand at each step along K. So does tileDot, on AMX's tiles.
 	dot, tileDot *target.Dot
 	// wordsOfA, if set, is the tensor that has A's bytes.
@@ -30,6 +33,8 @@ type product struct {
 	// decoding is set if packed holds codes. A task that is staged decodes them into its own memory first.
 	decoding *decoding
 	staged   bool
+	// isByLines says that its rows are channels, far apart in the result. Each tile of them then goes along a whole line.
+	isByLines bool
 	// isLocal says that its results stay in the task's own memory.
 	isLocal bool
 }
@@ -39,7 +44,12 @@ func (l *Lowerer) asProduct(t *ir.Tensor) *product {
 	if c == nil || c.IsThinWindow() || isFewDots(c) {
 		return nil
 	}
-	return l.newProduct(c)
+	if c.SuitsLines(l.fn) && l.dotFor(c) == nil {
+		p := l.newProduct(c.ByLines())
+		p.isByLines = true
+		return p
+	}
+	return l.newProduct(c.ByImages(l.fn))
 }
 
 func (l *Lowerer) newProduct(c *family.Contraction) *product {
@@ -56,6 +66,7 @@ func (l *Lowerer) newProduct(c *family.Contraction) *product {
 	if !p.A.Guard.Is(1) {
 		p.zeros = p.paddingRow()
 	}
+	p.needsTap = p.tapsThatMatter()
 	return p
 }
 
@@ -105,3 +116,39 @@ func (p *product) hasVectorsOfB() bool {
 }
 
 func (p *product) depth() int { return p.lowerer.typical(family.Size(p.K)) }
+
+// tapsThatMatter returns whether a tap meets anything but padding. Most do not where a symbolic image turns out one pixel high or wide.
+func (p *product) tapsThatMatter() *ir.Expr {
+	c, matters := p.original, ir.Bool(true)
+	if p.dot != nil || !c.IsPlain() {
+		return matters
+	}
+	for _, slide := range c.Slides() {
+		others := func(v *ir.Expr) bool { return v != slide.Position && v != slide.Tap }
+		for _, inside := range ir.Conjuncts(c.A.Guard) {
+			if slide.Position.Extent.HasSize() && slide.Tap != p.inner() && !slices.ContainsFunc(inside.Free(), others) && !inside.HasLoad() {
+				atFirst := ir.Substitute(inside, ir.Bindings{slide.Position: ir.Int(0)})
+				matters = ir.And(matters, ir.Or(ir.Lt(ir.Int(1), slide.Position.Extent), atFirst))
+			}
+		}
+	}
+	if matters.Is(1) || !hasFiniteWeights(c) {
+		return ir.Bool(true)
+	}
+	return matters
+}
+
+// hasFiniteWeights reports whether B is known to have no NaN and no infinity, which would make NaN of a zero.
+func hasFiniteWeights(c *family.Contraction) bool {
+	const exponent = 0xff << 23
+	weights := c.B.Load.Tensor
+	if weights.Kind != ir.Constant || weights.Type != ndarray.Float32 || c.B.Value() != c.B.Load {
+		return false
+	}
+	for word := range slices.Chunk(weights.Data, weights.Type.Size()) {
+		if binary.LittleEndian.Uint32(word)&exponent == exponent {
+			return false
+		}
+	}
+	return true
+}

@@ -27,10 +27,13 @@ func (l *Lowerer) lowerRows(r *family.Rows) []*loop.Kernel {
 	return firstThatSuits(way{isShort, only(func() *loop.Kernel { return l.shortRows(r, lanes) })}, way{ir.Bool(true), only(func() *loop.Kernel { return l.alongRows(r) })})
 }
 
+// cyclesToFold is about what it takes to begin a row's pass, and to combine its lanes.
+const cyclesToFold = 20
+
 func (l *Lowerer) alongRows(r *family.Rows) *loop.Kernel {
 	k := l.newKernel("rows")
 	rows := k.planRows(r)
-	cycles := l.cycles(valuesOf(r)...)*ceilDiv(l.typical(r.Along.Extent), rows.lanes) + 20*len(r.Passes)
+	cycles := l.cycles(valuesOf(r)...)*ceilDiv(l.typical(r.Along.Extent), rows.lanes) + cyclesToFold*len(r.Passes)
 	k.parallel(ir.Extents(r.Outer), cycles, func(index []*ir.Expr) { rows.emit(ir.Bind(r.Outer, index)) })
 	return k.Kernel()
 }
@@ -110,7 +113,7 @@ func (p *rowPlan) emit(row ir.Bindings) {
 		for slot := range totals {
 			totals[slot] = k.NewAccumulator(pass.Reducer, pass.Value.Type, p.lanes)
 		}
-		p.sweep(known, p.values[i], totals, func(slot int, at func(*ir.Expr) *ir.Expr) {
+		p.sweep(known, p.values[i], totals, len(totals), func(slot int, _ *ir.Expr, at func(*ir.Expr) *ir.Expr) {
 			if kept := p.kept[i]; kept.in != nil {
 				k.Store(kept.in, at(p.Along), at(kept.value))
 			}
@@ -123,18 +126,18 @@ func (p *rowPlan) emit(row ir.Bindings) {
 		known[pass.Result] = k.Fold(pass.Reducer.Op(), combined[0])
 	}
 	body := p.values[len(p.Passes)]
-	store := func(_ int, at func(*ir.Expr) *ir.Expr) { k.Store(p.Tensor, at(p.Address), at(body)) }
+	store := func(_ int, _ *ir.Expr, at func(*ir.Expr) *ir.Expr) { k.Store(p.Tensor, at(p.Address), at(body)) }
 	if p.Spreads {
-		p.sweep(known, body, nil, store)
+		p.sweep(known, body, nil, 1, store)
 	} else {
-		store(0, known.Rewriter())
+		store(0, nil, known.Rewriter())
 	}
 }
 
-// sweep emits body for each vector of the row, a step having one for each of the totals. It first evaluates what value
+// sweep emits body for each vector of the row, a step having one for each slot. It first evaluates what value
 // has that is the same all along the row.
-func (p *rowPlan) sweep(known ir.Bindings, value *ir.Expr, totals []*loop.Accumulator, body func(slot int, at func(*ir.Expr) *ir.Expr)) {
-	k, length, substitute, slots := p.k, p.Along.Extent, known.Rewriter(), max(len(totals), 1)
+func (p *rowPlan) sweep(known ir.Bindings, value *ir.Expr, totals []*loop.Accumulator, slots int, body func(slot int, first *ir.Expr, at func(*ir.Expr) *ir.Expr)) {
+	k, length, substitute := p.k, p.Along.Extent, known.Rewriter()
 	ir.Visit(func(e *ir.Expr) bool {
 		if !e.Uses(p.Along) && e.Type.IsFloat() && !e.HasLoad() {
 			k.Eval(substitute(e))
@@ -143,7 +146,7 @@ func (p *rowPlan) sweep(known ir.Bindings, value *ir.Expr, totals []*loop.Accumu
 	}, value)
 	vector := func(number, active *ir.Expr, slot int) {
 		k.Vector(p.lanes, active, func(lane *ir.Expr) {
-			body(slot, across(lane, known.And([]*ir.Expr{p.Along}, []*ir.Expr{ir.MulAdd(number, p.lanes, lane)})))
+			body(slot, ir.Mul(number, ir.Int(p.lanes)), across(lane, known.And([]*ir.Expr{p.Along}, []*ir.Expr{ir.MulAdd(number, p.lanes, lane)})))
 		})
 	}
 	whole, left := ir.FloorDiv(length, ir.Int(p.lanes)), ir.Mod(length, ir.Int(p.lanes))

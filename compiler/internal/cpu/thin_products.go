@@ -86,23 +86,6 @@ func (p *product) lowerByWays(s schedule.Schedule) []*loop.Kernel {
 	return firstThatSuits(append(ways, usual)...)
 }
 
-// dots takes each sum along a vector. The thin axes are the innermost, so that the large operand is read once.
-func (l *Lowerer) dots(c *family.Contraction, thin []*ir.Expr) *loop.Kernel {
-	k := c.K[0]
-	factor := func(o family.Operand) *ir.Expr {
-		if isAlongK(c, o) {
-			return ir.Cast(c.Sum.Type, o.Load)
-		}
-		axes := append(slices.DeleteFunc(slices.Clone(o.Load.Free()), func(v *ir.Expr) bool { return v == k }), k)
-		return ir.Cast(c.Sum.Type, ir.Load(computed(o.Load.Tensor.Name, axes, o.Load), axes...))
-	}
-	outer := slices.DeleteFunc(slices.Concat(c.Batch, c.M, c.N), func(v *ir.Expr) bool { return slices.Contains(thin, v) })
-	return l.alongRows(&family.Rows{
-		Tensor: c.Tensor, Outer: append(outer, thin...), Along: k, Body: c.Body, Address: c.Address(),
-		Passes: []family.Pass{{Reducer: ir.Sum, Value: ir.Mul(factor(c.A), factor(c.B)), Result: c.Sum}},
-	})
-}
-
 // lowerSwapped broadcasts the elements of B, and so computes the transposed result.
 func (p *product) lowerSwapped() *loop.Kernel {
 	swapped := p.lowerer.newProduct(p.original.Swapped())

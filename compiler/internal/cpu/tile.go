@@ -102,11 +102,15 @@ func (t tile) multiply(sums [][]*ir.Expr) {
 
 	var sweep func(index []*ir.Expr)
 	sweep = func(index []*ir.Expr) {
-		if len(index) == last && t.zeros != nil {
-			point(index)
-		}
 		if len(index) <= last {
-			t.alongK(index, func(i *ir.Expr) { sweep(append(slices.Clip(index), i)) })
+			isNeeded := ir.Bool(true)
+			if len(index) == last {
+				isNeeded = ir.Substitute(t.needsTap, ir.Bind(t.K[:last], index))
+			}
+			if len(index) == last && t.zeros != nil {
+				point(index)
+			}
+			k.If(isNeeded, func() { t.alongK(index, func(i *ir.Expr) { sweep(append(slices.Clip(index), i)) }) })
 			return
 		}
 		b, offset := loadB(index), ir.Substitute(alongK, ir.Bind(t.K, index))

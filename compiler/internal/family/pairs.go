@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/trivet/trivet/internal/ir"
+	"github.com/trivet/trivet/ndarray"
 )
 
 // AsTiled returns t as a contraction, or as a sum of some other function of pairs, as distances are; or else nil.
@@ -13,7 +14,7 @@ func AsTiled(t *ir.Tensor) *Contraction {
 		return c
 	}
 	reduce := OnlyReduction(t)
-	if reduce == nil || reduce.Reducer() != ir.Sum || !reduce.Type.IsFloat() || reduce.Type != ir.Arithmetic(reduce.Type) {
+	if reduce == nil || reduce.Reducer() != ir.Sum || !reduce.Type.IsFloat() && reduce.Type != ndarray.Int64 || reduce.Type != ir.Arithmetic(reduce.Type) {
 		return nil
 	}
 	term, loads := reduce.Args[0], ir.Find(ir.OpLoad, reduce)

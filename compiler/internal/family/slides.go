@@ -102,3 +102,41 @@ func (c *Contraction) IsThinWindow() bool {
 func (c *Contraction) StoresTransposed() bool {
 	return len(c.M) > 0 && (c.B.IsConstant() || c.isSwapped || len(c.Slides()) > 0) && IsConsecutive(c.Address(), c.M)
 }
+
+// SuitsLines reports whether c is a shallow convolution whose result has its pixels last. Gathering its few terms then takes
+// less time than transposing its many channels would.
+func (c *Contraction) SuitsLines(fn *ir.Func) bool {
+	const deepest, shortestLine = 64, 32
+	if !c.B.IsConstant() || !c.IsPlain() || len(c.Slides()) == 0 || len(c.M) == 0 || c.IsThinWindow() {
+		return false
+	}
+	line := c.M[len(c.M)-1]
+	return Size(c.K).Max <= min(deepest, Size(c.N).Min) && Stride(c.Address(), line).Is(1) && fn.Estimate(line.Extent) >= shortestLine
+}
+
+// ByLines returns c with its operands swapped, so that its columns are the pixels of one line.
+func (c *Contraction) ByLines() *Contraction {
+	if !c.A.Guard.Is(1) {
+		c = c.Gathered(false)
+	}
+	swapped, last := c.Swapped(), len(c.M)-1
+	swapped.Batch, swapped.N = slices.Concat(c.Batch, c.M[:last]), c.M[last:]
+	return swapped
+}
+
+// ByImages returns c with its outer rows as batches, if it then StoresTransposed, as a convolution does whose result has its pixels
+// last. Otherwise it returns c.
+func (c *Contraction) ByImages(fn *ir.Func) *Contraction {
+	const fewestPixels = 256
+	if !c.B.IsConstant() || !c.IsPlain() || c.StoresTransposed() {
+		return c
+	}
+	for outer := 1; outer < len(c.M); outer++ {
+		single := *c
+		single.Batch, single.M = slices.Concat(c.Batch, c.M[:outer]), c.M[outer:]
+		if single.StoresTransposed() && fn.Estimate(Size(single.M)) >= fewestPixels {
+			return &single
+		}
+	}
+	return c
+}

@@ -95,15 +95,24 @@ type site struct {
 	points  *ir.Expr // how many times it is reached, unless guarded
 	guarded bool
 	facts   ir.Facts
+	// safeLoads has what became of the loads at each site from the top to this one. Reusing those keeps an index the same in
+	// a condition and in the load that it guards.
+	safeLoads []ir.Bindings
 }
 
 func (s site) rewriter() func(*ir.Expr) *ir.Expr {
+	own := ir.Bindings{}
+	s.safeLoads = append(slices.Clip(s.safeLoads), own)
 	return ir.Rewriter(func(e *ir.Expr, rewrite func(*ir.Expr) *ir.Expr) *ir.Expr {
 		switch {
 		case !e.HasLoad():
 			return e
 		case e.Op == ir.OpLoad:
-			return ir.Load(e.Tensor, s.indices(e.Tensor, ir.Map(e.Args, rewrite))...)
+			if outer := slices.IndexFunc(s.safeLoads, func(known ir.Bindings) bool { return known[e] != nil }); outer >= 0 {
+				return s.safeLoads[outer][e]
+			}
+			own[e] = ir.Load(e.Tensor, s.indices(e.Tensor, ir.Map(e.Args, rewrite))...)
+			return own[e]
 		case e.Op == ir.OpReduce:
 			inner := s
 			for _, extent := range ir.Extents(e.Args[1:]) {
@@ -116,7 +125,7 @@ func (s site) rewriter() func(*ir.Expr) *ir.Expr {
 				if !s.needsGuard(value) { // sharing the rewriter keeps a chain of selects linear
 					return rewrite(value)
 				}
-				return site{s.checker, s.points, true, s.facts.Given(cond, holds)}.rewriter()(value)
+				return site{s.checker, s.points, true, s.facts.Given(cond, holds), s.safeLoads}.rewriter()(value)
 			}
 			return ir.Select(cond, side(e.Args[1], true), side(e.Args[2], false))
 		}

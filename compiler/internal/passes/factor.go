@@ -71,7 +71,7 @@ func stored(name string, axes []*ir.Expr, value *ir.Expr) *ir.Expr {
 	return ir.Load(ir.NewCompute(name, ir.Extents(axes), func(index []*ir.Expr) *ir.Expr { return ir.Substitute(value, ir.Bind(axes, index)) }), axes...)
 }
 
-// SeparatePools takes a large window along its rows first, and then down their results.
+// SeparatePools takes a large window down its columns first, and then along their results. A stride then leaves fewer rows to shuffle.
 func SeparatePools(fn *ir.Func) *ir.Func {
 	const fewestTaps = 25
 	return fn.Transformed(func(_, t *ir.Tensor) *ir.Tensor {
@@ -85,17 +85,17 @@ func SeparatePools(fn *ir.Func) *ir.Func {
 			return t
 		}
 		for _, position := range reduce.Free() {
-			s, ok := family.SlideOf(loads[0], value, position, taps[0])
+			s, ok := family.SlideOf(loads[0], value, position, taps[len(taps)-1])
 			if !ok || s.Dilation != 1 || 2*int64(s.Stride) > s.Tap.Extent.Min {
 				continue
 			}
-			row, axes := ir.NewAxis("i", s.Span()), slices.DeleteFunc(slices.Clone(t.Axes), func(v *ir.Expr) bool { return !value.Uses(v) })
-			axes[slices.Index(axes, position)] = row
-			along := ir.Cast(ir.Arithmetic(value.Type), ir.Substitute(value, ir.Bindings{position: ir.Int(0), s.Tap: row}))
-			partial := stored(t.Name, axes, ir.Reduce(reduce.Reducer(), along, taps[1:]...))
-			down := ir.Reduce(reduce.Reducer(), ir.Substitute(partial, ir.Bindings{row: ir.MulAdd(position, s.Stride, s.Tap)}), s.Tap)
+			column, axes := ir.NewAxis("i", s.Span()), slices.DeleteFunc(slices.Clone(t.Axes), func(v *ir.Expr) bool { return !value.Uses(v) })
+			axes[slices.Index(axes, position)] = column
+			down := ir.Cast(ir.Arithmetic(value.Type), ir.Substitute(value, ir.Bindings{position: ir.Int(0), s.Tap: column}))
+			partial := stored(t.Name, axes, ir.Reduce(reduce.Reducer(), down, taps[:len(taps)-1]...))
+			along := ir.Reduce(reduce.Reducer(), ir.Substitute(partial, ir.Bindings{column: ir.MulAdd(position, s.Stride, s.Tap)}), s.Tap)
 			separated := *t
-			separated.Body = ir.Substitute(t.Body, ir.Bindings{reduce: ir.Cast(reduce.Type, down)})
+			separated.Body = ir.Substitute(t.Body, ir.Bindings{reduce: ir.Cast(reduce.Type, along)})
 			return ir.Seal(separated)
 		}
 		return t

@@ -32,7 +32,7 @@ func SplitRows(fn *ir.Func) *ir.Func {
 // SplitColumns does the same where each step along a long row skips other rows, as in the instance norm of a tensor whose
 // channels are last. A short chunk of all the rows is then one stretch of memory, which is read while it is in cache.
 func SplitColumns(fn *ir.Func) *ir.Func {
-	const shortChunk, fewestChunks, fewestColumns = 32, 32, 8
+	const shortChunk, fewestChunks, fewestColumns, columnsInAPage = 32, 32, 8, 1024
 	return fn.Transformed(func(_, t *ir.Tensor) *ir.Tensor {
 		rows := family.AsRows(t)
 		if !isSplittable(rows) || fn.Estimate(rows.Along.Extent) < shortChunk*fewestChunks {
@@ -43,6 +43,9 @@ func SplitColumns(fn *ir.Func) *ir.Func {
 			return t
 		}
 		rows.Outer = append(slices.DeleteFunc(rows.Outer, func(v *ir.Expr) bool { return v == across }), across)
+		if fn.Estimate(across.Extent) >= columnsInAPage { // each step of a chunk is then a stream, and prefetchers follow few
+			return split(rows, shortChunk/2)
+		}
 		return split(rows, shortChunk)
 	})
 }

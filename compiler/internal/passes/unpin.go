@@ -12,8 +12,8 @@ import (
 func Unpin(fn *ir.Func, winograd bool) *ir.Func {
 	return fn.Transformed(func(_, t *ir.Tensor) *ir.Tensor {
 		c := family.AsContraction(t)
-		if c == nil || t.IsConstant() || c.IsThinWindow() || family.Stride(c.Address(), c.N[len(c.N)-1]).Is(1) ||
-			c.StoresTransposed() && (!winograd || !suitsWinograd(fn, c)) {
+		if c == nil || t.IsConstant() || c.IsThinWindow() || family.Stride(c.Address(), c.N[len(c.N)-1]).Is(1) || c.SuitsLines(fn) ||
+			c.ByImages(fn).StoresTransposed() && (!winograd || !suitsWinograd(fn, c)) {
 			return t
 		}
 		var rows, columns []int
