@@ -43,7 +43,7 @@ const (
 	maxStaging      = 256 << 20
 	minStagingBlock = 64 << 10
 	// One core moves memory several times slower than the bus, so a few share a large copy, in pieces.
-	leastPiece, mostPieces, piecesPerBatch, stagingWorkers = 512 << 10, 24, 4, 8
+	leastPiece, mostPieces, stagingWorkers = 512 << 10, 12, 8
 )
 
 // reserve returns pinned memory that is free until the stream is idle, or nil if there is none to be had.
@@ -166,23 +166,10 @@ func (s *Stream) Upload(dst uintptr, src []byte) error {
 			copy(staged, src)
 			return d.context.Upload(Pointer(dst), staged, s.handle)
 		}
-		return s.uploadInPieces(Pointer(dst), staged, src)
-	})
-}
-
-// uploadInPieces sends each batch of pieces once all of it is staged. Small pieces let the first batch leave early, and large
-// batches keep the bus busy.
-func (s *Stream) uploadInPieces(dst Pointer, staged, src []byte) error {
-	var stagedBytes [mostPieces/piecesPerBatch + 1]atomic.Int64
-	batchSize := piecesPerBatch * pieceSize(len(src))
-	return inPieces(len(src), func(number, start, end int) error {
-		copy(staged[start:end], src[start:end])
-		batch := number / piecesPerBatch
-		first, last := batch*batchSize, min((batch+1)*batchSize, len(src))
-		if stagedBytes[batch].Add(int64(end-start)) < int64(last-first) {
-			return nil
-		}
-		return s.device.Do(func() error { return s.device.context.Upload(dst+Pointer(first), staged[first:last], s.handle) })
+		return inPieces(len(src), func(_, start, end int) error {
+			copy(staged[start:end], src[start:end])
+			return d.Do(func() error { return d.context.Upload(Pointer(dst)+Pointer(start), staged[start:end], s.handle) })
+		})
 	})
 }
 

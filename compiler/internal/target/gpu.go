@@ -32,6 +32,8 @@ type GPU struct {
 	Float8 bool
 	// Hopper says that there are warpgroup matrix instructions, TMA, clusters and overlapped launches.
 	Hopper bool
+	// Sectors says that each access moves whole 32-byte sectors, however little of them its lanes want.
+	Sectors bool
 	// IsPTX says that the code is left for the driver to finish, and so runs on all later NVIDIA GPUs too.
 	IsPTX bool
 	// NVRTC names the releases that compile for an NVIDIA GPU, as in "12.8 or later".
@@ -102,7 +104,7 @@ func nvidiaGPU(name string, number int) *GPU {
 	entry := catalog.NVIDIA[number]
 	gpu := &GPU{
 		Arch: name, Wave: 32, Units: entry.Units, Registers: nvidiaRegisters, NVRTC: entry.NVRTC, Costs: h100Costs,
-		SharedPerBlock: entry.BlockKiB * kib, SharedPerUnit: entry.UnitKiB * kib,
+		SharedPerBlock: entry.BlockKiB * kib, SharedPerUnit: entry.UnitKiB * kib, Sectors: true,
 	}
 	gpu.ByteArithmetic = number >= turing
 	if number == turing {

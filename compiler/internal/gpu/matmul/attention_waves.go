@@ -33,10 +33,11 @@ func (a *attention) waveLayout(s schedule.Schedule) (l layout, keyRun int) {
 func isPlainAttention(s schedule.Schedule) bool { return s.TileK == plainKeyRun }
 
 func (a *attention) waveSchedules() (all []schedule.Schedule) {
-	const maxRegisters = 200
+	const maxRegisters, widestPlainHead = 200, 64
 	kind, heights := schedule.Schedule{}, []int{1, 2}
 	if a.mma == nil {
-		if a.problem.Precision.TF32 && instructionFor(a.problem, a.types) != nil { // separate kernels use the matrix units
+		// Separate kernels are faster if they can use the matrix units, or if a wide head leaves a lane few queries.
+		if a.problem.Precision.TF32 && instructionFor(a.problem, a.types) != nil || max(a.depth.Max, a.width.Max) > widestPlainHead {
 			return nil
 		}
 		kind.TileK, heights = plainKeyRun, []int{1, 2, 4}
@@ -88,7 +89,7 @@ func (a *attention) waveCost(s schedule.Schedule) float64 {
 		queries, keys, threads = min(4*l.minRows, p.Estimate(a.queries)), group, 4*p.GPU.Wave
 	}
 	if isPlainAttention(s) { // its waves share their loads
-		threads = 4 * p.GPU.Wave
+		threads = max(threads, 2*p.GPU.Wave)
 	}
 	keys = min(keys, p.Estimate(a.keys))
 	return simt.Mismatch(s.TileM, queries) + simt.Mismatch(s.TileN, keys) + simt.Mismatch(s.Threads, threads)

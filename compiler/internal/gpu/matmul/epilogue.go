@@ -26,7 +26,7 @@ type piece struct {
 	stores []simt.Store
 }
 
-const shortestPiece = columnRun / 2
+const halfRun = columnRun / 2
 
 // newShare declares a thread's sums.
 func (k *kernel) newShare(origin tileOrigin) *share {
@@ -58,10 +58,18 @@ func (s *share) prefetch() {
 	s.k.t.PrefetchWithin(stores, s.k.spareRegisters()*simt.WordBytes)
 }
 
+// swapsHalves reports whether neighbouring lanes exchange half of each run before they store it. A run of words takes
+// two accesses, and each would otherwise touch half of every sector.
+func (s *share) swapsHalves() bool {
+	c := s.k.c
+	return s.k.gpu().Sectors && s.layout.lanesPerRow > 1 && !s.k.clustered() &&
+		c.def.Tensor.Type.Size() == simt.WordBytes && ix.IsMultiple(c.width, columnRun)
+}
+
 // pieceLength is a whole run, unless a cluster has more blocks than the thread has runs.
 func (s *share) pieceLength() int {
 	if s.k.clustered() && s.k.sumsPerThread()/columnRun%s.k.s.Split != 0 {
-		return shortestPiece
+		return halfRun
 	}
 	return columnRun
 }
@@ -83,9 +91,12 @@ func (s *share) piece(number *ir.Expr) (p piece) {
 	point := ix.Joined(family.Merged(def.Batch, s.origin.batch), family.Merged(def.M, t.Clamp(row, c.height)))
 
 	// The piece is stored in runs of n, each of which is inside the result or outside it as a whole.
-	n := ix.PowerOfTwoDividing(c.width, s.pieceLength())
+	n, spread := ix.PowerOfTwoDividing(c.width, s.pieceLength()), 1
+	if s.swapsHalves() {
+		n, spread, column = halfRun, 2, ir.Sub(column, ix.Times(ix.Mod(s.slot, 2), halfRun))
+	}
 	for from := 0; from < s.pieceLength(); from += n {
-		run, runs := ix.Over(ix.Plus(column, from), n), ix.Over(c.width, n)
+		run, runs := ix.Over(ix.Plus(column, from*spread), n), ix.Over(c.width, n)
 		at := ix.InRuns(def.N, n, t.Clamp(run, runs))
 		inside := ir.And(ir.Lt(row, c.height), ir.Lt(run, runs))
 		for e := range n {
@@ -103,6 +114,9 @@ func (s *share) sumsOf(number int) []*ir.Expr {
 	sums := s.sums[row.Min][first.Min:]
 	if s.k.sourceOfB().isInPlace() && first.Min%columnRun == 0 {
 		s.layout.joinRun(s.k.t, s.slot, sums[:columnRun])
+	}
+	if s.swapsHalves() {
+		s.layout.exchange(s.k.t, s.slot, 1, halfRun, sums[:columnRun])
 	}
 	return sums[:s.pieceLength()]
 }

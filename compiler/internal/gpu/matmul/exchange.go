@@ -27,14 +27,19 @@ func (l layout) gather(t *simt.Thread, slot *ir.Expr, values []*ir.Expr) []*ir.E
 // joinRun trades sums among a line's lanes until each holds neighbours, as packing B would have arranged.
 func (l layout) joinRun(t *simt.Thread, slot *ir.Expr, sums []*ir.Expr) {
 	for bit := 1; bit < l.lanesPerRow; bit *= 2 {
-		isUpper, apart := hasBit(t, slot, bit), l.run*bit
-		for i := range sums {
-			if i&apart == 0 {
-				low, high := sums[i], sums[i+apart]
-				other := t.ShuffleXor(ir.Select(isUpper, low, high), bit*l.slotStride)
-				sums[i] = t.Let(ir.Select(isUpper, other, low))
-				sums[i+apart] = t.Let(ir.Select(isUpper, high, other))
-			}
+		l.exchange(t, slot, bit, l.run*bit, sums)
+	}
+}
+
+// exchange swaps sums between the lanes whose slots differ in a bit: the lower lane's later ones for the upper lane's earlier ones.
+func (l layout) exchange(t *simt.Thread, slot *ir.Expr, bit, apart int, sums []*ir.Expr) {
+	isUpper := hasBit(t, slot, bit)
+	for i := range sums {
+		if i&apart == 0 {
+			low, high := sums[i], sums[i+apart]
+			other := t.ShuffleXor(ir.Select(isUpper, low, high), bit*l.slotStride)
+			sums[i] = t.Let(ir.Select(isUpper, other, low))
+			sums[i+apart] = t.Let(ir.Select(isUpper, high, other))
 		}
 	}
 }

@@ -92,7 +92,7 @@ func (g tiling) longTurns() (all []schedule.Schedule) {
 
 func (g tiling) canSplit() bool {
 	if g.clustered() { // each block finishes an equal number of every thread's pieces
-		return g.sumsPerThread()/shortestPiece%g.s.Split == 0 && g.feeder.fits(g)
+		return g.sumsPerThread()/halfRun%g.s.Split == 0 && g.feeder.fits(g)
 	}
 	return g.s.Split == 1 || !g.c.problem.Tensor.Len().HasSize()
 }
