@@ -94,6 +94,15 @@ func reversedInPieces(x *te.Tensor) *te.Tensor {
 	return ops.Concat(0, pieces...)
 }
 
+// sortedRamps sorts lines that rise, fall and stay level for long stretches.
+func sortedRamps(x *te.Tensor) *te.Tensor {
+	ramps := te.Compute("ramps", x.Shape(), func(i, j te.Expr) te.Expr {
+		slope := i.Add(j.FloorDiv(te.Const(48))).Mod(te.Const(3)).Sub(te.Const(1))
+		return slope.Mul(j).Cast(ndarray.Float32).Mul(x.At(i, te.Const(0)))
+	})
+	return te.ArgSort("y", ramps, 1, false)
+}
+
 // bySize lists graphs whose kernels depend on their sizes, each with calls on both sides of every such choice.
 func bySize() map[string]application {
 	transposed := func(few, all *te.Tensor) *te.Tensor { return ops.MatMul(few, ops.Transpose(all)) }
@@ -142,6 +151,7 @@ func bySize() map[string]application {
 		"few_outputs":  atSizes(spread, dims(1, 5, 3, 4), dims(2, 5, 9, 11)),
 		"planar_image": atSizes(strided, dims(1, 16, 5, 4), dims(2, 16, 23, 39)),
 		"unrolled":     atSizes(unrolled, dims(70, 1, 5), dims(70, 9, 5)),
+		"ordered_runs": atSizes(sortedRamps, dims(3, 131), dims(2, 64), dims(1, 9)),
 		"many_pieces":  at(reversedInPieces, 300, 3),
 	}
 }

@@ -79,6 +79,9 @@ func (p *product) lowerByWays(s schedule.Schedule) []*loop.Kernel {
 		ways = append(ways, way{atMost(p.m, mostForDots), only(func() *loop.Kernel { return p.lowerer.dots(c, c.M) })},
 			way{ir.And(atMost(p.m, mostForSwap), isLong), only(p.lowerSwapped)})
 	case p.packed != nil && p.hasVectorsOfB():
+		if p.oftenHasOneRow() {
+			ways = append(ways, way{ir.Eq(p.m, ir.Int(1)), only(p.lowerOneRowInPlace)})
+		}
 		ways = append(ways, way{atMost(p.m, mostInPlace), only(p.lowerInPlace)})
 	case p.oftenHasOneRow():
 		ways = append(ways, way{ir.Eq(p.m, ir.Int(1)), only(p.lowerOneRow)})
@@ -114,4 +117,11 @@ func (p *product) lowerInPlace() *loop.Kernel {
 	few := *p
 	few.packed = nil
 	return few.lower(schedule.Schedule{TileM: min(p.lowerer.cpu.Registers/vectors-2, mostInPlace/2), TileN: vectors * p.lanes, TaskM: mostInPlace})
+}
+
+// lowerOneRowInPlace spends half the registers on columns: the more of each row of B is read at once, the sooner it comes.
+func (p *product) lowerOneRowInPlace() *loop.Kernel {
+	single := *p
+	single.m, single.packed = ir.Int(1), nil
+	return single.lower(schedule.Schedule{TileM: 1, TileN: p.lowerer.cpu.Registers / 2 * p.lanes, TaskM: 1})
 }

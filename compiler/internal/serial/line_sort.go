@@ -101,24 +101,40 @@ func InRuns(t *ir.Tensor) []Stage {
 	return append([]Stage{first}, merges(t, runBits)...)
 }
 
-// mergePairs merges each two neighbouring runs of a width, with no branch that depends on the keys.
+// mergePairs merges each two neighbouring runs of a width. Those that do not interleave, as in a sorted line, are only copied.
 func (l sortedLine) mergePairs(from, to *ir.Tensor, width, count *ir.Expr) {
+	const shortestTested = 4 // shorter runs are too often in order by chance, which no branch predictor foresees
 	one, both := ir.Int(1), ir.Add(width, width)
+	move := func(start, end, place *ir.Expr) {
+		l.Range(start, end, count, 0, func(i *ir.Expr) { l.Store(to, ir.Add(place, ir.Sub(i, start)), ir.Load(from, i)) })
+	}
 	l.Range(ir.Int(0), l.Let(ir.CeilDiv(count, both)), count, 0, func(pair *ir.Expr) {
 		start := l.Let(ir.Mul(pair, both))
 		middle, end := l.Let(ir.Min(ir.Add(start, width), count)), l.Let(ir.Min(ir.Add(start, both), count))
-		left, right := l.Variable(1, start), l.Variable(1, middle)
-		l.Range(start, end, count, 0, func(place *ir.Expr) {
-			l.IfElse(ir.And(ir.Lt(left, middle), ir.Lt(right, end)), func() {
-				a, b := l.Let(ir.Load(from, left)), l.Let(ir.Load(from, right))
-				takesRight := l.Let(l.before(b, a))
-				l.Store(to, place, ir.Select(takesRight, b, a))
-				l.Set(right, ir.Add(right, ir.Cast(ndarray.Int64, takesRight)))
-				l.Set(left, ir.Add(left, ir.Sub(one, ir.Cast(ndarray.Int64, takesRight))))
-			}, func() { // one run is left, and what is left of the right one is in its place
-				l.Store(to, place, ir.Load(from, l.Let(ir.Select(ir.Lt(left, middle), left, place))))
-				l.Set(left, ir.Add(left, one))
-			})
+		isBefore := func(a, b *ir.Expr) *ir.Expr { return l.Let(l.before(l.Let(ir.Load(from, a)), l.Let(ir.Load(from, b)))) }
+		last := ir.Sub(end, one)
+		isInOrder, isReversed := isBefore(ir.Sub(middle, one), ir.Min(middle, last)), isBefore(last, start)
+		l.IfElse(ir.And(ir.Le(ir.Int(shortestTested), width), ir.Or(isInOrder, isReversed)), func() {
+			move(start, middle, l.Let(ir.Select(isReversed, ir.Add(start, ir.Sub(end, middle)), start)))
+			move(middle, end, l.Let(ir.Select(isReversed, start, middle)))
+		}, func() { l.merge(from, to, start, middle, end, count) })
+	})
+}
+
+// merge has no branch that depends on the keys.
+func (l sortedLine) merge(from, to *ir.Tensor, start, middle, end, count *ir.Expr) {
+	one := ir.Int(1)
+	left, right := l.Variable(1, start), l.Variable(1, middle)
+	l.Range(start, end, count, 0, func(place *ir.Expr) {
+		l.IfElse(ir.And(ir.Lt(left, middle), ir.Lt(right, end)), func() {
+			a, b := l.Let(ir.Load(from, left)), l.Let(ir.Load(from, right))
+			takesRight := l.Let(l.before(b, a))
+			l.Store(to, place, ir.Select(takesRight, b, a))
+			l.Set(right, ir.Add(right, ir.Cast(ndarray.Int64, takesRight)))
+			l.Set(left, ir.Add(left, ir.Sub(one, ir.Cast(ndarray.Int64, takesRight))))
+		}, func() { // one run is left, and what is left of the right one is in its place
+			l.Store(to, place, ir.Load(from, l.Let(ir.Select(ir.Lt(left, middle), left, place))))
+			l.Set(left, ir.Add(left, one))
 		})
 	})
 }
