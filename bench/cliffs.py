@@ -60,7 +60,7 @@ class Graph:
         names = [x if isinstance(x, str) else self.constant(np.array(x, np.int64)) for x in inputs]
         self.nodes.append(helper.make_node(kind, names, [f"y{len(self.nodes)}_{i}" for i in range(results)]))
         self.nodes[-1].attribute.extend(helper.make_attribute(name, value) for name, value in attributes.items())
-        return self.nodes[-1].output[0]
+        return str(self.nodes[-1].output[0])
 
     def conv(self, x: str, inputs: int, outputs: int, kernel: int, stride: int = 1, groups: int = 1) -> str:
         w, bias = self.weights(outputs, inputs // groups, kernel, kernel), self.weights(outputs)
@@ -75,7 +75,7 @@ class Graph:
 
     def describe(self) -> str:
         marks = ["*" * any(dim.dim_param for dim in p.type.tensor_type.shape.dim) for p in self.parameters]
-        return " ".join("x".join(map(str, array.shape)) + mark for array, mark in zip(self.inputs.values(), marks))
+        return " ".join("x".join(map(str, array.shape)) + mark for array, mark in zip(self.inputs.values(), marks, strict=True))
 
 
 Kind = Callable[[Graph], str]
@@ -135,7 +135,9 @@ def tiny_image(g: Graph) -> str:
 def grid_sample(g: Graph) -> str:
     side, symbolic = g.size(128, 24, 256), g.pick([], ALL)
     x, grid = g.input(1, g.size(32, 3, 128), side, side, symbolic=symbolic), g.values.uniform(-1.05, 1.05, (1, side, side, 2))
-    return g.op("GridSample", x, g.given(grid.astype(np.float32), symbolic[:3]), padding_mode=g.pick("zeros", "border"), align_corners=g.pick(0, 1))
+    return g.op(
+        "GridSample", x, g.given(grid.astype(np.float32), symbolic[:3]), padding_mode=g.pick("zeros", "border"), align_corners=g.pick(0, 1)
+    )
 
 
 @kind
@@ -281,7 +283,9 @@ def bytes_to_planes(g: Graph) -> str:
 @kind
 def wide_depthwise(g: Graph) -> str:
     channels, side = 8 * g.size(30, 4, 64), g.size(38, 14, 64)
-    return g.conv(g.input(1, channels, side, side, symbolic=g.pick([], [0, 2, 3])), channels, channels, g.pick(5, 7), g.pick(1, 1, 2), channels)
+    return g.conv(
+        g.input(1, channels, side, side, symbolic=g.pick([], [0, 2, 3])), channels, channels, g.pick(5, 7), g.pick(1, 1, 2), channels
+    )
 
 
 @kind

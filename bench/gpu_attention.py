@@ -38,15 +38,20 @@ class Attention:
     def inputs(self) -> dict[str, np.ndarray]:
         random = torch.Generator("cuda").manual_seed(0)
         shapes = {name: (self.batch, heads, self.length, self.depth) for name, heads in self.head_counts().items()}
-        return {name: torch.randn(shape, generator=random, device="cuda").cpu().numpy().astype(self.dtype) for name, shape in shapes.items()}
+        return {
+            name: torch.randn(shape, generator=random, device="cuda").cpu().numpy().astype(self.dtype) for name, shape in shapes.items()
+        }
 
     def export(self, path: Path) -> Path:
         element = helper.np_dtype_to_tensor_dtype(np.dtype(self.dtype))
         batch, length = ("batch", "length") if self.symbolic else (self.batch, self.length)
         *inputs, output = (
-            helper.make_tensor_value_info(name, element, [batch, heads, length, self.depth]) for name, heads in (self.head_counts() | {"y": self.heads}).items()
+            helper.make_tensor_value_info(name, element, [batch, heads, length, self.depth])
+            for name, heads in (self.head_counts() | {"y": self.heads}).items()
         )
-        graph = helper.make_graph([helper.make_node("Attention", ["q", "k", "v"], ["y"], is_causal=int(self.causal))], path.stem, inputs, [output])
+        graph = helper.make_graph(
+            [helper.make_node("Attention", ["q", "k", "v"], ["y"], is_causal=int(self.causal))], path.stem, inputs, [output]
+        )
         onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 23)], ir_version=10), path)
         return path
 

@@ -58,11 +58,11 @@ def open_peer(llama: Llama) -> Writer:
     caches = llama.caches(2 * NEW, torch.half)
     token, position = (torch.zeros(1, dtype=torch.long, device="cuda") for _ in range(2))
 
-    @torch.compile(fullgraph=True, dynamic=False)
-    def step() -> torch.Tensor:
+    def advance() -> torch.Tensor:
         token.copy_(llama.logits(token, position, caches).argmax(1))
         return position.add_(1)
 
+    step = torch.compile(advance, fullgraph=True, dynamic=False)
     for _ in range(3):
         step()
     graph = torch.cuda.CUDAGraph()
@@ -121,7 +121,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="bench/run gpu generate", description=__doc__)
     add = parser.add_argument
     add("--shapes", nargs="+", choices=list(llamas.SHAPES), default=["SmolLM2-135M", "Llama-3.2-1B"], help="default: %(default)s")
-    add("--peer", nargs="*", choices=list(llamas.SHAPES), default=["SmolLM2-135M"], help="those that PyTorch runs too; default: %(default)s")
+    add(
+        "--peer", nargs="*", choices=list(llamas.SHAPES), default=["SmolLM2-135M"], help="those that PyTorch runs too; default: %(default)s"
+    )
     add("--rounds", type=int, default=4, help="turns that each engine takes; default: %(default)s")
     add("--out", type=Path, default=Path(__file__).with_name("results"), help="reports; default: %(default)s")
     options = parser.parse_args()
@@ -129,7 +131,10 @@ def main() -> None:
     worker = subprocess.Popen([os.environ["TRIVET_GPU_WORKER"]], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
     with worker, tempfile.TemporaryDirectory() as scratch:
         with ThreadPoolExecutor() as pool:
-            jobs = {name: [pool.submit(build, llama, precision, Path(scratch, name)) for precision in PRECISIONS] for name, llama in models.items()}
+            jobs = {
+                name: [pool.submit(build, llama, precision, Path(scratch, name)) for precision in PRECISIONS]
+                for name, llama in models.items()
+            }
         peers = {name: {PEER: open_peer(llama)} if name in options.peer else {} for name, llama in models.items()}
         for name, llama in models.items():
             half, narrow = (partial(with_trivet, worker, job.result()) for job in jobs[name])

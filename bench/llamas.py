@@ -45,8 +45,12 @@ class Llama:
         torch.manual_seed(0)
         sizes = {"qkv": ((shape.heads + 2 * shape.groups) * shape.depth, shape.width), "o": (shape.width, shape.width)}
         sizes |= {"gate": (shape.inner, shape.width), "up": (shape.inner, shape.width), "down": (shape.width, shape.inner)}
-        sizes = {f"{i}.{name}": size for i in range(shape.layers) for name, size in sizes.items()} | {"words": (shape.vocabulary, shape.width)}
-        self.codes = {name: torch.randint(1, 2 * ZERO, (n, k // BLOCK, BLOCK), dtype=torch.uint8, device=device) for name, (n, k) in sizes.items()}
+        sizes = {f"{i}.{name}": size for i in range(shape.layers) for name, size in sizes.items()} | {
+            "words": (shape.vocabulary, shape.width)
+        }
+        self.codes = {
+            name: torch.randint(1, 2 * ZERO, (n, k // BLOCK, BLOCK), dtype=torch.uint8, device=device) for name, (n, k) in sizes.items()
+        }
         self.scales = {name: ((torch.rand(n, k // BLOCK, 1, device=device) + 0.5) / (4 * k**0.5)).half() for name, (n, k) in sizes.items()}
         self.matrices = {name: ((codes.half() - ZERO) * self.scales[name]).flatten(1) for name, codes in self.codes.items()}
         self.gains = (torch.rand(2 * shape.layers + 1, shape.width, device=device) + 0.5).half()
@@ -116,7 +120,9 @@ class Export:
             self.data.write(array.data)
         return name
 
-    def add(self, op: str, inputs: list[str], outputs: list[str] | None = None, domain: str = "", **attributes: float | list[int] | TensorProto) -> str:
+    def add(
+        self, op: str, inputs: list[str], outputs: list[str] | None = None, domain: str = "", **attributes: float | list[int] | TensorProto
+    ) -> str:
         outputs = outputs or [f"{op}_{len(self.nodes)}"]
         self.nodes.append(helper.make_node(op, inputs, outputs, domain=domain))
         self.nodes[-1].attribute.extend(helper.make_attribute(name, value) for name, value in attributes.items())
@@ -127,12 +133,17 @@ class Export:
 
     def narrow(self, name: str) -> list[str]:
         codes = self.llama.codes[name]
-        return [self.constant(name, codes[..., ::2] | codes[..., 1::2] << 4), self.constant(f"{name}.scales", self.llama.scales[name][..., 0])]
+        return [
+            self.constant(name, codes[..., ::2] | codes[..., 1::2] << 4),
+            self.constant(f"{name}.scales", self.llama.scales[name][..., 0]),
+        ]
 
     def linear(self, x: str, name: str, outputs: list[str] | None = None) -> str:
         matrix = self.llama.matrices[name]
         if self.is_narrow:
-            return self.add("MatMulNBits", [x, *self.narrow(name)], outputs, "com.microsoft", N=len(matrix), K=matrix.shape[1], bits=4, block_size=BLOCK)
+            return self.add(
+                "MatMulNBits", [x, *self.narrow(name)], outputs, "com.microsoft", N=len(matrix), K=matrix.shape[1], bits=4, block_size=BLOCK
+            )
         return self.add("MatMul", [x, self.constant(name, matrix.T)], outputs)
 
     def embedded(self) -> str:
@@ -141,7 +152,9 @@ class Export:
             return self.add("Gather", [self.add("Transpose", [self.constant("words", words.T)], perm=[1, 0]), "input_ids"])
         codes, scales = self.narrow("words")
         rows = self.add("Reshape", [codes, self.integers([len(words), -1])])
-        return self.add("GatherBlockQuantized", [rows, "input_ids", scales], None, "com.microsoft", bits=4, block_size=BLOCK, quantize_axis=1)
+        return self.add(
+            "GatherBlockQuantized", [rows, "input_ids", scales], None, "com.microsoft", bits=4, block_size=BLOCK, quantize_axis=1
+        )
 
     def add_and_norm(self, x: str, update: str, number: int) -> tuple[str, str]:
         inputs, outputs = [x, update, self.constant(f"gain{number}", self.llama.gains[number])], [f"norm{number}", "", "", f"sum{number}"]
@@ -153,14 +166,21 @@ class Export:
         total = self.add("Gather", [self.add("Shape", ["attention_mask"]), self.integers(1)])
         shared = [self.add("Cast", [length], to=TensorProto.INT32) for length in (last, total)]
         shared += [self.constant("cos", self.llama.cos), self.constant("sin", self.llama.sin)]
-        inputs = [helper.make_tensor_value_info(name, TensorProto.INT64, ["batch", axis]) for name, axis in [("input_ids", "new"), ("attention_mask", "total")]]
+        inputs = [
+            helper.make_tensor_value_info(name, TensorProto.INT64, ["batch", axis])
+            for name, axis in [("input_ids", "new"), ("attention_mask", "total")]
+        ]
         outputs = [helper.make_tensor_value_info("logits", TensorProto.FLOAT16, ["batch", "new", shape.vocabulary])]
         x = self.embedded()
         y = self.add("SimplifiedLayerNormalization", [x, self.constant("gain0", self.llama.gains[0])], epsilon=EPSILON)
         for i in range(shape.layers):
             past, present = ([f"{tense}.{i}.{part}" for part in ("key", "value")] for tense in ("past_key_values", "present"))
-            inputs += [helper.make_tensor_value_info(name, TensorProto.FLOAT16, ["batch", shape.groups, "past", shape.depth]) for name in past]
-            outputs += [helper.make_tensor_value_info(name, TensorProto.FLOAT16, ["batch", shape.groups, "total", shape.depth]) for name in present]
+            inputs += [
+                helper.make_tensor_value_info(name, TensorProto.FLOAT16, ["batch", shape.groups, "past", shape.depth]) for name in past
+            ]
+            outputs += [
+                helper.make_tensor_value_info(name, TensorProto.FLOAT16, ["batch", shape.groups, "total", shape.depth]) for name in present
+            ]
             mixed = self.add(
                 "GroupQueryAttention", [self.linear(y, f"{i}.qkv"), "", "", *past, *shared], [f"mixed{i}", *present], "com.microsoft",
                 num_heads=shape.heads, kv_num_heads=shape.groups, scale=shape.depth**-0.5, do_rotary=1,

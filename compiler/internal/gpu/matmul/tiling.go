@@ -40,7 +40,9 @@ func (g tiling) stepsPerBlock() int { return ix.CeilDiv(g.estimate(g.steps()), g
 func (g tiling) stepsPerTurn() int { return max(g.s.TileK, 1) }
 
 // paddedSteps returns those of a block, with the steps of zeros that end its last turn.
-func (g tiling) paddedSteps() int { return ix.CeilDiv(g.stepsPerBlock(), g.stepsPerTurn()) * g.stepsPerTurn() }
+func (g tiling) paddedSteps() int {
+	return ix.CeilDiv(g.stepsPerBlock(), g.stepsPerTurn()) * g.stepsPerTurn()
+}
 
 // heldSteps returns how many shared memory has room for.
 func (g tiling) heldSteps() int { return g.s.Stages * g.stepsPerTurn() }
@@ -129,7 +131,9 @@ func (g tiling) registers() int {
 }
 
 // chunksPerThread returns how many each copies of a step.
-func (g tiling) chunksPerThread() int { return ix.CeilDiv((g.s.TileM+g.s.TileN)*rowChunks, g.s.Threads) }
+func (g tiling) chunksPerThread() int {
+	return ix.CeilDiv((g.s.TileM+g.s.TileN)*rowChunks, g.s.Threads)
+}
 
 // allowance returns the registers that a thread may have when the given number of blocks share a compute unit.
 func (g tiling) allowance(blocks int) int {
