@@ -4,6 +4,7 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -17,6 +18,7 @@ import (
 	"github.com/trivet/trivet/internal/testing/tetest"
 	"github.com/trivet/trivet/ndarray"
 	"github.com/trivet/trivet/ops"
+	"github.com/trivet/trivet/runtime/plan"
 	"github.com/trivet/trivet/te"
 )
 
@@ -258,4 +260,25 @@ func TestAHeavyConstantIsFoldedByAKernel(t *testing.T) {
 	x := input("x", te.Dims(1, side)...)
 	y := ops.MatMul(x, ops.MatMul(te.Constant("a", fromMatrix(a)), te.Constant("b", fromMatrix(b))))
 	backendNamed("portable").checkAll(t, compiler.Options{}, xToY("folded", x, y, testenv.Model, fromMatrix(row), fromMatrix(product(product(row, a), b))))
+}
+
+func TestStepsForOtherSizesDoNotRun(t *testing.T) {
+	testenv.Slow(t)
+	t.Parallel()
+	attention := bySize()["short_texts"].function("f")
+	b := backend{target: "cpu:portable", device: "cpu"}
+	b.require(t)
+	function, err := plan.Find(b.reassemble(t, b.build(t, compiler.Options{}, attention)), "f", b.device)
+	require.NoError(t, err)
+	families := func(length int) (names []string) {
+		steps, err := function.Profile(t.Context(), []*ndarray.NDArray{wavy(2, length, 32)}, 1)
+		require.NoError(t, err)
+		for _, step := range steps {
+			name, _, _ := strings.Cut(step.Name, "_")
+			names = append(names, name)
+		}
+		return slices.DeleteFunc(names, func(name string) bool { return name == "map" })
+	}
+	assert.Equal(t, []string{"rows", "rows", "contraction"}, families(3))
+	assert.Equal(t, []string{"attention"}, families(40))
 }

@@ -31,12 +31,18 @@ func (u *use) add(arg program.Arg, isWritten bool) {
 	}
 }
 
-// either returns a condition that holds if one of two does, and is no longer than they. The first may be nil.
+// either returns a condition that holds if one of two does: what they have in common. The first may be nil.
 func either(a, b *ir.Expr) *ir.Expr {
 	if a == nil || a == b {
 		return b
 	}
-	return ir.Bool(true)
+	common, others := ir.Bool(true), ir.Conjuncts(b)
+	for _, condition := range ir.Conjuncts(a) {
+		if slices.Contains(others, condition) {
+			common = ir.And(common, condition)
+		}
+	}
+	return common
 }
 
 // skipNeedless narrows each step and each buffer to the sizes at which some later step wants it.
