@@ -43,7 +43,7 @@ func (l *Lowerer) Lower(t *ir.Tensor, s schedule.Schedule) []*loop.Kernel {
 	if a := l.asAttention(t); a != nil {
 		return l.lowerAttention(a)
 	}
-	if c := family.AsContraction(t); l.fewScores[t] {
+	if c := family.AsContraction(t); l.fewScores[t] || c != nil && isFewDots(c) {
 		return []*loop.Kernel{l.dots(c, c.M)}
 	}
 	if p := l.asProduct(t); p != nil {

@@ -146,13 +146,13 @@ func (k kernel) fetchNextSquare(n *nest, operand, along *ir.Expr, lanes int, cor
 
 // fetchRowOfB asks for a later step of a B that is read in place, if its rows are too far apart for the processor to follow.
 func (t tile) fetchRowOfB(index []*ir.Expr) {
-	const stepsAhead, followed = 12, 256
+	const vectorsAhead, mostStepsAhead, followed = 48, 12, 256
 	stride := family.Stride(t.B.Address(), t.inner())
 	if stride.Max <= followed || !t.B.Load.Tensor.Len().HasSize() && !t.lowerer.exceedsL2(t.B.Load.Tensor, 1) {
 		return
 	}
 	at := family.Merged(t.N, t.column).And(t.Batch, t.at.batch).And(t.K, index)
-	start := ir.MulAdd(stride, stepsAhead, ir.Substitute(t.B.Address(), at))
+	start := ir.MulAdd(stride, min(vectorsAhead/t.vectors, mostStepsAhead), ir.Substitute(t.B.Address(), at))
 	for column := 0; column < t.vectors*t.lanes; column += t.lowerer.line(t.element) {
 		t.k.Prefetch(t.B.Load.Tensor, ir.Add(start, ir.Int(column)), 1)
 	}

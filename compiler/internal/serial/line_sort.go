@@ -170,18 +170,23 @@ func (h heap) choose(count, length *ir.Expr) {
 		h.sink(h.get(place), place, count)
 	})
 	bar := h.Variable(1, h.key(h.position(h.get(root))))
-	h.Range(count, length, length, 0, func(i *ir.Expr) {
-		isBehind := ir.Le(bar, h.key(i)) // one comparison rules out most
+	offer := func(i *ir.Expr) {
+		isBehind := ir.Lt(bar, h.key(i)) // one comparison rules out most
 		if h.sort.Descending {
-			isBehind = ir.Le(h.key(i), bar)
+			isBehind = ir.Lt(h.key(i), bar)
 		}
 		h.If(ir.Not(isBehind), func() {
-			h.If(precedes(h.sort, h.key(i), bar), func() {
-				h.sink(h.entry(i), root, count)
+			entry := h.entry(i)
+			h.If(h.before(entry, h.get(root)), func() {
+				h.sink(entry, root, count)
 				h.Set(bar, h.key(h.position(h.get(root))))
 			})
 		})
-	})
+	}
+	// The end comes first. In a line that is already sorted, either way, the middle then changes nothing.
+	tail := h.Let(ir.Max(ir.Sub(length, count), count))
+	h.Range(tail, length, length, 0, offer)
+	h.Range(count, tail, length, 0, offer)
 	h.For(count, func(i *ir.Expr) {
 		end := ir.Sub(ir.Sub(count, one), i)
 		displaced, last := h.get(end), h.get(root)
