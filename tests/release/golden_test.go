@@ -192,6 +192,7 @@ func writeVersion(t *testing.T) {
 	require.NoError(t, err)
 	require.NoError(t, built.SaveToFile(filepath.Join(folder, "model.trivet"), ""))
 	writeControl(t, folder)
+	writeDecoder(t, folder)
 
 	built, err = compiler.Build(t.Context(), compiler.Options{Targets: []string{"vulkan"}}, functions...)
 	require.NoError(t, err)
