@@ -2,7 +2,6 @@ package compiler
 
 import (
 	"context"
-	"slices"
 
 	"github.com/trivet/trivet/compiler/internal/family"
 	"github.com/trivet/trivet/compiler/internal/host"
@@ -79,7 +78,7 @@ func (b *build) warnIfUnmatched(fn *ir.Func, t *ir.Tensor) {
 
 // lowerBySize gives a tensor two sets of kernels if sizes alone choose between ways to compute it: one for what the typical
 // sizes choose, and one for the rest. It returns nil for any other tensor.
-func lowerBySize(l lowerer, fn *ir.Func, t *ir.Tensor) (kernels []*loop.Kernel) {
+func lowerBySize(l lowerer, fn *ir.Func, t *ir.Tensor) []*loop.Kernel {
 	if t.Kind != ir.Compute || !t.Body.HasSize() {
 		return nil
 	}
@@ -98,17 +97,18 @@ func lowerBySize(l lowerer, fn *ir.Func, t *ir.Tensor) (kernels []*loop.Kernel) 
 	if len(typical) > 1 { // then any of them may be the one that differs
 		clear(other)
 	}
-	lower := func(known ir.Bindings, when *ir.Expr) []*loop.Kernel {
+	lower := func(known ir.Bindings) []*loop.Kernel {
 		copied := *t
 		copied.Body = ir.Substitute(t.Body, known)
 		variant := ir.Seal(copied)
 		own := withDeepVariant(l, variant, l.Lower(variant, l.Schedules(variant)[0]))
 		for _, k := range own {
 			k.Retarget(variant, t)
-			k.OnlyWhen(when)
 		}
-		own[0].Variant = true
 		return own
 	}
-	return slices.Concat(lower(typical, isTypical), lower(other, ir.Not(isTypical)))
+	var all loop.Variants
+	all.Add(isTypical, func() []*loop.Kernel { return lower(typical) })
+	all.Add(ir.Bool(true), func() []*loop.Kernel { return lower(other) })
+	return all.Kernels
 }

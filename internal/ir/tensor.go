@@ -272,3 +272,8 @@ func (t *Tensor) Sizes() []*Expr {
 	}
 	return sizes
 }
+
+// ComputeOver returns the tensor of e at each point of the axes.
+func ComputeOver(name string, axes []*Expr, e *Expr) *Tensor {
+	return NewCompute(name, Extents(axes), func(index []*Expr) *Expr { return Substitute(e, Bind(axes, index)) })
+}

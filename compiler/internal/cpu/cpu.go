@@ -20,11 +20,12 @@ type Lowerer struct {
 	readers map[*ir.Tensor][]*ir.Tensor
 	// fewScores has the scores of attention that are stored only for a few queries.
 	fewScores map[*ir.Tensor]bool
+	finite    map[*ir.Tensor]bool // of the weights that have been looked through
 }
 
 // NewLowerer returns the lowerer of a function whose every tensor is a kernel.
 func NewLowerer(fn *ir.Func, cpu *target.Processor, copies *Copies) *Lowerer {
-	return &Lowerer{fn, cpu, copies, fn.Readers(), map[*ir.Tensor]bool{}}
+	return &Lowerer{fn, cpu, copies, fn.Readers(), map[*ir.Tensor]bool{}, map[*ir.Tensor]bool{}}
 }
 
 // Schedules lists the valid ways to compute t, the cost model's choice first.

@@ -82,7 +82,7 @@ func (p *product) padChannels() (inner *ir.Expr) {
 	channel := ir.NewAxis("k", ir.Mul(ir.CeilDiv(inner.Extent, depth), depth))
 	value := ir.Cast(p.dot.A, ir.Substitute(copied.Body, ir.Bindings{axes[last]: channel}))
 	axes[last] = channel
-	padded := computed(copied.Name, axes, ir.Select(ir.Lt(channel, inner.Extent), value, ir.Number(p.dot.A, 0)))
+	padded := ir.ComputeOver(copied.Name, axes, ir.Select(ir.Lt(channel, inner.Extent), value, ir.Number(p.dot.A, 0)))
 	if n, fixed := channel.Extent.Int(); fixed && n <= fewChannels {
 		p.wordsOfA = inWords(padded)
 		padded = loop.Buffer(padded.Name, padded.Type, padded.Shape...)
@@ -112,7 +112,7 @@ func inWords(t *ir.Tensor) *ir.Tensor {
 		}
 		joined = part
 	}
-	return computed(t.Name, t.Axes[:last], joined)
+	return ir.ComputeOver(t.Name, t.Axes[:last], joined)
 }
 
 // unsignedBits returns the bits of a byte or a bfloat16, as an unsigned integer.

@@ -217,10 +217,7 @@ func (n *nest) mergeAxes() {
 		ir.Visit(func(e *ir.Expr) bool {
 			if e.Op == ir.OpLoad {
 				// An index that divides was simplified for the ranges that the two axes have now.
-				joins = joins && follows(loop.Address(e)) && !slices.ContainsFunc(e.Args, func(index *ir.Expr) bool {
-					return slices.ContainsFunc(slices.Concat(ir.Find(ir.OpFloorDiv, index), ir.Find(ir.OpMod, index)),
-						func(division *ir.Expr) bool { return division.Uses(outer, inner) })
-				})
+				joins = joins && follows(loop.Address(e)) && len(family.Divisions([]*ir.Expr{outer, inner}, e.Args...)) == 0
 				return false
 			}
 			joins = joins && e != outer && e != inner

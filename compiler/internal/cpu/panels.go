@@ -43,18 +43,13 @@ func (p *product) pack(part int, how packing) *panels {
 	tensor := p.lowerer.copies.get(key, func() *ir.Tensor {
 		column := ir.MulAdd(number, panel, within[0])
 		value := ir.Select(ir.Lt(column, p.n), ir.Substitute(how.value, family.Merged(p.N, column)), ir.Number(how.value.Type, 0))
-		packed := computed(p.B.Load.Tensor.Name, axes, value)
+		packed := ir.ComputeOver(p.B.Load.Tensor.Name, axes, value)
 		if how.word != nil && !packed.IsConstant() {
 			return inWords(packed)
 		}
 		return packed
 	})
 	return &panels{tensor, batches, how.steps}
-}
-
-// computed returns the tensor of e at each point of the axes.
-func computed(name string, axes []*ir.Expr, e *ir.Expr) *ir.Tensor {
-	return ir.NewCompute(name, ir.Extents(axes), func(index []*ir.Expr) *ir.Expr { return ir.Substitute(e, ir.Bind(axes, index)) })
 }
 
 // length returns the elements in one panel.

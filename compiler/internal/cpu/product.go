@@ -132,20 +132,27 @@ func (p *product) tapsThatMatter() *ir.Expr {
 			}
 		}
 	}
-	if matters.Is(1) || !hasFiniteWeights(c) {
+	if matters.Is(1) || !p.lowerer.hasFiniteWeights(c) {
 		return ir.Bool(true)
 	}
 	return matters
 }
 
 // hasFiniteWeights reports whether B is known to have no NaN and no infinity, which would make NaN of a zero.
-func hasFiniteWeights(c *family.Contraction) bool {
-	const exponent = 0xff << 23
+func (l *Lowerer) hasFiniteWeights(c *family.Contraction) bool {
 	weights := c.B.Load.Tensor
 	if weights.Kind != ir.Constant || weights.Type != ndarray.Float32 || c.B.Value() != c.B.Load {
 		return false
 	}
-	for word := range slices.Chunk(weights.Data, weights.Type.Size()) {
+	if _, isKnown := l.finite[weights]; !isKnown {
+		l.finite[weights] = areFinite(weights.Data)
+	}
+	return l.finite[weights]
+}
+
+func areFinite(singles []byte) bool {
+	const exponent = 0xff << 23
+	for word := range slices.Chunk(singles, ndarray.Float32.Size()) {
 		if binary.LittleEndian.Uint32(word)&exponent == exponent {
 			return false
 		}

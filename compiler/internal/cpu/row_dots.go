@@ -19,7 +19,7 @@ func (l *Lowerer) dots(c *family.Contraction, thin []*ir.Expr) *loop.Kernel {
 			return ir.Cast(c.Sum.Type, o.Load)
 		}
 		axes := append(slices.DeleteFunc(slices.Clone(o.Load.Free()), func(v *ir.Expr) bool { return v == k }), k)
-		return ir.Cast(c.Sum.Type, ir.Load(computed(o.Load.Tensor.Name, axes, o.Load), axes...))
+		return ir.Cast(c.Sum.Type, ir.Load(ir.ComputeOver(o.Load.Tensor.Name, axes, o.Load), axes...))
 	}
 	outer := slices.DeleteFunc(slices.Concat(c.Batch, c.M, c.N), func(v *ir.Expr) bool { return slices.Contains(thin, v) })
 	rows := &family.Rows{

@@ -131,6 +131,6 @@ func (l *Lowerer) fromTable(n *nest, e *ir.Expr) *ir.Expr {
 	} else if e.Type.IsFloat() {
 		stored = ir.Cast(ir.Arithmetic(e.Type), e)
 	}
-	table := l.copies.get(copyKey{load: e, tensor: n.tensor}, func() *ir.Tensor { return computed(n.tensor.Name, axes, stored) })
+	table := l.copies.get(copyKey{load: e, tensor: n.tensor}, func() *ir.Tensor { return ir.ComputeOver(n.tensor.Name, axes, stored) })
 	return ir.Cast(e.Type, ir.Load(table, axes...))
 }

@@ -1,8 +1,6 @@
 package cpu
 
 import (
-	"slices"
-
 	"github.com/trivet/trivet/compiler/internal/family"
 	"github.com/trivet/trivet/compiler/internal/loop"
 	"github.com/trivet/trivet/compiler/internal/schedule"
@@ -29,19 +27,12 @@ func only(k func() *loop.Kernel) func() []*loop.Kernel {
 }
 
 // firstThatSuits returns the kernels of each way, to run if it suits and none before it does.
-func firstThatSuits(ways ...way) (kernels []*loop.Kernel) {
-	isLeft := ir.Bool(true)
+func firstThatSuits(ways ...way) []*loop.Kernel {
+	var all loop.Variants
 	for _, w := range ways {
-		if when := ir.And(isLeft, w.when); !when.Is(0) {
-			own := w.lower()
-			for _, k := range own {
-				k.OnlyWhen(when)
-			}
-			own[0].Variant = true
-			kernels, isLeft = append(kernels, own...), ir.And(isLeft, ir.Not(w.when))
-		}
+		all.Add(w.when, w.lower)
 	}
-	return kernels
+	return all.Kernels
 }
 
 func atMost(size *ir.Expr, most int) *ir.Expr { return ir.Le(size, ir.Int(most)) }
@@ -104,9 +95,7 @@ func (p *product) alongPlanes() *product {
 	}
 	for outer := range c.M {
 		if family.IsConsecutive(c.A.Address(), c.M[outer:]) {
-			swapped := c.Swapped()
-			swapped.Batch, swapped.N = slices.Concat(c.Batch, c.M[:outer]), c.M[outer:]
-			return p.lowerer.newProduct(swapped)
+			return p.lowerer.newProduct(c.InBatches(outer).Swapped())
 		}
 	}
 	return nil

@@ -39,6 +39,13 @@ func (c *Contraction) Swapped() *Contraction {
 	return &swapped
 }
 
+// InBatches returns the contraction with its first few axes of M as batches.
+func (c *Contraction) InBatches(outer int) *Contraction {
+	batched := *c
+	batched.Batch, batched.M = slices.Concat(c.Batch, c.M[:outer]), c.M[outer:]
+	return &batched
+}
+
 // IsPlain reports whether c multiplies floats as they are stored, with no integers and no decoding.
 func (c *Contraction) IsPlain() bool {
 	return c.IsProduct() && c.Sum.Type.IsFloat() && c.A.Decoded == nil && c.B.Decoded == nil

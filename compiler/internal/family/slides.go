@@ -119,9 +119,7 @@ func (c *Contraction) ByLines() *Contraction {
 	if !c.A.Guard.Is(1) {
 		c = c.Gathered(false)
 	}
-	swapped, last := c.Swapped(), len(c.M)-1
-	swapped.Batch, swapped.N = slices.Concat(c.Batch, c.M[:last]), c.M[last:]
-	return swapped
+	return c.InBatches(len(c.M) - 1).Swapped()
 }
 
 // ByImages returns c with its outer rows as batches, if it then StoresTransposed, as a convolution does whose result has its pixels
@@ -132,10 +130,8 @@ func (c *Contraction) ByImages(fn *ir.Func) *Contraction {
 		return c
 	}
 	for outer := 1; outer < len(c.M); outer++ {
-		single := *c
-		single.Batch, single.M = slices.Concat(c.Batch, c.M[:outer]), c.M[outer:]
-		if single.StoresTransposed() && fn.Estimate(Size(single.M)) >= fewestPixels {
-			return &single
+		if single := c.InBatches(outer); single.StoresTransposed() && fn.Estimate(Size(single.M)) >= fewestPixels {
+			return single
 		}
 	}
 	return c

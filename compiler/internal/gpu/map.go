@@ -84,10 +84,8 @@ func (m *mapping) shortRow() int {
 	if len(m.axes) < 2 || m.result.Value.HasReduce() || ix.Last(m.axes).Extent.Max > 2*longestRun || ix.Last(m.axes).Extent.HasSize() {
 		return 0
 	}
-	for _, division := range slices.Concat(ir.Find(ir.OpFloorDiv, m.result.Value), ir.Find(ir.OpMod, m.result.Value)) {
-		if division.Uses(ix.Last(m.axes)) {
-			return int(ix.Last(m.axes).Extent.Max)
-		}
+	if last := ix.Last(m.axes); len(family.Divisions([]*ir.Expr{last}, m.result.Value)) > 0 {
+		return int(last.Extent.Max)
 	}
 	return 0
 }

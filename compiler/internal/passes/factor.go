@@ -68,7 +68,7 @@ func inTwoSteps(fn *ir.Func, name string, reduce *ir.Expr) *ir.Expr {
 
 // stored returns the load of a new tensor that holds a value at each point of some axes.
 func stored(name string, axes []*ir.Expr, value *ir.Expr) *ir.Expr {
-	return ir.Load(ir.NewCompute(name, ir.Extents(axes), func(index []*ir.Expr) *ir.Expr { return ir.Substitute(value, ir.Bind(axes, index)) }), axes...)
+	return ir.Load(ir.ComputeOver(name, axes, value), axes...)
 }
 
 // SeparatePools takes a large window down its columns first, and then along their results. A stride then leaves fewer rows to shuffle.

@@ -134,7 +134,7 @@ func hoisted(name string, e *ir.Expr) *ir.Expr {
 		return e
 	}
 	axes := slices.Clone(e.Free())
-	t := ir.NewCompute(name, ir.Extents(axes), func(index []*ir.Expr) *ir.Expr { return ir.Substitute(e, ir.Bind(axes, index)) })
+	t := ir.ComputeOver(name, axes, e)
 	return ir.Load(t, axes...)
 }
 

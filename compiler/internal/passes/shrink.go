@@ -23,24 +23,34 @@ func Shrink(fn *ir.Func) *ir.Func {
 		if !slices.Contains(idle, true) || t.Body.HasReduce() || slices.ContainsFunc(readers, multiplies) {
 			return t, nil
 		}
-		replaced := func(items []*ir.Expr, with func() *ir.Expr) []*ir.Expr {
-			items = slices.Clone(items)
-			for i := range items {
-				if idle[i] {
-					items[i] = with()
-				}
-			}
-			return items
-		}
-		shrunk := *t
-		shrunk.Axes = replaced(t.Axes, func() *ir.Expr { return ir.NewAxis("i", ir.Int(1)) })
-		shrunk.Shape = ir.Extents(shrunk.Axes)
-		stored := ir.Seal(shrunk)
+		stored := withOnePosition(t, t.Body, idle)
 		return stored, func(index []*ir.Expr) *ir.Expr {
 			if slices.ContainsFunc(index, (*ir.Expr).HasCheck) {
 				return ir.Load(t, index...)
 			}
-			return ir.Load(stored, replaced(index, func() *ir.Expr { return ir.Int(0) })...)
+			return ir.Load(stored, atThatPosition(index, idle)...)
 		}
 	})
+}
+
+// withOnePosition returns t with only one position along the marked axes, and a body that does not use those.
+func withOnePosition(t *ir.Tensor, body *ir.Expr, marked []bool) *ir.Tensor {
+	shrunk := *t
+	shrunk.Body, shrunk.Axes = body, replaceMarked(t.Axes, marked, func() *ir.Expr { return ir.NewAxis("i", ir.Int(1)) })
+	shrunk.Shape = ir.Extents(shrunk.Axes)
+	return ir.Seal(shrunk)
+}
+
+func atThatPosition(index []*ir.Expr, marked []bool) []*ir.Expr {
+	return replaceMarked(index, marked, func() *ir.Expr { return ir.Int(0) })
+}
+
+func replaceMarked(items []*ir.Expr, marked []bool, with func() *ir.Expr) []*ir.Expr {
+	items = slices.Clone(items)
+	for i := range items {
+		if marked[i] {
+			items[i] = with()
+		}
+	}
+	return items
 }

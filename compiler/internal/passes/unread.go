@@ -15,24 +15,9 @@ func DropUnread(fn *ir.Func) *ir.Func {
 		if positions == nil {
 			return t, nil
 		}
-		kept := *t
-		kept.Body, kept.Axes = bodyAt(t, positions), slices.Clone(t.Axes)
-		for axis, position := range positions {
-			if position != nil {
-				kept.Axes[axis] = ir.NewAxis("i", ir.Int(1))
-			}
-		}
-		kept.Shape = ir.Extents(kept.Axes)
-		stored := ir.Seal(kept)
-		return stored, func(index []*ir.Expr) *ir.Expr {
-			index = slices.Clone(index)
-			for axis, position := range positions {
-				if position != nil {
-					index[axis] = ir.Int(0)
-				}
-			}
-			return ir.Load(stored, index...)
-		}
+		isFixed := ir.Map(positions, func(position *ir.Expr) bool { return position != nil })
+		kept := withOnePosition(t, bodyAt(t, positions), isFixed)
+		return kept, func(index []*ir.Expr) *ir.Expr { return ir.Load(kept, atThatPosition(index, isFixed)...) }
 	})
 }
 

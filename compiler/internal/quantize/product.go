@@ -89,7 +89,7 @@ func (p *product) meanLoss(means, decoded *ir.Tensor) *ir.Expr {
 	mean := ir.Load(means, pick(p.input.Args, p.channels())...)
 	loss := ir.Reduce(ir.Sum, ir.Mul(mean, lost), p.reduce.Args[1:]...)
 	axes := loss.Free()
-	bias := ir.NewCompute(decoded.Name+".bias", ir.Extents(axes), func(index []*ir.Expr) *ir.Expr { return ir.Substitute(loss, ir.Bind(axes, index)) })
+	bias := ir.ComputeOver(decoded.Name+".bias", axes, loss)
 	if !bias.IsConstant() || !isInRange(p.weights) || !isInRange(mean) {
 		return ir.Number(p.reduce.Type, 0)
 	}

@@ -250,6 +250,6 @@ func (g *groups) tensorMapOf(value, row *ir.Expr, across []*ir.Expr) *tensorMap 
 	padded := ir.NewAxis("k", ix.RoundUp(length, columnRun))
 	element := ir.Cast(g.types.A, ix.OrZero(ir.Lt(padded, length), ir.Substitute(value, family.Merged(across, padded))))
 	axes := append(slices.Clip(rows), padded)
-	copied := ir.NewCompute(g.problem.Tensor.Name, ir.Extents(axes), func(index []*ir.Expr) *ir.Expr { return ir.Substitute(element, ir.Bind(axes, index)) })
+	copied := ir.ComputeOver(g.problem.Tensor.Name, axes, element)
 	return matricesOf(family.Operand{Load: ir.Load(copied, axes...), Guard: ix.Always}, []*ir.Expr{padded}, row, heads)
 }

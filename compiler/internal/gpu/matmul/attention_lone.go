@@ -74,25 +74,17 @@ func joinPartials(parts []partial) partial {
 }
 
 // lowerLone returns kernels for ever more keys, in which ever more blocks share them.
-func (a *attention) lowerLone(s schedule.Schedule) (kernels []*loop.Kernel) {
+func (a *attention) lowerLone(s schedule.Schedule) []*loop.Kernel {
 	counts := []int{1, s.Split}
 	if a.problem.GPU.Hopper {
 		counts = []int{1, min(s.Split, maxCluster), s.Split}
 	}
-	isLeft := ix.Always
+	var all loop.Variants
 	for _, parts := range slices.Compact(counts) {
 		suffices := ir.Or(ir.Bool(parts == s.Split), ir.Le(a.keys, ir.Int(loneTurns*parts*s.TileN)))
-		if when := ir.And(isLeft, suffices); !when.Is(0) {
-			own := lone{a, s, parts}.kernels()
-			for _, k := range own {
-				k.OnlyWhen(when)
-			}
-			own[0].Variant = true
-			kernels = append(kernels, own...)
-		}
-		isLeft = ir.And(isLeft, ir.Not(suffices))
+		all.Add(suffices, lone{a, s, parts}.kernels)
 	}
-	return kernels
+	return all.Kernels
 }
 
 // lone is a kernel in which so many blocks share the keys of each query.
