@@ -46,19 +46,29 @@ type dataSet struct{ inputs, outputs arrays }
 // generatedCases runs a script of testdata, and imports the cases that it writes.
 func generatedCases(t *testing.T, script string, modules ...string) []*testCase {
 	t.Helper()
-	root := *caseFolder
-	if root == "" {
-		cache, err := os.UserCacheDir()
-		if err != nil {
-			cache = t.TempDir()
-		}
-		command := exec.CommandContext(t.Context(), testenv.Python(t, append(modules, "onnx", "onnxruntime")...), "-B",
-			filepath.Join("testdata", script), filepath.Join(cache, "trivet-tests"))
-		command.Stderr = t.Output()
-		output, err := command.Output()
-		require.NoError(t, err)
-		root = strings.TrimSpace(string(output))
+	if *caseFolder != "" {
+		return casesIn(t, *caseFolder)
 	}
+	cache, err := os.UserCacheDir()
+	if err != nil {
+		cache = t.TempDir()
+	}
+	return casesIn(t, runScript(t, script, modules, filepath.Join(cache, "trivet-tests")))
+}
+
+// runScript returns what a script of testdata prints.
+func runScript(t *testing.T, script string, modules []string, args ...string) string {
+	t.Helper()
+	python := testenv.Python(t, append(modules, "onnx", "onnxruntime")...)
+	command := exec.CommandContext(t.Context(), python, append([]string{"-B", filepath.Join("testdata", script)}, args...)...)
+	command.Stderr = t.Output()
+	output, err := command.Output()
+	require.NoError(t, err)
+	return strings.TrimSpace(string(output))
+}
+
+func casesIn(t *testing.T, root string) []*testCase {
+	t.Helper()
 	folders, err := os.ReadDir(root)
 	require.NoError(t, err)
 	wanted, err := regexp.Compile(*caseFilter)

@@ -142,6 +142,14 @@ type subject struct {
 	calls []trial.Call
 }
 
+func (s subject) namedCalls() []trial.Call {
+	calls := slices.Clone(s.calls)
+	for i := range calls {
+		calls[i].Function = s.fn.Name()
+	}
+	return calls
+}
+
 // shareOf returns what a backend tries of some items: all of them, unless -short deals them out. Backends share most
 // of the compiler, so each then takes every third item.
 func shareOf[T any](b backend, items []T) (share []T) {
@@ -168,11 +176,7 @@ func (b backend) checkAll(t *testing.T, options compiler.Options, subjects ...su
 	for _, s := range subjects {
 		require.NoError(t, s.fn.Err())
 		if wanted.MatchString(s.fn.Name()) {
-			fns = append(fns, s.fn)
-			for _, call := range s.calls {
-				call.Function = s.fn.Name()
-				calls = append(calls, call)
-			}
+			fns, calls = append(fns, s.fn), append(calls, s.namedCalls()...)
 		}
 	}
 	if len(fns) == 0 {

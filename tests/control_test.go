@@ -80,7 +80,14 @@ func branchCases() []subject {
 				func() []*te.Tensor { return list(positives(doubled)) },
 				func() []*te.Tensor { return list(x) })
 		})
+	var late *te.Tensor
+	declaring := te.If("declaring", isPositive,
+		func() []*te.Tensor { late = input("late", n); return list(ops.Map(te.Expr.Add, x, late)) },
+		func() []*te.Tensor { return list(x) })
 	return []subject{
+		{te.NewFunc("input_made_in_a_side", list(x, late), declaring[0].Named("y")), []trial.Call{
+			{Inputs: trial.Arrays{"x": vector(1, 2), "late": vector(10, 20)}, Want: trial.Arrays{"y": vector(11, 22)}},
+		}},
 		xToY("lengths", x, plus(lengths[0], firstOf(lengths[1])), 0, vector(1, 2), vector(3, 5), vector(-1, 2), vector(-3, 0, -4, 2)),
 		xToY("guarded", x, guarded[0], 0, vector(1, 2, 3, 4), vector(1, 2, 3), vector(1), vector(-1, -1, -1), vector(), vector(-1, -1, -1)),
 		xToY("look_up", x, lookUp[0], 0, vector(1, 8), vector(8), vector(-9, 4), vector(8), vector(0, 5), vector(0, 5)).

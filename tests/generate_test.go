@@ -15,7 +15,6 @@ import (
 	"github.com/trivet/trivet/onnx"
 	"github.com/trivet/trivet/ops"
 	"github.com/trivet/trivet/te"
-	"github.com/trivet/trivet/text/generate"
 )
 
 // open returns a model on a backend whose code runs in this process.
@@ -41,12 +40,8 @@ func (b backend) checkGreedy(t *testing.T, options compiler.Options, name string
 		return slices.ContainsFunc(model.Form("step").Inputs(), func(p trivet.Param) bool { return p.Name == input })
 	}
 	assert.Equal(t, takes("past_room"), takes("past_length"), "the step of %s takes its length as data", name)
-	generator, err := generate.New(model)
-	require.NoError(t, err)
 	prompt, want := decodertest.Greedy(t, name)
-	got, err := decodertest.Collect(generator.Tokens(t.Context(), prompt, generate.Options{MaxTokens: len(want)}))
-	require.NoError(t, err, name)
-	assert.Equal(t, want, got, name)
+	assert.Equal(t, want, greedy(t, model, prompt, len(want)), name)
 }
 
 func TestDecodersWriteTheirGreedyTokens(t *testing.T) {

@@ -27,9 +27,14 @@ func interpreted(t *testing.T, fn *te.Func, tolerance testenv.Tolerance, inputs 
 	return s
 }
 
-// draw gives each backend other functions: they share most of the compiler, so together they cover more of it.
+// firstSeed gives each backend other functions: they share most of the compiler, so together they cover more of it.
+func (b backend) firstSeed(t *testing.T) int {
+	const seedsEach = 1000
+	return testenv.Seed(t) + seedsEach*slices.Index(slices.Concat(backends, extensions), b)
+}
+
 func (b backend) draw(t *testing.T, families []string, count int, atLeast testenv.Tolerance) (subjects []subject) {
-	first := testenv.Seed(t) + 1000*slices.Index(backends, b)
+	first := b.firstSeed(t)
 	for _, family := range families {
 		for seed := first; seed < first+count; seed++ {
 			drawn := tetest.Draw(family, seed)
@@ -41,6 +46,12 @@ func (b backend) draw(t *testing.T, families []string, count int, atLeast testen
 
 func TestDrawnFunctions(t *testing.T) {
 	forEachBackend(t, func(t *testing.T, b backend) {
-		b.checkAll(t, compiler.Options{}, b.draw(t, shareOf(b, tetest.Families()), testenv.Draws(*draws), 0)...)
+		b.checkAll(t, compiler.Options{}, b.draw(t, shareOf(b, append(tetest.Families(), tetest.Flows)), testenv.Draws(*draws), 0)...)
+	})
+}
+
+func TestDrawnQuantisedFunctions(t *testing.T) {
+	forEach(t, someOf(t, extensions), func(t *testing.T, b backend) {
+		b.checkAll(t, compiler.Options{}, b.draw(t, []string{"quantised"}, testenv.Draws(2**draws), 0)...)
 	})
 }

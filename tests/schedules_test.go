@@ -28,12 +28,12 @@ func countScheduled(device *runtime.Module) int {
 // The expected values are the interpreter's for the function as it was drawn, before it had any schedule.
 func TestDrawnSchedules(t *testing.T) {
 	counts := map[string]int{tetest.Nests: 2 * *draws}
-	for _, family := range []string{"map", "reduction", "window", "matmul", "convolution", "gather"} {
+	for _, family := range []string{"map", "reduction", "window", "matmul", "convolution", "gather", "quantised"} {
 		counts[family] = (*draws + 2) / 3
 	}
 	forEachBackend(t, func(t *testing.T, b backend) {
 		var subjects []subject
-		first := testenv.Seed(t) + 1000*slices.Index(backends, b)
+		first := b.firstSeed(t)
 		for _, family := range shareOf(b, slices.Sorted(maps.Keys(counts))) {
 			for i, s := range b.draw(t, []string{family}, testenv.Draws(counts[family]), 0) {
 				s.fn = tetest.Scheduled(s.fn, b.hardware(), first+i)

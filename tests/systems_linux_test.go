@@ -1,7 +1,9 @@
 package tests
 
 import (
+	"bytes"
 	"debug/elf"
+	"encoding/json"
 	"fmt"
 	"os"
 	"os/exec"
@@ -16,9 +18,11 @@ import (
 
 	"github.com/trivet/trivet"
 	"github.com/trivet/trivet/compiler"
+	"github.com/trivet/trivet/internal/testing/decodertest"
 	"github.com/trivet/trivet/internal/testing/isatest"
 	"github.com/trivet/trivet/internal/testing/testenv"
 	"github.com/trivet/trivet/ndarray"
+	"github.com/trivet/trivet/onnx"
 	"github.com/trivet/trivet/tests/internal/trial"
 )
 
@@ -112,14 +116,31 @@ func rowByRow(t *testing.T, s subject) (calls []trial.Call) {
 func TestOneFileServesManyCallersOnEverySystem(t *testing.T) {
 	needGuests(t)
 	testenv.Program(t, "clang-19", "clang")
-	encoder, path := model(t, "bert_tiny", testenv.Model), filepath.Join(t.TempDir(), "encoder.trivet")
-	module, err := compiler.Build(t.Context(), compiler.Options{Targets: []string{"cpu:all"}}, encoder.fn)
-	require.NoError(t, err)
-	defer module.Close()
-	require.NoError(t, module.SaveToFile(path, ""))
+	encoder := model(t, "bert_tiny", testenv.Model)
+	path := saved(t, compiler.Options{Targets: []string{"cpu:all"}}, encoder.fn)
 	forEachGuest(t, func(t *testing.T, g *guest) {
 		callers := map[string]int{"amd64": 1000, "arm64": 20}[g.goarch] // qemu is a hundred times slower
 		g.check(t, path, rowByRow(t, encoder), fmt.Sprint("-callers=", callers))
+	})
+}
+
+func TestADecoderGeneratesOnEverySystem(t *testing.T) {
+	needGuests(t)
+	testenv.Program(t, "clang-19", "clang")
+	decoder, err := onnx.ReadFile(decodertest.Path(t, decodertest.Names[0]))
+	require.NoError(t, err)
+	path := saved(t, compiler.Options{Targets: []string{"cpu:portable", "cpu:neon"}}, decoder)
+	prompt, want := decodertest.Greedy(t, decodertest.Names[0])
+	request, err := json.Marshal(prompt)
+	require.NoError(t, err)
+	forEachGuest(t, func(t *testing.T, g *guest) {
+		runner := g.launcher(t)(g.runner(t), fmt.Sprint("-generate=", len(want)), path)
+		runner.Stdin, runner.Stderr = bytes.NewReader(request), t.Output()
+		output, err := runner.Output()
+		require.NoError(t, err)
+		var got []int
+		require.NoError(t, json.Unmarshal(output, &got))
+		assert.Equal(t, want, got)
 	})
 }
 
@@ -144,7 +165,7 @@ func TestGoldenFilesRunOnEverySystem(t *testing.T) {
 	for i := range values {
 		values[i] = float64(i * i % 251)
 	}
-	bytes, err := f32(dims(rows, features), values...).Cast(ndarray.Uint8)
+	codes, err := f32(dims(rows, features), values...).Cast(ndarray.Uint8)
 	require.NoError(t, err)
 	for i := range values {
 		values[i] /= 251
@@ -154,7 +175,7 @@ func TestGoldenFilesRunOnEverySystem(t *testing.T) {
 	x := f32(dims(rows, features), values...)
 	for version, inputs := range map[string]map[string]trial.Arrays{
 		"v1": {"dense": {"x": x}, "lookup": {"ids": ids}},
-		"v2": {"dense": {"x": x}, "lookup": {"ids": ids}, "counts": {"x": bytes}},
+		"v2": {"dense": {"x": x}, "lookup": {"ids": ids}, "counts": {"x": codes}},
 	} {
 		t.Run(version, func(t *testing.T) {
 			path := testenv.Testdata(t, version, "model.trivet")

@@ -170,9 +170,9 @@ func (m Moment) Knows(size *Expr) bool {
 	return !slices.ContainsFunc(Find(OpSize, size), func(s *Expr) bool { return s.Tensor != nil && s.Tensor.order > uint64(m) })
 }
 
-// captures returns the older tensors that the roots need. Static ones are left out, as anyone can compute them.
+// captures returns the inputs and the older tensors that the roots need. Static ones are left out, as anyone can compute them.
 func (m Moment) captures(roots []*Tensor) []*Tensor {
-	isOuter := func(t *Tensor) bool { return t.variable && t.order < uint64(m) }
+	isOuter := func(t *Tensor) bool { return t.Kind == Input || t.variable && t.order < uint64(m) }
 	reached := SortedBy(roots, func(t *Tensor) []*Tensor {
 		if isOuter(t) || !t.variable && !t.controlled {
 			return nil

@@ -2,6 +2,8 @@
 package install_test
 
 import (
+	"encoding/json"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -11,6 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/trivet/trivet/internal/testing/decodertest"
 	"github.com/trivet/trivet/internal/testing/testenv"
 	"github.com/trivet/trivet/serialize"
 )
@@ -96,6 +99,27 @@ func mainJob(t *testing.T, trivet, dir string) {
 	assert.LessOrEqual(t, service.Size(), int64(maxServiceBytes))
 }
 
+// runAndGenerate compiles and runs a quantised model and a decoder with the command. ONNX Runtime gave their expected results.
+func runAndGenerate(t *testing.T, trivet, dir string) {
+	const oneCode = 0.025 // of the largest logit, as its fixture allows
+	fixture := testenv.Testdata(t, "onnx", "quantised", "qdq_cnn_u8")
+	run(t, dir, trivet, "compile", filepath.Join(fixture, "model.onnx"), "-o", "int8.trivet", "--target", "cpu:native")
+	run(t, dir, trivet, "run", "int8.trivet", "--input", filepath.Join(fixture, "inputs"), "--output", "outputs.npz")
+	want, err := serialize.LoadArray(filepath.Join(fixture, "outputs", "logits.npy"))
+	require.NoError(t, err)
+	got, err := serialize.LoadArrays(filepath.Join(dir, "outputs.npz"))
+	require.NoError(t, err)
+	testenv.CloseArrays(t, want, got["logits"], oneCode)
+
+	prompt, tokens := decodertest.Greedy(t, decodertest.Names[0])
+	commas := strings.NewReplacer(" ", ",", "[", "", "]", "")
+	run(t, dir, trivet, "compile", decodertest.Path(t, decodertest.Names[0]), "-o", "decoder.trivet", "--target", "cpu:native")
+	report := run(t, dir, trivet, "generate", "decoder.trivet", "--tokens", commas.Replace(fmt.Sprint(prompt)), "--max-tokens", fmt.Sprint(len(tokens)), "--json")
+	var generated struct{ Tokens []int }
+	require.NoError(t, json.Unmarshal([]byte(report), &generated))
+	assert.Equal(t, tokens, generated.Tokens)
+}
+
 func TestInstall(t *testing.T) {
 	if testing.Short() {
 		t.Skip("builds the whole project twice")
@@ -112,6 +136,7 @@ func TestInstall(t *testing.T) {
 		run(t, dir, "go", "install", module+"/cmd/trivet@"+version)
 		run(t, dir, "go", "get", module+"@"+version)
 		mainJob(t, filepath.Join(bin, "trivet"), dir)
+		runAndGenerate(t, filepath.Join(bin, "trivet"), dir)
 	})
 
 	t.Run("from the release archive", func(t *testing.T) {
@@ -122,5 +147,6 @@ func TestInstall(t *testing.T) {
 		run(t, unpacked, "tar", "--strip-components=1", "-xf", archive)
 		run(t, dir, "go", "mod", "edit", "-replace", module+"="+unpacked)
 		mainJob(t, filepath.Join(unpacked, "bin", "trivet"), dir)
+		runAndGenerate(t, filepath.Join(unpacked, "bin", "trivet"), dir)
 	})
 }

@@ -139,11 +139,7 @@ func (d *drawer) network() []*te.Tensor {
 func (d *drawer) layer(x, earlier *te.Tensor) *te.Tensor {
 	channels, _ := x.Dim(1).Int()
 	filters := pick(d, channels, 16, 32, d.extent(1, 33))
-	// Scaled weights keep the values near 1, however deep the network.
-	weights := func(fanIn int, shape ...int) *te.Tensor {
-		scale := te.Const(1 / math.Sqrt(float64(fanIn)))
-		return ops.Map(func(w te.Expr) te.Expr { return w.Mul(scale) }, te.Constant("w", d.elements(ndarray.Float32, shape)))
-	}
+	weights := d.scaledWeights
 	stride := pick(d, 1, 1, 1, 2)
 	same := ops.Window{Strides: []int{stride, stride}, Before: []int{1, 1}, After: []int{1, 1}}
 	samePlace := x.Dim(2).Same(earlier.Dim(2)) && x.Dim(3).Same(earlier.Dim(3))

@@ -18,7 +18,7 @@ import (
 // Arrays are a function's inputs or outputs, by name.
 type Arrays = map[string]*ndarray.NDArray
 
-// Drawn is a function and inputs to call it with: one set, or several if it has symbolic sizes.
+// Drawn is a function and inputs to call it with: one set, or several if it has symbolic sizes or control flow.
 type Drawn struct {
 	Func      *te.Func
 	Inputs    []Arrays
@@ -28,27 +28,32 @@ type Drawn struct {
 var families = map[string]func(*drawer) []*te.Tensor{
 	"map": (*drawer).maps, "reduction": (*drawer).reduction, "window": (*drawer).window, "matmul": (*drawer).matmul,
 	"convolution": (*drawer).convolution, "attention": (*drawer).attention, "scan": (*drawer).scan, "sort": (*drawer).sort,
-	"scatter": (*drawer).scatter, "gather": (*drawer).gather, "network": (*drawer).network,
+	"scatter": (*drawer).scatter, "gather": (*drawer).gather, "network": (*drawer).network, "quantised": (*drawer).quantised,
+	"cached": (*drawer).cached,
 }
 
-// Families lists what Draw takes, apart from Nests.
+// Families lists what Draw takes, apart from Nests and Flows.
 func Families() []string { return slices.Sorted(maps.Keys(families)) }
 
 // Draw returns a function of a family, named after the family and the seed.
 func Draw(family string, seed int) Drawn {
 	stream := fnv.New64a()
 	fmt.Fprint(stream, family)
-	d := &drawer{Rand: rand.New(rand.NewPCG(uint64(seed), stream.Sum64())), sizes: map[string][calls]int{}}
+	source := rand.NewPCG(uint64(seed), stream.Sum64())
+	d := &drawer{Rand: rand.New(source), source: source, sizes: map[string][calls]int{}}
 	draw := families[family]
-	if family == Nests {
+	switch family {
+	case Nests:
 		draw = (*drawer).nest
+	case Flows:
+		draw = (*drawer).flow
 	}
 	outputs := draw(d)
 	for i, out := range outputs {
 		outputs[i] = out.Named(fmt.Sprint("y", i))
 	}
 	drawn := Drawn{Func: te.NewFunc(fmt.Sprintf("%s_%d", family, seed), d.inputs, outputs...), Inputs: d.arrays[:1], Tolerance: d.tolerance}
-	if len(d.sizes) > 0 {
+	if len(d.sizes) > 0 || family == Flows {
 		drawn.Inputs = d.arrays[:]
 	}
 	if d.chance(2) {
@@ -90,6 +95,7 @@ const calls = 3
 
 type drawer struct {
 	*rand.Rand
+	source    *rand.PCG
 	sizes     map[string][calls]int
 	inputs    []*te.Tensor
 	arrays    [calls]Arrays

@@ -30,6 +30,8 @@ import (
 
 var callers = flag.Int("callers", 0, "deal the calls out to this many goroutines, and repeat until the profiler has interrupted a kernel")
 
+var newTokens = flag.Int("generate", 0, "read a prompt in place of calls, and continue it by this many tokens")
+
 func main() {
 	if flag.Parse(); flag.NArg() == 0 {
 		fmt.Println(cuda.Devices())
@@ -48,6 +50,9 @@ type runner struct {
 }
 
 func run(path string) (err error) {
+	if *newTokens > 0 {
+		return continuePrompt(path, *newTokens)
+	}
 	var r runner
 	if err := gob.NewDecoder(os.Stdin).Decode(&r.calls); err != nil {
 		return err
