@@ -3,6 +3,7 @@ package tests
 import (
 	"math/rand/v2"
 	"os"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -15,6 +16,7 @@ import (
 	"github.com/trivet/trivet/ndarray"
 	"github.com/trivet/trivet/ops"
 	"github.com/trivet/trivet/te"
+	"github.com/trivet/trivet/tests/internal/trial"
 )
 
 // extremeCodes returns a matrix of bytes, most of them at an end of their range, where an instruction that saturates
@@ -107,6 +109,19 @@ func TestWeightsStayNarrow(t *testing.T) {
 			require.NoError(t, err)
 			assert.Less(t, file.Size(), int64(bytes+codeAndScales), "%d bits", bits)
 		}
+	})
+}
+
+// LLVM reads the last three terms as four, which the emulator must allow.
+func TestARowThatEndsInThreeWords(t *testing.T) {
+	const depth, width = 31, 48
+	a, w := normal(1, depth, 0, 1), extremeCodes(ndarray.Int8, depth, width)
+	x := input("x", te.Const(1), te.Const(depth))
+	y := ops.MatMul(x, ops.Cast(te.Constant("w", matrixOf(ndarray.Int8, w)), ndarray.Float32))
+	forEach(t, []backend{backendNamed("gfx942")}, func(t *testing.T, b backend) {
+		s := xToY("row", x, y, testenv.Float32, fromMatrix(a), fromMatrix(product(a, w)))
+		s.calls = slices.Repeat(s.calls, len(trial.Placements)) // which take turns
+		b.checkAll(t, compiler.Options{}, s)
 	})
 }
 

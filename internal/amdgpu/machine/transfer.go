@@ -52,14 +52,19 @@ func (w *wave) load(m *isa.Memory, addresses *[maxLanes]uint64, registers []row)
 	w.ordersItself = w.ordersItself || m.Coherent
 	for lanes := w.exec(); lanes != 0; lanes &= lanes - 1 {
 		lane := bits.TrailingZeros64(lanes) & (maxLanes - 1)
-		data := w.bytes(addresses[lane], size, lane)
+		data := w.bytes(addresses[lane], surelyWanted(addresses[lane], size), lane)
 		if data == nil {
 			return
 		}
 		if !m.Coherent {
-			w.noteRead(addresses[lane], size, lane)
+			w.noteRead(addresses[lane], min(size, len(data)), lane)
 		}
 		switch {
+		case len(data) < size:
+			for i := range threeWords / 4 {
+				registers[i][lane] = little.Uint32(data[4*i:])
+			}
+			registers[threeWords/4][lane] = poison
 		case size == 4:
 			registers[0][lane] = little.Uint32(data)
 		case size > 4:
@@ -74,6 +79,16 @@ func (w *wave) load(m *isa.Memory, addresses *[maxLanes]uint64, registers []row)
 			registers[0][lane] = placeNarrow(m, value, registers[0][lane])
 		}
 	}
+}
+
+const threeWords, fourWords = 12, 16 // bytes
+
+// surelyWanted returns how many of a load's bytes must exist. LLVM may read three aligned words as four, which cannot reach another page.
+func surelyWanted(address uint64, size int) int {
+	if size == fourWords && address%fourWords == 0 {
+		return threeWords
+	}
+	return size
 }
 
 func placeNarrow(m *isa.Memory, value, old uint32) uint32 {
