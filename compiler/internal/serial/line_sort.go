@@ -2,7 +2,6 @@ package serial
 
 import (
 	"math"
-	"math/bits"
 
 	"github.com/trivet/trivet/compiler/internal/loop"
 	"github.com/trivet/trivet/internal/ir"
@@ -78,27 +77,33 @@ func (l sortedLine) put(place, entry *ir.Expr) {
 // InRuns returns the stages of the sort t. Each item first sorts a run of a line, by merging in its own memory.
 func InRuns(t *ir.Tensor) []Stage {
 	const runBits = 18
-	length, one := t.Shape[t.Axis], ir.Int(1)
-	longest := ir.Min(length, ir.Int(1<<runBits))
-	shape := append(without(t.Shape, t.Axis), ir.CeilDiv(length, ir.Int(1<<runBits)))
+	length, run := t.Shape[t.Axis], ir.Int(1<<runBits)
+	longest := ir.Min(length, run)
+	shape := append(without(t.Shape, t.Axis), ir.CeilDiv(length, run))
 	first := Stage{Family: "sort", Shape: shape, Steps: ir.Mul(longest, ir.Int(runBits)), Body: func(b *loop.Builder, index []*ir.Expr) {
 		last := len(index) - 1
-		l := sortedLine{b, t, line(index[:last], t.Axis), ir.Mul(index[last], ir.Int(1<<runBits)), canPack(t)}
-		count, halves := ir.Min(ir.Sub(length, l.origin), longest), b.Shared(ndarray.Int64, ir.Int(2), longest)
-		b.For(count, func(i *ir.Expr) { b.Store(halves, i, l.entry(ir.Add(l.origin, i))) })
-		from, width := b.Variable(1, ir.Int(0)), b.Variable(1, one)
-		b.For(ir.Int(bits.Len64(uint64(max(longest.Max, 1)-1))), func(*ir.Expr) {
-			b.If(ir.Lt(width, count), func() {
-				source, size := b.Let(from), b.Let(width)
-				b.Set(from, ir.Sub(longest, source))
-				l.mergePairs(b.Point(halves, source, ir.Bool(true), nil), b.Point(halves, from, ir.Bool(true), nil), size, count)
-				b.Set(width, ir.Add(size, size))
-			})
-		})
-		sorted := b.Point(halves, from, ir.Bool(true), nil)
-		b.For(count, func(i *ir.Expr) { l.put(ir.Add(l.origin, i), l.position(ir.Load(sorted, i))) })
+		l := sortedLine{b, t, line(index[:last], t.Axis), ir.Mul(index[last], run), canPack(t)}
+		l.sortRun(ir.Min(ir.Sub(length, l.origin), longest), longest)
 	}}
 	return append([]Stage{first}, merges(t, runBits)...)
+}
+
+// sortRun sorts count positions from the origin, which are at most longest. Each pass merges one half of the memory into the other.
+func (l sortedLine) sortRun(count, longest *ir.Expr) {
+	halves := l.Shared(ndarray.Int64, ir.Int(2), longest)
+	half := func(start *ir.Expr) *ir.Tensor { return l.Point(halves, start, ir.Bool(true), nil) }
+	l.For(count, func(i *ir.Expr) { l.Store(halves, i, l.entry(ir.Add(l.origin, i))) })
+	from, width := l.Variable(1, ir.Int(0)), l.Variable(1, ir.Int(1))
+	l.For(ir.Int(passesFor(longest.Max)), func(*ir.Expr) {
+		l.If(ir.Lt(width, count), func() {
+			source, size := l.Let(from), l.Let(width)
+			l.Set(from, ir.Sub(longest, source))
+			l.mergePairs(half(source), half(from), size, count)
+			l.Set(width, ir.Add(size, size))
+		})
+	})
+	sorted := half(from)
+	l.For(count, func(i *ir.Expr) { l.put(ir.Add(l.origin, i), l.position(ir.Load(sorted, i))) })
 }
 
 // mergePairs merges each two neighbouring runs of a width. Those that do not interleave, as in a sorted line, are only copied.
@@ -137,80 +142,4 @@ func (l sortedLine) merge(from, to *ir.Tensor, start, middle, end, count *ir.Exp
 			l.Set(left, ir.Add(left, one))
 		})
 	})
-}
-
-// Leaders returns a stage that writes only the first most positions of each line of the sort t. It keeps the best so far
-// in a heap whose root is the last of them.
-func Leaders(t *ir.Tensor, most int64) Stage {
-	length, levels := t.Shape[t.Axis], ir.Int(bits.Len64(uint64(most)))
-	count := ir.Min(length, ir.Int(most))
-	steps := ir.Add(length, ir.Mul(count, ir.Mul(levels, ir.Int(4))))
-	return Stage{Family: "sort", Shape: without(t.Shape, t.Axis), Steps: steps, Body: func(b *loop.Builder, index []*ir.Expr) {
-		b.Output(t)
-		with := func(isPacked bool) func() {
-			return func() { heap{sortedLine{b, t, line(index, t.Axis), ir.Int(0), isPacked}, levels}.choose(count, length) }
-		}
-		b.IfElse(ir.And(ir.Bool(canPack(t)), ir.Le(length, ir.Int(1<<halfBits))), with(true), with(false))
-	}}
-}
-
-// heap is a binary heap of entries, held in one line of a sort's result.
-type heap struct {
-	sortedLine
-	levels *ir.Expr
-}
-
-// choose leaves the first count of so many positions in the line, in order.
-func (h heap) choose(count, length *ir.Expr) {
-	root, one := ir.Int(0), ir.Int(1)
-	h.For(count, func(i *ir.Expr) { h.put(i, h.entry(i)) })
-	parents := ir.FloorDiv(count, ir.Int(2))
-	h.For(parents, func(i *ir.Expr) {
-		place := ir.Sub(ir.Sub(parents, one), i)
-		h.sink(h.get(place), place, count)
-	})
-	bar := h.Variable(1, h.key(h.position(h.get(root))))
-	offer := func(i *ir.Expr) {
-		isBehind := ir.Lt(bar, h.key(i)) // one comparison rules out most
-		if h.sort.Descending {
-			isBehind = ir.Lt(h.key(i), bar)
-		}
-		h.If(ir.Not(isBehind), func() {
-			entry := h.entry(i)
-			h.If(h.before(entry, h.get(root)), func() {
-				h.sink(entry, root, count)
-				h.Set(bar, h.key(h.position(h.get(root))))
-			})
-		})
-	}
-	// The end comes first. In a line that is already sorted, either way, the middle then changes nothing.
-	tail := h.Let(ir.Max(ir.Sub(length, count), count))
-	h.Range(tail, length, length, 0, offer)
-	h.Range(count, tail, length, 0, offer)
-	h.For(count, func(i *ir.Expr) {
-		end := ir.Sub(ir.Sub(count, one), i)
-		displaced, last := h.get(end), h.get(root)
-		h.sink(displaced, root, end)
-		h.put(end, h.position(last))
-	})
-}
-
-// sink puts an entry at a place or below it, in a heap of the given size.
-func (h heap) sink(entry, place, size *ir.Expr) {
-	one := ir.Int(1)
-	hole, child := h.Variable(1, place), h.Variable(1, ir.MulAdd(place, 2, one))
-	h.For(h.levels, func(*ir.Expr) {
-		h.If(ir.Lt(child, size), func() {
-			left, right := h.Let(child), h.Let(ir.Min(ir.Add(child, one), ir.Sub(size, one)))
-			a, b := h.get(left), h.get(right)
-			isRight := h.Let(h.before(a, b))
-			later, rising := h.Let(ir.Add(left, ir.Cast(ndarray.Int64, isRight))), h.Let(ir.Select(isRight, b, a))
-			h.IfElse(h.before(entry, rising), func() {
-				h.put(hole, rising)
-				h.Set(hole, later)
-				h.Set(child, ir.MulAdd(later, 2, one))
-			}, func() { h.Set(child, size) })
-		})
-	})
-	h.put(hole, entry)
 }

@@ -25,10 +25,14 @@ func sort(t *ir.Tensor) []Stage {
 	return append([]Stage{first}, merges(t, 0)...)
 }
 
+// passesFor returns how often runs must double to cover a length.
+func passesFor(length int64) int { return bits.Len64(uint64(max(length, 1) - 1)) }
+
 // merges finishes a sort whose runs of 1<<first positions are in order.
 func merges(t *ir.Tensor, first int) (stages []Stage) {
+	const longestLine = 1 << 40 // more than any memory holds
 	length, spare := t.Shape[t.Axis], loop.Buffer(t.Name, ndarray.Int64, t.Shape...)
-	for pass := first; pass < bits.Len64(uint64(max(min(length.Max, 1<<40), 1)-1)); pass += 2 {
+	for pass := first; pass < passesFor(min(length.Max, longestLine)); pass += 2 {
 		when := ir.Lt(ir.Int(int64(1)<<pass), length)
 		stages = append(stages, merge(t, t, spare, pass, when), merge(t, spare, t, pass+1, when))
 	}
