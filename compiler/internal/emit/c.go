@@ -58,6 +58,11 @@ func laneType(t ndarray.DType) ndarray.DType {
 	return t
 }
 
+// bitsOf returns the type of a vector of signed integers with the size of t's lanes, such as comparing those yields.
+func (p *printer) bitsOf(t ndarray.DType, lanes int) string {
+	return p.vector(signedOfSize[laneType(t).Size()], lanes)
+}
+
 func (cDialect) vectorType(name string, t ndarray.DType, lanes int) string {
 	t = laneType(t)
 	return fmt.Sprintf("typedef %[1]s %[2]s __attribute__((vector_size(%[3]d))), %[2]s_u __attribute__((vector_size(%[3]d), aligned(1)));",
@@ -65,36 +70,24 @@ func (cDialect) vectorType(name string, t ndarray.DType, lanes int) string {
 }
 
 func (d cDialect) function(p *printer, op ir.Op, t ndarray.DType, args []string) string {
-	name, suffix := scalarNames[t], map[ndarray.DType]string{ndarray.Float32: "f"}[t]
-	switch op {
-	case ir.OpMin, ir.OpMax:
+	if op == ir.OpMin || op == ir.OpMax {
 		return p.extreme(op, t, args)
-	case ir.OpAbs:
-		return fmt.Sprintf("__builtin_fabs%s(%s)", suffix, args[0])
-	case ir.OpSqrt:
-		return fmt.Sprintf("__builtin_sqrt%s(%s)", suffix, args[0])
 	}
-	if d.FMA {
-		return fmt.Sprintf("__builtin_%s%s(%s)", map[ir.Op]string{ir.OpFloor: "floor", ir.OpCeil: "ceil", ir.OpRound: "rint"}[op], suffix, args[0])
+	if op == ir.OpAbs || op == ir.OpSqrt || d.FMA {
+		return "__builtin_" + floatCall(op, t, args[0])
 	}
+	name := scalarNames[t]
 	// SSE2 has no rounding instruction, and there is no library to call. Adding 2^23 or 2^52 drops the fraction.
 	p.define(`INLINE %[1]s %[2]v_%[1]s(%[1]s x) {
   %[1]s size = __builtin_fabs%[3]s(x), r = size < %[4]s ? __builtin_copysign%[3]s(size + %[4]s - %[4]s, x) : x;
   return %[5]s;
-}`, name, op, suffix, map[ndarray.DType]string{ndarray.Float32: "0x1p23f", ndarray.Float64: "0x1p52"}[t],
+}`, name, op, floatSuffix(t), map[ndarray.DType]string{ndarray.Float32: "0x1p23f", ndarray.Float64: "0x1p52"}[t],
 		map[ir.Op]string{ir.OpFloor: "r > x ? r - 1 : r", ir.OpCeil: "r < x ? r + 1 : r", ir.OpRound: "r"}[op])
 	return fmt.Sprintf("%v_%s(%s)", op, name, args[0])
 }
 
 func (d cDialect) statement(p *printer, s *loop.Stmt) bool {
 	args := ir.Map(s.Args, p.value)
-	repeat := func(lane func(int) string) string {
-		lanes := make([]string, s.Dst.Lanes)
-		for l := range lanes {
-			lanes[l] = lane(l)
-		}
-		return strings.Join(lanes, ", ")
-	}
 	switch {
 	case s.Op == loop.Call:
 		d.intrinsic(p, s, args)
@@ -113,22 +106,31 @@ func (d cDialect) statement(p *printer, s *loop.Stmt) bool {
 			args[0] = "-(i32)" + args[0]
 		}
 		p.define("INLINE %[1]s splat_%[1]s(%s x) { return (%[1]s){%[3]s}; }",
-			p.typeOf(s.Dst), scalarNames[laneType(s.Dst.Type)], repeat(func(int) string { return "x" }))
+			p.typeOf(s.Dst), scalarNames[laneType(s.Dst.Type)], listLanes(s.Dst, func(int) string { return "x" }))
 		p.let(s.Dst, "splat_%s(%s)", p.typeOf(s.Dst), args[0])
 	case s.Op == loop.Iota:
-		p.let(s.Dst, "{%s}", repeat(strconv.Itoa))
+		p.let(s.Dst, "{%s}", listLanes(s.Dst, strconv.Itoa))
 	case s.Op == loop.Extract && s.Dst.Lanes < s.Args[0].Lanes:
 		p.line("%s %s = ((union { %s whole; %[1]s parts[%[4]d]; }){%[5]s}).parts[%[6]d];",
 			p.typeOf(s.Dst), p.value(s.Dst), p.typeOf(s.Args[0]), s.Args[0].Lanes/s.Dst.Lanes, args[0], s.N/s.Dst.Lanes)
 	case s.Op == loop.Shuffle:
 		p.define("#ifdef __clang__\n#define SHUFFLE(a, b, type, ...) __builtin_shufflevector(a, b, __VA_ARGS__)\n#else\n" +
 			"#define SHUFFLE(a, b, type, ...) __builtin_shuffle(a, b, (type){__VA_ARGS__})\n#endif")
-		p.let(s.Dst, "SHUFFLE(%s, %s, %s, %s)", args[0], args[1], p.vector(signedOfSize[laneType(s.Dst.Type).Size()], s.Dst.Lanes),
-			repeat(func(l int) string { return strconv.Itoa(s.Pattern[l]) }))
+		p.let(s.Dst, "SHUFFLE(%s, %s, %s, %s)", args[0], args[1], p.bitsOf(s.Dst.Type, s.Dst.Lanes),
+			listLanes(s.Dst, func(l int) string { return strconv.Itoa(s.Pattern[l]) }))
 	default:
 		return false
 	}
 	return true
+}
+
+// listLanes returns the text of each lane of v, with commas between them.
+func listLanes(v *loop.Value, text func(lane int) string) string {
+	lanes := make([]string, v.Lanes)
+	for l := range lanes {
+		lanes[l] = text(l)
+	}
+	return strings.Join(lanes, ", ")
 }
 
 // defineCallee returns the name of the function that a statement invokes.
@@ -177,18 +179,15 @@ func (cDialect) gather(p *printer, s *loop.Stmt) bool {
 	if s.Op != loop.Load || s.Mask() != nil {
 		return false
 	}
-	lanes := make([]string, s.Dst.Lanes)
-	for l := range lanes {
-		lanes[l] = fmt.Sprintf("%s[%s[%d]]", p.memory(s.Memory), p.value(s.Args[0]), l)
-	}
-	p.let(s.Dst, "{%s}", strings.Join(lanes, ", "))
+	element := func(l int) string { return fmt.Sprintf("%s[%s[%d]]", p.memory(s.Memory), p.value(s.Args[0]), l) }
+	p.let(s.Dst, "{%s}", listLanes(s.Dst, element))
 	return true
 }
 
 // apply prints an operation on whole vectors, where the language or the machine has one.
 func (d cDialect) apply(p *printer, s *loop.Stmt, args []string) bool {
 	op, t, result := s.Code, s.Args[len(args)-1].Type, p.typeOf(s.Dst)
-	bits := p.vector(signedOfSize[laneType(t).Size()], s.Dst.Lanes)
+	bits := p.bitsOf(t, s.Dst.Lanes)
 	switch {
 	case op == ir.OpCast:
 		return d.convert(p, s)
@@ -200,7 +199,7 @@ func (d cDialect) apply(p *printer, s *loop.Stmt, args []string) bool {
 	case op == ir.OpSelect:
 		p.let(s.Dst, "%s", blend(result, bits, fmt.Sprintf("__builtin_convertvector(%s, %s)", args[0], bits), args[1], args[2]))
 	case op == ir.OpMin || op == ir.OpMax:
-		first := fmt.Sprintf("((%s %s %s) | (%[1]s != %[1]s))", args[0], map[ir.Op]string{ir.OpMin: "<", ir.OpMax: ">"}[op], args[1])
+		first := fmt.Sprintf("((%s %s %s) | (%[1]s != %[1]s))", args[0], beats[op], args[1])
 		p.let(s.Dst, "%s", blend(result, bits, first, args[0], args[1]))
 	case op == ir.OpBitcast:
 		p.let(s.Dst, "(%s)%s", result, args[0])

@@ -30,11 +30,16 @@ func (d cDialect) convert(p *printer, s *loop.Stmt) bool {
 	case !s.Plain:
 		p.let(to, "%s(%s)", p.saturatingCast(from, to), x)
 	case p.rounded[from] != nil && from.Type == ndarray.Float32 && d.isX86Register(from):
-		p.line(`%s %s; __asm__("vcvtps2dq %%1, %%0" : "=v"(%[2]s) : "v"(%[3]s));`, result, p.value(to), p.value(p.rounded[from]))
+		p.letByInstruction(to, "vcvtps2dq %1, %0", "v", p.rounded[from])
 	default:
 		p.let(to, "__builtin_convertvector(%s, %s)", x, result)
 	}
 	return true
+}
+
+// letByInstruction defines dst by an instruction on x. Both are in registers of the given class.
+func (p *printer) letByInstruction(dst *loop.Value, template, class string, x *loop.Value) {
+	p.line(`%s %s; __asm__("%s" : "=%s"(%[2]s) : "%[4]s"(%[5]s));`, p.typeOf(dst), p.value(dst), template, class, p.value(x))
 }
 
 func (d cDialect) isX86Register(v *loop.Value) bool { return d.Arch == "amd64" && d.inRegister(v) }
@@ -88,7 +93,7 @@ func (d cDialect) halfConversion(p *printer, s *loop.Stmt) bool {
 	from, to := s.Args[0], s.Dst
 	if d.Arch == "arm64" && from.Lanes == 4 {
 		template := map[ndarray.DType]string{ndarray.Float32: "fcvtl %0.4s, %1.4h", ndarray.Float16: "fcvtn %0.4h, %1.4s"}[to.Type]
-		p.line(`%s %s; __asm__("%s" : "=w"(%[2]s) : "w"(%[4]s));`, p.typeOf(to), p.value(to), template, p.value(from))
+		p.letByInstruction(to, template, "w", from)
 		return true
 	}
 	if !d.isX86Register(from) || !d.isX86Register(to) {
@@ -98,7 +103,7 @@ func (d cDialect) halfConversion(p *printer, s *loop.Stmt) bool {
 	if to.Type == ndarray.Float16 {
 		template = "vcvtps2ph $8, %1, %0"
 	}
-	p.line(`%s %s; __asm__("%s" : "=v"(%[2]s) : "v"(%[4]s));`, p.typeOf(to), p.value(to), template, p.value(from))
+	p.letByInstruction(to, template, "v", from)
 	return true
 }
 
@@ -106,7 +111,7 @@ func (d cDialect) halfConversion(p *printer, s *loop.Stmt) bool {
 // would be slow, and gcc 12 crashes on some.
 func (p *printer) saturatingCast(from, to *loop.Value) string {
 	source, result := p.typeOf(from), p.typeOf(to)
-	bits, resultBits := p.vector(signedOfSize[from.Type.Size()], from.Lanes), p.vector(signedOfSize[to.Type.Size()], to.Lanes)
+	bits, resultBits := p.bitsOf(from.Type, from.Lanes), p.bitsOf(to.Type, to.Lanes)
 	converted := result
 	if to.Type.Size() < 4 { // machines convert to 32 bits or more
 		converted = p.vector(ndarray.Int32, to.Lanes)

@@ -42,7 +42,7 @@ func (d cDialect) instruction(p *printer, s *loop.Stmt, args []string) bool {
 	call := fmt.Sprintf("%v_%s(%s, %s)", s.Code, t, a, b)
 	if len(args) == 2 && d.Arch == "amd64" && s.Code != ir.OpAtLeast && !s.Plain && !isIntegerBound {
 		// x86 yields a if either is NaN, so only a NaN in b needs putting back.
-		call = blend(t, p.vector(signedOfSize[x.Type.Size()], x.Lanes), fmt.Sprintf("(%s != %[1]s)", b), b, call)
+		call = blend(t, p.bitsOf(x.Type, x.Lanes), fmt.Sprintf("(%s != %[1]s)", b), b, call)
 	}
 	p.let(s.Dst, "%s", call)
 	return true

@@ -169,7 +169,7 @@ func (cudaDialect) vectorType(name string, _ ndarray.DType, lanes int) string {
 func (d cudaDialect) function(p *printer, op ir.Op, t ndarray.DType, args []string) string {
 	switch {
 	case op != ir.OpMin && op != ir.OpMax:
-		return fmt.Sprintf("%s%s(%s)", roundings[op], map[ndarray.DType]string{ndarray.Float32: "f"}[t], args[0])
+		return floatCall(op, t, args[0])
 	case t != ndarray.Float32 || !d.AsyncCopy: // the instruction came with sm_80, as those copies did
 		return p.extreme(op, t, args)
 	}

@@ -17,7 +17,7 @@ func (h helpers) statement(p *printer, s *loop.Stmt) bool {
 	switch {
 	case h[s.Intrinsic] != "":
 		h.call(p, s)
-	case s.Op == loop.Load && s.Dst.Type != s.Memory.Type || s.Op == loop.Load && s.Dst.Lanes > 1:
+	case s.Op == loop.Load && (s.Dst.Type != s.Memory.Type || s.Dst.Lanes > 1):
 		words := fmt.Sprintf("*(const %s *)(%s + %s)", p.typeOf(s.Dst), p.memory(s.Memory), p.value(s.Args[0]))
 		if mask := s.Mask(); mask != nil {
 			p.let(s.Dst, "{}")
@@ -72,5 +72,3 @@ func operandsOf(p *printer, s *loop.Stmt) (sums, a, b []string) {
 	args := ir.Map(s.Args, p.value)
 	return args[:s.Pattern[0]], args[s.Pattern[0]:][:s.Pattern[1]], args[s.Pattern[0]+s.Pattern[1]:]
 }
-
-var roundings = map[ir.Op]string{ir.OpAbs: "fabs", ir.OpSqrt: "sqrt", ir.OpFloor: "floor", ir.OpCeil: "ceil", ir.OpRound: "rint"}

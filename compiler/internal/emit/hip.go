@@ -68,7 +68,7 @@ func (hipDialect) function(p *printer, op ir.Op, t ndarray.DType, args []string)
 	if op == ir.OpMin || op == ir.OpMax {
 		return p.extreme(op, t, args)
 	}
-	return fmt.Sprintf("__builtin_%s%s(%s)", roundings[op], map[ndarray.DType]string{ndarray.Float32: "f"}[t], args[0])
+	return "__builtin_" + floatCall(op, t, args[0])
 }
 
 func (d hipDialect) statement(p *printer, s *loop.Stmt) bool {

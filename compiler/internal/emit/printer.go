@@ -19,7 +19,7 @@ import (
 type Dialect interface {
 	// prelude starts each translation unit. It defines INLINE, UNROLL(n), f16_to_f32 and f32_to_f16.
 	prelude() string
-	// open prints the kernel's signature, its opening brace, and "local", the start of Shared memory.
+	// open prints the kernel's signature and its opening brace. It or the prelude declares "local", the start of Shared memory.
 	open(p *printer, k *loop.Kernel, symbol string)
 	// vectorType defines the type called name, whose lanes can be subscripted.
 	vectorType(name string, t ndarray.DType, lanes int) string

@@ -30,6 +30,7 @@ var (
 		ir.OpAdd: "+", ir.OpSub: "-", ir.OpMul: "*", ir.OpDiv: "/", ir.OpAnd: "&", ir.OpOr: "|", ir.OpXor: "^",
 		ir.OpShl: "<<", ir.OpShr: ">>", ir.OpEq: "==", ir.OpLt: "<", ir.OpLe: "<=",
 	}
+	beats = map[ir.Op]string{ir.OpMin: "<", ir.OpMax: ">"}
 )
 
 func (p *printer) literal(e *ir.Expr) string {
@@ -154,6 +155,21 @@ func (p *printer) cast(from, to ndarray.DType, x string) string {
 // extreme is the minimum or maximum that keeps NaN, for dialects with no instruction for it.
 func (p *printer) extreme(op ir.Op, t ndarray.DType, args []string) string {
 	p.define("INLINE %[1]s %[2]v_%[1]s(%[1]s a, %[1]s b) { return a %[3]s b || a != a ? a : b; }",
-		scalarNames[t], op, map[ir.Op]string{ir.OpMin: "<", ir.OpMax: ">"}[op])
+		scalarNames[t], op, beats[op])
 	return fmt.Sprintf("%v_%s(%s, %s)", op, scalarNames[t], args[0], args[1])
+}
+
+var floatFunctions = map[ir.Op]string{ir.OpAbs: "fabs", ir.OpSqrt: "sqrt", ir.OpFloor: "floor", ir.OpCeil: "ceil", ir.OpRound: "rint"}
+
+// floatCall returns a call of the function that C has for an operation on one float.
+func floatCall(op ir.Op, t ndarray.DType, x string) string {
+	return fmt.Sprintf("%s%s(%s)", floatFunctions[op], floatSuffix(t), x)
+}
+
+// floatSuffix ends the names of C's functions for a type.
+func floatSuffix(t ndarray.DType) string {
+	if t == ndarray.Float32 {
+		return "f"
+	}
+	return ""
 }

@@ -73,7 +73,7 @@ func (k *kernel) sum(op ir.Op, t ndarray.DType, a, b id) id {
 // probeFma finds the last bit of a square, which a rounded product loses. Drivers drop this where nothing divides.
 func (k *kernel) probeFma() {
 	const step = 0x1p-12
-	x := k.op(opBitcast, single, k.op(opBitwiseXor, ndarray.Uint32, k.word(int(math.Float32bits(1+step))), k.hiddenZero))
+	x := k.op(opBitcast, single, k.op(opBitwiseXor, word, k.word(int(math.Float32bits(1+step))), k.hiddenZero))
 	k.fuses = k.test(opFUnordNotEqual, k.fma(single, x, x, k.number(-(1+2*step))), k.number(0))
 }
 

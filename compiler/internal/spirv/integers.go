@@ -2,7 +2,6 @@ package spirv
 
 import (
 	"math"
-	"slices"
 
 	"github.com/trivet/trivet/compiler/internal/loop"
 	"github.com/trivet/trivet/internal/ir"
@@ -93,11 +92,12 @@ func (k *kernel) hideQuotient(t ndarray.DType, x id) id {
 	return k.op(opBitwiseXor, t, x, k.cast(word, t, k.hiddenZero))
 }
 
-func dividesLongs(body []*loop.Stmt) bool {
-	return slices.ContainsFunc(body, func(s *loop.Stmt) bool {
+func dividesLongs(body []*loop.Stmt) (found bool) {
+	visit(body, func(s *loop.Stmt) {
 		isDivision := s.Op == loop.Apply && (isQuotient(s.Code) || s.Code == ir.OpRem || s.Code == ir.OpMod)
-		return isDivision && s.Dst.Type.IsInt() && s.Dst.Type.Size() > word.Size() || dividesLongs(s.Body) || dividesLongs(s.Else)
+		found = found || isDivision && s.Dst.Type.IsInt() && s.Dst.Type.Size() > word.Size()
 	})
+	return found
 }
 
 func isQuotient(op ir.Op) bool { return op == ir.OpDiv || op == ir.OpFloorDiv }

@@ -70,13 +70,13 @@ func (k *kernel) takeArguments() (blocks id) {
 		}
 	}
 	header := pushed(0)
-	k.hiddenZero = k.op(opUConvert, ndarray.Uint32, k.op(opShiftRightLogical, long, header, k.word(32)))
-	return k.op(opUConvert, ndarray.Uint32, header)
+	k.hiddenZero = k.op(opUConvert, word, k.op(opShiftRightLogical, long, header, k.word(32)))
+	return k.op(opUConvert, word, header)
 }
 
 func (k *kernel) locateThread() {
 	const widestSubgroup = 64
-	mulAdd := func(a, b, c id) id { return k.op(opIAdd, ndarray.Uint32, k.op(opIMul, ndarray.Uint32, a, b), c) }
+	mulAdd := func(a, b, c id) id { return k.op(opIAdd, word, k.op(opIMul, word, a, b), c) }
 	group := k.builtIn(builtInWorkgroupID, 3)
 	k.blockNumber = mulAdd(group[1], k.builtIn(builtInNumWorkgroups, 3)[0], group[0])
 

@@ -219,8 +219,8 @@ func (m *module) finish(threads int) (named func(name string) []uint32) {
 	for _, bits := range slices.Sorted(maps.Keys(m.floatWidths)) {
 		after.add(opExecutionMode, m.main, modeSignedZeroInfNanPreserve, bits)
 	}
-	if m.floatWidths[16] {
-		after.add(opExecutionMode, m.main, modeRoundingModeRTE, 16)
+	if m.floatWidths[halfBits] {
+		after.add(opExecutionMode, m.main, modeRoundingModeRTE, halfBits)
 	}
 	after = slices.Concat(after, m.decorations, m.declarations)
 	after.add(opFunction, void, m.main, controlNone, signature)
