@@ -1,4 +1,4 @@
-// Package gpu schedules and lowers tensors for AMD and NVIDIA GPUs. What differs between them is data in the target's
+// Package gpu schedules and lowers tensors for AMD, NVIDIA and Vulkan. What differs between them is data in the target's
 // description. It chooses a method for each tensor, and has those of maps and reductions; package matmul has the rest.
 package gpu
 

@@ -91,6 +91,7 @@ func (m *mapping) shortRow() int {
 }
 
 func (m *mapping) Schedules() (all []schedule.Schedule) {
+	const mostColumns, mostRows = 8, 4 // of a thread's tile in a window
 	widest, along := widestRun(m.problem, m.result.Value), family.Size(m.axes)
 	if m.tiled() {
 		along = ix.Last(m.axes).Extent
@@ -101,12 +102,12 @@ func (m *mapping) Schedules() (all []schedule.Schedule) {
 		runs, widest = []int{n}, n
 	}
 	for _, run := range runs {
-		counts := m.neighbours(2, 8)
+		counts := m.neighbours(2, mostColumns)
 		if m.repeats() && run == widest {
 			counts = ix.PowersOfTwo(1, widestRun(m.problem, m.result.Value)/run)
 		}
 		for _, columns := range counts {
-			for _, rows := range m.neighbours(3, 4) {
+			for _, rows := range m.neighbours(3, mostRows) {
 				for _, threads := range []int{smallBlock, defaultThreads} {
 					if run*rows*columns <= maxHeld {
 						all = append(all, schedule.Schedule{TileM: rows, TileN: columns, TileK: run, Threads: threads})
@@ -170,10 +171,11 @@ func (m *mapping) Lower(s schedule.Schedule) []*loop.Kernel {
 // corner returns the first index of an item's tile. In a transposition, a wave covers a few runs of each of several
 // rows, so that both its reads and its writes fill whole sectors.
 func (m *mapping) corner(t *simt.Thread, tile []int, item *ir.Expr) []*ir.Expr {
+	const mostRuns = 4
 	counts := ix.Sequence(len(tile), func(axis int) *ir.Expr { return ix.Over(m.axes[axis].Extent, tile[axis]) })
-	order, few := ix.Sequence(len(tile), func(axis int) int { return axis }), 1
+	order, few := endingWith(len(tile)-1, len(tile)), 1
 	if at := slices.Index(m.axes, m.across); at >= 0 {
-		order, few = append(slices.Delete(order, at, at+1), at), ix.PowerOfTwoDividing(ix.Last(counts), 4)
+		order, few = endingWith(at, len(tile)), ix.PowerOfTwoDividing(ix.Last(counts), mostRuns)
 	}
 	counts[len(counts)-1] = ix.Over(ix.Last(counts), few)
 	shape := append(ir.Permute(counts, order), ir.Int(few))
@@ -202,8 +204,7 @@ func (m *mapping) withConstantsAlong(axis, e *ir.Expr) *ir.Expr {
 				len(ir.Find(ir.OpLoad, load)) > 1 {
 				continue
 			}
-			order := ix.Sequence(len(load.Args), func(i int) int { return i })
-			order = append(slices.Delete(order, at, at+1), at)
+			order := endingWith(at, len(load.Args))
 			stored := *load.Tensor.Alias(func(*ir.Tensor) {})
 			stored.Shape, stored.Axes = ir.Permute(stored.Shape, order), ir.Permute(stored.Axes, order)
 			if weighted && m.window && source != nil && source.Type == half && load.Type == ir.Arithmetic(half) {
@@ -213,4 +214,10 @@ func (m *mapping) withConstantsAlong(axis, e *ir.Expr) *ir.Expr {
 		}
 	}
 	return ir.Substitute(e, copies)
+}
+
+// endingWith returns the order of so many axes that moves one to the end.
+func endingWith(axis, count int) []int {
+	order := ix.Sequence(count, func(i int) int { return i })
+	return append(slices.Delete(order, axis, axis+1), axis)
 }

@@ -6,7 +6,6 @@ import (
 	"github.com/trivet/trivet/compiler/internal/gpu/simt"
 	"github.com/trivet/trivet/compiler/internal/loop"
 	"github.com/trivet/trivet/compiler/internal/schedule"
-	"github.com/trivet/trivet/compiler/internal/target"
 	"github.com/trivet/trivet/internal/ir"
 )
 
@@ -23,8 +22,8 @@ type rows struct {
 
 const (
 	maxHeld = 64 // elements that one thread keeps
-	// A row that is split between blocks has at most maxPieces, of at least shortestPiece elements.
-	shortestPiece, maxPieces = 1024, 1024
+	// A row that is split between blocks has from minPieces to maxPieces, of at least shortestPiece elements.
+	shortestPiece, minPieces, maxPieces = 1024, 4, 1024
 	// One thread takes a row of tinyRow elements, or of shortRow if neighbouring threads then read neighbours.
 	tinyRow, shortRow = 16, 64
 )
@@ -73,7 +72,7 @@ func (r *rows) Schedules() (all []schedule.Schedule) {
 		}
 	}
 	if !r.def.Spreads && len(r.def.Passes) == 1 && !r.def.Passes[0].Reducer.CarriesIndex() {
-		for _, split := range ix.PowersOfTwo(4, min(length/shortestPiece, maxPieces)) {
+		for _, split := range ix.PowersOfTwo(minPieces, min(length/shortestPiece, maxPieces)) {
 			all = append(all, schedule.Schedule{Split: split})
 		}
 	}
@@ -121,14 +120,14 @@ func (r *rows) Lower(s schedule.Schedule) []*loop.Kernel {
 func (r *rows) reduce(team *team, sweep sweep, at func(point) ir.Bindings) {
 	t := team.t
 	for _, pass := range r.def.Passes {
-		total := t.NewFold(pass.Reducer, ir.Arithmetic(pass.Value.Type))
+		total := t.NewAccumulator(pass.Reducer, ir.Arithmetic(pass.Value.Type), 1)
 		sweep(func(points []point) {
 			for i, term := range t.Evaluate(ir.Map(points, func(p point) *ir.Expr { return ir.Substitute(pass.Value, at(p)) })...) {
 				term = ir.Cast(total.Value.Type, term)
 				if pass.Reducer == ir.Sum || pass.Reducer == ir.Prod { // a repeated term changes no other reduction
 					term = ir.Select(points[i].inside, term, pass.Reducer.Identity(term.Type))
 				}
-				t.Accumulate(total, term, points[i].along)
+				total.AddInAnyOrder(term, points[i].along)
 			}
 		}, total)
 		team.combine(total)
@@ -159,8 +158,8 @@ func startRow(t *simt.Thread, p simt.Problem, def *family.Rows) func(put func(st
 	}
 }
 
-// sweep visits one thread's points of a row. visit adds to the folds.
-type sweep func(visit func([]point), folds ...simt.Fold)
+// sweep visits one thread's points of a row. visit adds to the totals.
+type sweep func(visit func([]point), totals ...*loop.Accumulator)
 
 // sweeper also returns the thread's points, if they are few enough to be held.
 func (r *rows) sweeper(t *simt.Thread, member *ir.Expr, teamSize int) (_ sweep, held []point) {
@@ -177,11 +176,12 @@ func (r *rows) sweeper(t *simt.Thread, member *ir.Expr, teamSize int) (_ sweep, 
 	}
 	if steps, ok := ix.Covering(runs, teamSize).Int(); ok && int(steps)*r.run <= maxHeld {
 		held = points(ix.Zero, int(steps))
-		return func(visit func([]point), _ ...simt.Fold) { visit(held) }, held
+		return func(visit func([]point), _ ...*loop.Accumulator) { visit(held) }, held
 	}
-	batch := min(max(r.problem.Estimate(ix.Covering(runs, teamSize)), 1), 4)
-	return func(visit func([]point), folds ...simt.Fold) {
-		loop.Accumulate(t.Builder, folds, []*ir.Expr{ix.Covering(runs, teamSize*batch)}, 1, func(index []*ir.Expr) {
+	const mostRunsPerTurn = 4
+	batch := min(max(r.problem.Estimate(ix.Covering(runs, teamSize)), 1), mostRunsPerTurn)
+	return func(visit func([]point), totals ...*loop.Accumulator) {
+		loop.Accumulate(t.Builder, totals, []*ir.Expr{ix.Covering(runs, teamSize*batch)}, 1, func(index []*ir.Expr) {
 			t.Scoped(func() { visit(points(ix.Times(index[0], batch), batch)) })
 		})
 	}, nil
@@ -198,67 +198,10 @@ func (r *rows) lowerSplit(split int) []*loop.Kernel {
 		return ir.Reduce(pass.Reducer, ir.Select(ir.Lt(along, r.length), ir.Cast(wide, term), pass.Reducer.Identity(wide)), k)
 	})
 	k := ir.NewAxis("k", ir.Int(split))
-	pass.Value = ir.Load(parts, k, ir.Flatten(r.def.Outer, ir.Extents(r.def.Outer)))
+	pass.Value = ir.Load(parts, k, ix.Position(r.def.Outer))
 	short := *r.def
 	short.Along, short.Passes = k, []family.Pass{pass}
-	rest := &rows{problem: r.problem, def: &short, count: r.count, length: k.Extent, run: 1, strided: r.problem.Estimate(r.count) >= r.problem.GPU.Wave}
+	fillsWave := r.problem.Estimate(r.count) >= r.problem.GPU.Wave
+	rest := &rows{problem: r.problem, def: &short, count: r.count, length: k.Extent, run: 1, strided: fillsWave}
 	return rest.Lower(rest.Schedules()[0])
-}
-
-// team is the threads that share a row: size of them, spacing apart.
-type team struct {
-	t             *simt.Thread
-	gpu           *target.GPU
-	size, spacing int
-	used          int // bytes of shared memory. Each pass takes more, which spares it a second barrier
-}
-
-// combine leaves every thread of the team with the reduction over all of them.
-func (m *team) combine(f simt.Fold) {
-	state := []*ir.Expr{f.Value}
-	if f.Position != nil {
-		state = append(state, f.Position)
-	}
-	merge := func(other []*ir.Expr) { m.t.Accumulate(f, other[0], ix.Last(other)) }
-	span := m.size * m.spacing
-	for bits := m.spacing; bits < min(span, m.gpu.Wave); bits *= 2 {
-		merge(ir.Map(state, func(x *ir.Expr) *ir.Expr { return m.t.ShuffleXor(x, bits) }))
-	}
-	apart := max(m.spacing, m.gpu.Wave)
-	if span <= apart {
-		return
-	}
-
-	// One lane in each wave speaks for it.
-	const slotBytes = simt.SlotBytes
-	slots := m.t.Kernel().Block[0] / apart * m.spacing
-	place := func(item int, wave *ir.Expr) *ir.Expr {
-		slot := ir.MulAdd(wave, m.spacing, ix.Mod(m.t.ID, m.spacing))
-		return ix.Plus(ix.Times(slot, slotBytes), m.used+item*slots*slotBytes)
-	}
-	if m.used+len(state)*slots*slotBytes > m.gpu.SharedPerBlock/2 {
-		m.t.Do(loop.Barrier, 0)
-		m.used = 0
-	}
-	m.t.UseShared(m.used + len(state)*slots*slotBytes)
-	m.t.When(ir.Lt(ix.Mod(m.t.ID, apart), ir.Int(m.spacing)), func() {
-		for item, x := range state {
-			m.t.StoreShared(place(item, ix.Over(m.t.ID, apart)), simt.AsWords(x))
-		}
-	})
-	m.t.Do(loop.Barrier, 0)
-	for i := range span / apart {
-		wave := ir.MulAdd(ix.Over(m.t.ID, span), span/apart, ir.Int(i))
-		other := ix.Sequence(len(state), func(item int) *ir.Expr {
-			return simt.FromWords(state[item].Type, m.t.LoadShared(place(item, wave), len(simt.AsWords(state[item]))))
-		})
-		if i > 0 {
-			merge(other)
-			continue
-		}
-		for item, x := range state {
-			m.t.Set(x, other[item])
-		}
-	}
-	m.used += len(state) * slots * slotBytes
 }

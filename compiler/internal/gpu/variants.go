@@ -85,6 +85,7 @@ func (v variant) hasParts() bool {
 	return isRows && v.schedule.Split > 1
 }
 
+// lowerVariants gives each variant a range of sizes. loop.Variants would also test the bounds of all the smaller ranges.
 func lowerVariants(t *ir.Tensor, variants []variant) (kernels []*loop.Kernel) {
 	for _, v := range variants {
 		if c, ok := v.method.(*matmul.Contraction); ok {

@@ -1,7 +1,10 @@
 package loop
 
 import (
+	"slices"
+
 	"github.com/trivet/trivet/internal/ir"
+	"github.com/trivet/trivet/ndarray"
 )
 
 // Options are what a target asks of a Builder.
@@ -101,7 +104,12 @@ func (b *Builder) Name(v *Value) *ir.Expr {
 	if v.Const != nil {
 		return v.Const
 	}
-	name := ir.NewVar("v", v.Type)
+	return b.NameAs(v, v.Type)
+}
+
+// NameAs returns a variable of type t that stands for v, which holds it as Eval would: a half in a float32, for one.
+func (b *Builder) NameAs(v *Value, t ndarray.DType) *ir.Expr {
+	name := ir.NewVar("v", t)
 	b.bound[name] = v
 	return name
 }
@@ -142,9 +150,7 @@ func (b *Builder) Let(e *ir.Expr) *ir.Expr {
 	if v.Mutable {
 		v = b.Emit(&Stmt{Op: Extract, Dst: &Value{Type: v.Type, Lanes: v.Lanes}, Args: []*Value{v}})
 	}
-	name := ir.NewVar("v", e.Type)
-	b.bound[name] = v
-	return name
+	return b.NameAs(v, e.Type)
 }
 
 // LetIndex is Let for an index known to be in [0, extent). The simplifier no longer sees inside it.
@@ -155,13 +161,25 @@ func (b *Builder) LetIndex(e, extent *ir.Expr) *ir.Expr {
 	return b.NameIndex(b.Eval(e), extent)
 }
 
+// LetIndices is LetIndex for each axis of an index into a shape.
+func (b *Builder) LetIndices(index, shape []*ir.Expr) []*ir.Expr {
+	named := make([]*ir.Expr, len(index))
+	for axis, e := range index {
+		named[axis] = b.LetIndex(e, shape[axis])
+	}
+	return named
+}
+
+// Locate returns the index at a row-major position in a shape, as LetIndices leaves it.
+func (b *Builder) Locate(position *ir.Expr, shape []*ir.Expr) []*ir.Expr {
+	return b.LetIndices(ir.Unflatten(position, shape), shape)
+}
+
 // Variable declares a mutable variable with the given lanes. The result reads its value at the time of use.
 func (b *Builder) Variable(lanes int, initial *ir.Expr) *ir.Expr {
 	v := &Value{Type: ir.Arithmetic(initial.Type), Lanes: lanes, Mutable: true}
 	b.Emit(&Stmt{Op: Declare, Dst: v, Args: []*Value{b.fit(b.Eval(initial), v.Type, lanes)}})
-	name := ir.NewVar("v", initial.Type)
-	b.bound[name] = v
-	return name
+	return b.NameAs(v, initial.Type)
 }
 
 // Set assigns to what Variable returned.
@@ -271,9 +289,7 @@ func (b *Builder) Fold(op ir.Op, e *ir.Expr) *ir.Expr {
 		}
 		v = b.apply(op, v.Type, half(0), half(v.Lanes/2))
 	}
-	name := ir.NewVar("v", e.Type)
-	b.bound[name] = v
-	return name
+	return b.NameAs(v, e.Type)
 }
 
 // varies reports whether e differs between lanes.
@@ -284,4 +300,17 @@ func (b *Builder) varies(e *ir.Expr) bool {
 		}
 	}
 	return false
+}
+
+// usesOtherVectors reports whether e mentions a vector besides the lane's number, and so cannot be stated for a given lane.
+func (b *Builder) usesOtherVectors(e *ir.Expr) bool {
+	return slices.ContainsFunc(e.Free(), func(v *ir.Expr) bool { return v != b.vector.lane && b.varies(v) })
+}
+
+// lanesOf returns those that a select or a reduction is evaluated in. Under a sparse mask, none is shared between lanes.
+func (b *Builder) lanesOf(e *ir.Expr) int {
+	if b.varies(e) || b.vector.sparse {
+		return b.Lanes()
+	}
+	return 1
 }

@@ -231,10 +231,7 @@ func (b *Builder) fit(v *Value, t ndarray.DType, lanes int) *Value {
 // choose evaluates a select without touching what the side not taken would read.
 func (b *Builder) choose(e *ir.Expr) *Value {
 	cond, sides := e.Args[0], e.Args[1:]
-	t, lanes := ir.Arithmetic(e.Type), 1
-	if b.varies(e) || b.vector.sparse {
-		lanes = b.Lanes()
-	}
+	t, lanes := ir.Arithmetic(e.Type), b.lanesOf(e)
 	if t == ndarray.Int64 {
 		t = b.indexType(e, lanes > 1)
 	}
@@ -269,68 +266,4 @@ func (b *Builder) choose(e *ir.Expr) *Value {
 	holds := b.Eval(cond)
 	lanes = max(holds.Lanes, values[0].Lanes, values[1].Lanes)
 	return b.apply(ir.OpSelect, t, holds, b.fit(values[0], t, lanes), b.fit(values[1], t, lanes))
-}
-
-// reduce emits a reduction as serial loops, in each lane on its own.
-func (b *Builder) reduce(e *ir.Expr) *Value {
-	body, axes := b.Hoist(e.Args[0], e.Args[1:]...), e.Args[1:]
-	lanes := 1
-	if b.varies(e) || b.vector.sparse {
-		lanes = b.Lanes()
-	}
-	total := b.NewAccumulator(e.Reducer(), body.Type, lanes)
-	Accumulate(b, []*Accumulator{total}, ir.Extents(axes), 0, func(index []*ir.Expr) {
-		total.Add(ir.Substitute(body, ir.Bind(axes, index)), index[0])
-	})
-	return b.Eval(b.Let(total.Result()))
-}
-
-// Hoist evaluates the reductions in e that use none of the axes, and returns e with their results in their place.
-// It leaves those that a select guards.
-func (b *Builder) Hoist(e *ir.Expr, axes ...*ir.Expr) *ir.Expr {
-	hoisted := ir.Bindings{}
-	ir.Visit(func(n *ir.Expr) bool {
-		ready := !n.Uses(axes...) && !slices.ContainsFunc(n.Free(), func(v *ir.Expr) bool { return b.bound[v] == nil && v != b.vector.lane })
-		if n.Op == ir.OpReduce && ready {
-			hoisted[n] = b.Let(n)
-		}
-		return n.HasReduce() && hoisted[n] == nil && n.Op != ir.OpSelect
-	}, e)
-	return ir.Substitute(e, hoisted)
-}
-
-// Accumulator is the running state of a reduction.
-type Accumulator struct {
-	b       *Builder
-	reducer ir.Reducer
-	// Value is the result so far, and Position is where it was found, if the reducer carries an index.
-	Value, Position *ir.Expr
-}
-
-// NewAccumulator declares the state of a reduction over values of type t.
-func (b *Builder) NewAccumulator(r ir.Reducer, t ndarray.DType, lanes int) *Accumulator {
-	a := &Accumulator{b: b, reducer: r, Value: b.Variable(lanes, r.Identity(t))}
-	if r.CarriesIndex() {
-		a.Position = b.Variable(lanes, ir.Int(0))
-	}
-	return a
-}
-
-// Add folds in the value found at a position. Positions must come in order.
-func (a *Accumulator) Add(value, position *ir.Expr) {
-	next := ir.Binary(a.reducer.Op(), a.Value, value)
-	if a.reducer.CarriesIndex() {
-		next = a.b.Let(next)
-		improved := ir.And(ir.Eq(a.Value, a.Value), ir.Not(ir.Eq(next, a.Value)))
-		a.b.Set(a.Position, ir.Select(improved, position, a.Position))
-	}
-	a.b.Set(a.Value, next)
-}
-
-// Result returns what the reduction yields so far.
-func (a *Accumulator) Result() *ir.Expr {
-	if a.reducer.CarriesIndex() {
-		return a.Position
-	}
-	return a.Value
 }

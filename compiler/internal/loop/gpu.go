@@ -2,7 +2,6 @@ package loop
 
 import (
 	"github.com/trivet/trivet/internal/ir"
-	"github.com/trivet/trivet/ndarray"
 )
 
 // Flat returns a tensor of one axis over the memory of t.
@@ -17,13 +16,6 @@ func (b *Builder) TensorMap(t *ir.Tensor, m TensorMap) *Memory {
 	memory := &Memory{Type: t.Type}
 	b.kernel.Params = append(b.kernel.Params, Param{Tensor: t, Map: &m, Memory: memory})
 	return memory
-}
-
-// NameAs is Name for a float32 that holds a value of the half type t.
-func (b *Builder) NameAs(v *Value, t ndarray.DType) *ir.Expr {
-	name := ir.NewVar("v", t)
-	b.bound[name] = v
-	return name
 }
 
 // Define gives a variable that expressions already mention the value that e has here.

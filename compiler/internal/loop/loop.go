@@ -144,7 +144,11 @@ type Stmt struct {
 
 // Mask returns the mask of a load or a store, or nil.
 func (s *Stmt) Mask() *Value {
-	if operands := map[Op]int{Load: 1, Store: 2}[s.Op]; len(s.Args) > operands {
+	operands := 1
+	if s.Op == Store {
+		operands = 2
+	}
+	if len(s.Args) > operands {
 		return s.Args[operands]
 	}
 	return nil

@@ -152,11 +152,9 @@ func (b *Builder) access(op Op, t *ir.Tensor, offset, cond *ir.Expr) *Stmt {
 func (b *Builder) offsets(offset *ir.Expr) *Value {
 	varying, _ := ir.Separate(offset, b.vector.lane)
 	divides := len(ir.Find(ir.OpFloorDiv, varying))+len(ir.Find(ir.OpMod, varying)) > 0
-	perLane := !offset.HasLoad() && (divides || varying.HasSize()) || varying.HasLoad() && b.vector.mask == nil && !offset.HasReduce()
-	for _, v := range offset.Free() {
-		perLane = perLane && (v == b.vector.lane || !b.varies(v))
-	}
-	if !perLane || offset.HasCheck() {
+	foldsWell := !offset.HasLoad() && (divides || varying.HasSize())
+	loadsAlone := varying.HasLoad() && b.vector.mask == nil && !offset.HasReduce()
+	if !foldsWell && !loadsAlone || b.usesOtherVectors(offset) || offset.HasCheck() {
 		return b.Eval(offset)
 	}
 	s := &Stmt{Op: Pack, Dst: &Value{Type: b.indexType(offset, true), Lanes: b.Lanes()}}

@@ -53,9 +53,11 @@ func (b *Builder) readStrided(t *ir.Tensor, offset, cond *ir.Expr) *Value {
 	}
 	step, start, linear := ir.Linear(offset, lane)
 	cond = ir.And(cond, b.Active())
-	if !linear || step.Op != ir.OpConst || step.Min < 2 || step.Min > MaxShuffledStride || b.varies(start) || cond.HasLoad() ||
-		b.vector.sparse && (start.HasLoad() || start.HasCheck()) ||
-		slices.ContainsFunc(cond.Free(), func(v *ir.Expr) bool { return v != lane && b.varies(v) }) {
+	if !linear || step.Op != ir.OpConst || step.Min < 2 || step.Min > MaxShuffledStride || b.varies(start) {
+		return nil
+	}
+	startNeedsMask := b.vector.sparse && (start.HasLoad() || start.HasCheck())
+	if startNeedsMask || cond.HasLoad() || b.usesOtherVectors(cond) {
 		return nil
 	}
 	outer := b.vector

@@ -91,7 +91,7 @@ func (p plainAttender) stage(next *ir.Expr) {
 func (p plainAttender) staged(slot, j, from, count int) (elements []*ir.Expr) {
 	for i := 0; i < count; i += simt.ChunkWords {
 		place := p.place(p.ownKey(ix.Zero, ir.Int(slot), j), ix.Plus(p.position(p.slot, i), from))
-		elements = append(elements, sharedFloats(p.t, place, simt.ChunkWords)...)
+		elements = append(elements, p.t.LoadSharedFloats(place, simt.ChunkWords)...)
 	}
 	return elements
 }

@@ -89,13 +89,16 @@ func (a *attention) takeScores(found *family.Attention) (ok bool) {
 		return false
 	}
 	sum := reductions[0]
-	if a.q, a.k, ok = family.Factors(sum); a.q.Uses(a.key) {
+	if a.q, a.k, ok = family.Factors(sum); !ok {
+		return false
+	}
+	if a.q.Uses(a.key) {
 		a.q, a.k = a.k, a.q
 	}
 	a.terms, a.product = sum.Args[1:], ir.NewVar("product", ndarray.Float32)
 	stored = ir.Substitute(stored, ir.Bindings{sum: ir.Cast(sum.Type, a.product), simt.Single(sum): a.product})
 	a.score = ir.Substitute(a.score, ir.Bindings{loads[0]: ir.Cast(loads[0].Type, stored), simt.Single(loads[0]): stored})
-	return ok && !a.q.Uses(a.key) && ir.Arithmetic(sum.Type) == ndarray.Float32
+	return !a.q.Uses(a.key) && ir.Arithmetic(sum.Type) == ndarray.Float32
 }
 
 // hasHalfScores reports whether the first product may be multiplied in the type of the second.
@@ -107,7 +110,7 @@ func (a *attention) hasHalfScores() bool {
 
 // Schedules ranks the kinds of kernel by the queries that share their keys.
 func (a *attention) Schedules() []schedule.Schedule {
-	const mostLoneQueries = 8
+	const mostLoneQueries, fewKeys = 8, 32 // with so few keys, tiles serve lone queries too
 	var inTiles []schedule.Schedule
 	if !a.k.Uses(a.query) {
 		inTiles = slices.Concat(a.waveSchedules(), a.groupSchedules())
@@ -115,7 +118,7 @@ func (a *attention) Schedules() []schedule.Schedule {
 			inTiles = slices.Concat(a.groupSchedules(), a.waveSchedules())
 		}
 	}
-	if a.problem.Estimate(a.queries) <= mostLoneQueries && a.problem.Estimate(a.keys) > 4*mostLoneQueries {
+	if a.problem.Estimate(a.queries) <= mostLoneQueries && a.problem.Estimate(a.keys) > fewKeys {
 		return slices.Concat(a.loneSchedules(), inTiles)
 	}
 	return inTiles
@@ -165,4 +168,14 @@ func (a *attention) normalised(mixed, total *ir.Expr) *ir.Expr {
 // resultFrom returns the store of the result, given the same.
 func (a *attention) resultFrom(mixed, total *ir.Expr) simt.Store {
 	return resultOf(a.output).At(ir.Bindings{a.output.Sum: a.normalised(mixed, total)}, ix.Always)
+}
+
+// overResult returns a kernel in which each thread makes one element's store.
+func (a *attention) overResult(store simt.Store) *loop.Kernel {
+	const threads = 128
+	axes := slices.Concat(a.heads, []*ir.Expr{a.query}, a.output.N)
+	return a.problem.OverItems("map", family.Size(axes), threads, func(t *simt.Thread, item *ir.Expr) {
+		t.HalfResults = a.problem.KeepsFewBits()
+		t.Write([]simt.Store{store.At(family.Merged(axes, item), ix.Always)})
+	})
 }

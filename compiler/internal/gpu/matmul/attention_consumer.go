@@ -23,11 +23,12 @@ type consumer struct {
 
 func (g *groups) consume(at groupTile, wave *ir.Expr) {
 	t, lanes := g.t, g.mma.layout
-	line, slot := lanes.locate(ix.Mod(t.ID, g.problem.GPU.Wave))
+	line, slot := lanes.locate(t.Lane())
 	rows := ix.Sequence(laneRows, func(i int) *ir.Expr {
 		return ix.Plus(ir.Add(ir.MulAdd(wave, lanes.minRows, at.top), line), i*lanes.lines)
 	})
-	c := &consumer{runningRows: g.newRunningRows(t, lanes, g.limits.within, at.head, slot, rows), g: g, tile: at, group: ix.Over(wave, groupWarps)}
+	running := g.newRunningRows(t, lanes, g.limits.within, at.head, slot, rows)
+	c := &consumer{runningRows: running, g: g, tile: at, group: ix.Over(wave, groupWarps)}
 	c.sums = lanes.newAccumulator(t, g.types.Sum, lanes.minRows, g.s.TileN)
 	c.mixed = lanes.newAccumulator(t, g.types.Sum, lanes.minRows, panelsOf(g.width)*panelWidth)
 	c.weights = lanes.newAccumulator(t, ndarray.Int32, lanes.minRows, g.s.TileN/2)
@@ -51,7 +52,7 @@ func (g *groups) consume(at groupTile, wave *ir.Expr) {
 		}
 		c.packWeights()
 	})
-	c.release(g.queryRing, at.round)
+	g.queryRing.release(t, at.round, ix.Always)
 	last := t.LetIndex(ix.Plus(at.turns, -1), ix.Covering(g.keys, g.s.TileN))
 	c.startMixing(last)
 	c.endMixing(last)
@@ -80,10 +81,6 @@ func (c *consumer) inTurn(start func()) {
 	c.t.Do(loop.NamedArrive, 2*groupThreads, ix.Plus(ix.Mod(ix.Plus(c.group, 1), c.g.s.Threads/groupThreads), 1))
 }
 
-func (c *consumer) release(r ring, n *ir.Expr) {
-	c.t.When(ir.Eq(ix.Mod(c.t.ID, c.problem.GPU.Wave), ix.Zero), func() { c.t.Do(loop.MbarrierArrive, 0, r.empty(n)) })
-}
-
 func (c *consumer) fence(variables ...[]*ir.Expr) {
 	for _, v := range slices.Concat(variables...) {
 		c.t.Do(loop.FenceOperand, 0, v)
@@ -109,7 +106,7 @@ func (c *consumer) takeScores(i *ir.Expr, pending int) (factors []*ir.Expr) {
 	t, g, run := c.t, c.g, c.layout.run
 	t.Do(loop.WGMMAWait, pending)
 	c.fence(c.sums...)
-	c.release(g.keyRing, c.number(i))
+	g.keyRing.release(t, c.number(i), ix.Always)
 	first := g.firstKey(c.tile, i)
 	own := ir.MulAdd(c.slot, run, first)
 	distances := ix.Sequence(len(c.sums[0]), func(j int) *ir.Expr { return ir.Int(j/run*run*c.layout.lanesPerRow + j%run) })
@@ -122,15 +119,8 @@ func (c *consumer) takeScores(i *ir.Expr, pending int) (factors []*ir.Expr) {
 		}
 	}
 	isRagged := !ix.IsMultiple(c.keys, g.s.TileN) || g.limits.isLimited()
-	t.When(ir.And(ir.Bool(isRagged), ir.Or(ir.Lt(first, c.unmasked.start), ir.Lt(c.unmasked.end, ix.Plus(first, g.s.TileN)))), func() {
-		for row, sums := range c.sums {
-			start, end := t.Let(ir.Sub(c.visible[row].start, own)), t.Let(ir.Sub(c.visible[row].end, own))
-			for j, sum := range sums {
-				isLate := ir.Or(ir.Bool(len(g.limits.firsts) == 0), ir.Le(ir.Cast(ndarray.Int32, start), ir.Cast(ndarray.Int32, distances[j])))
-				t.Set(sum, ir.Select(ir.And(isLate, ir.Lt(ir.Cast(ndarray.Int32, distances[j]), ir.Cast(ndarray.Int32, end))), sum, noScore))
-			}
-		}
-	})
+	meetsEdge := ir.Or(ir.Lt(first, c.unmasked.start), ir.Lt(c.unmasked.end, ix.Plus(first, g.s.TileN)))
+	t.When(ir.And(ir.Bool(isRagged), meetsEdge), func() { c.mask(own, distances) })
 	for row, sums := range c.sums {
 		powers, factor := c.weigh(row, sums)
 		for j, power := range powers {
@@ -139,6 +129,19 @@ func (c *consumer) takeScores(i *ir.Expr, pending int) (factors []*ir.Expr) {
 		factors = append(factors, factor)
 	}
 	return factors
+}
+
+// mask takes the scores from the keys that each row does not see. The lane's keys are at distances from own.
+func (c *consumer) mask(own *ir.Expr, distances []*ir.Expr) {
+	t, narrow := c.t, func(e *ir.Expr) *ir.Expr { return ir.Cast(ndarray.Int32, e) }
+	for row, sums := range c.sums {
+		start, end := t.Let(ir.Sub(c.visible[row].start, own)), t.Let(ir.Sub(c.visible[row].end, own))
+		for j, sum := range sums {
+			distance := narrow(distances[j])
+			isLateEnough := ir.Or(ir.Bool(len(c.g.limits.firsts) == 0), ir.Le(narrow(start), distance))
+			t.Set(sum, ir.Select(ir.And(isLateEnough, ir.Lt(distance, narrow(end))), sum, noScore))
+		}
+	}
 }
 
 // existing returns a key at a distance from another, or the last one if there is no such.
@@ -181,5 +184,5 @@ func (c *consumer) startMixing(i *ir.Expr) {
 func (c *consumer) endMixing(i *ir.Expr) {
 	c.t.Do(loop.WGMMAWait, 0)
 	c.fence(slices.Concat(c.mixed, c.weights)...)
-	c.release(c.g.valueRing, c.number(i))
+	c.g.valueRing.release(c.t, c.number(i), ix.Always)
 }

@@ -10,7 +10,6 @@ import (
 	"github.com/trivet/trivet/compiler/internal/passes"
 	"github.com/trivet/trivet/compiler/internal/schedule"
 	"github.com/trivet/trivet/internal/ir"
-	"github.com/trivet/trivet/ndarray"
 )
 
 // On Hopper a block takes TileM queries, 64 for each warpgroup. One thread of another warpgroup has TMA fetch them, and
@@ -32,7 +31,7 @@ func (a *attention) suitsWarpgroups() bool {
 }
 
 func (a *attention) groupSchedules() (all []schedule.Schedule) {
-	const besideSums = 48
+	const besideSums = 48 // registers
 	if a.mma == nil || !a.problem.GPU.Hopper || a.depth.HasSize() {
 		return nil
 	}
@@ -73,30 +72,6 @@ type groups struct {
 	tiles                         []*ir.Expr // the heads, and the tiles of each one's queries
 }
 
-// ring is stages that are filled in turn. Each has an mbarrier that says that it is full, and one that it is empty.
-type ring struct {
-	place, bytes, stages int
-	mbarriers            int // the place of the first
-}
-
-func (r ring) stage(n *ir.Expr) *ir.Expr {
-	return ix.Plus(ix.Times(ix.Mod(n, r.stages), r.bytes), r.place)
-}
-func (r ring) full(n *ir.Expr) *ir.Expr {
-	return ix.Plus(ix.Times(ix.Mod(n, r.stages), mbarrierBytes), r.mbarriers)
-}
-func (r ring) empty(n *ir.Expr) *ir.Expr { return ix.Plus(r.full(n), r.stages*mbarrierBytes) }
-
-// awaitFull waits until the nth filling has arrived.
-func (r ring) awaitFull(t *simt.Thread, n *ir.Expr) {
-	t.Do(loop.MbarrierWait, 0, r.full(n), ix.Mod(ix.Over(n, r.stages), 2))
-}
-
-// awaitEmpty waits until the nth may begin. In the first lap, that is for the phase before the first, which counts as ended.
-func (r ring) awaitEmpty(t *simt.Thread, n *ir.Expr) {
-	t.Do(loop.MbarrierWait, 0, r.empty(n), ix.Mod(ix.Plus(ix.Over(n, r.stages), 1), 2))
-}
-
 func (a *attention) newGroups(s schedule.Schedule) *groups {
 	g := &groups{attention: a, s: s, tiles: []*ir.Expr{family.Size(a.heads), ix.Covering(a.queries, s.TileM)}}
 	g.queryRing = ring{bytes: panelsOf(a.depth) * s.TileM * rowBytes, stages: s.Stages - 1}
@@ -107,14 +82,14 @@ func (a *attention) newGroups(s schedule.Schedule) *groups {
 		r.place, end = end, end+r.stages*r.bytes
 	}
 	for _, r := range g.rings() {
-		r.mbarriers, end = end, end+2*r.stages*mbarrierBytes
+		r.mbarriers, end = end, end+mbarriersBytes(r.stages)
 	}
 	return g
 }
 
 func (g *groups) rings() []*ring { return []*ring{&g.queryRing, &g.keyRing, &g.valueRing} }
 
-func (g *groups) sharedBytes() int { return g.valueRing.mbarriers + 2*g.valueRing.stages*mbarrierBytes }
+func (g *groups) sharedBytes() int { return g.valueRing.mbarriers + mbarriersBytes(g.valueRing.stages) }
 
 // resident returns how many blocks share a compute unit, so that one warpgroup multiplies while another does not.
 func (g *groups) resident() int { return ix.CeilDiv(2*groupThreads, g.s.Threads) }
@@ -123,8 +98,9 @@ func (g *groups) resident() int { return ix.CeilDiv(2*groupThreads, g.s.Threads)
 func (g *groups) registers() (producer, consumer int) {
 	const leastForProducer = 32
 	consumers := g.s.Threads / groupThreads
-	inAll := g.problem.GPU.Registers / g.resident() / (consumers + 1) / registerGrain * registerGrain * (consumers + 1)
-	consumer = (inAll - leastForProducer) / consumers / registerGrain * registerGrain
+	atLaunch := wholeGrains(g.problem.GPU.Registers / g.resident() / (consumers + 1))
+	inAll := atLaunch * (consumers + 1)
+	consumer = wholeGrains((inAll - leastForProducer) / consumers)
 	return inAll - consumers*consumer, consumer
 }
 
@@ -141,9 +117,7 @@ func (a *attention) lowerInGroups(s schedule.Schedule) []*loop.Kernel {
 	produce := g.producer()
 	consumers := ir.Int(s.Threads / a.problem.GPU.Wave)
 	wave := t.Builtin(loop.WarpIndex, ix.Plus(consumers, groupWarps))
-	asProducer := func(body func()) {
-		t.When(ir.Eq(wave, consumers), func() { t.When(t.Call(loop.Elect, ndarray.Bool, 0), body) })
-	}
+	asProducer := func(body func()) { t.When(ir.Eq(wave, consumers), func() { t.InOneLane(body) }) }
 	asProducer(g.prepare)
 	t.Do(loop.Barrier, 0)
 	t.AwaitPrevious()
@@ -192,7 +166,7 @@ func (g *groups) eachTile(body func(groupTile)) {
 	t, count, blocks := g.t, ir.Product(g.tiles), g.t.Kernel().Grid[0]
 	rounds, allTurns := ix.One, ix.Covering(g.keys, g.s.TileN)
 	if blocks != count {
-		rounds = t.LetIndex(ir.CeilDiv(ir.Sub(count, t.Block), blocks), ix.Plus(ir.CeilDiv(count, blocks), 1))
+		rounds = roundsOf(t, count)
 	}
 	t.Repeat(rounds, func(round *ir.Expr) {
 		index := ir.Unflatten(t.LetIndex(ir.Add(ir.Mul(round, blocks), t.Block), count), g.tiles)
@@ -221,7 +195,8 @@ func (g *groups) producer() func(groupTile) {
 			t.Do(loop.MbarrierExpectTx, r.bytes, r.full(n))
 			outer := ir.Map(m.coordinates[2:], family.Merged(g.heads, at.head).Rewriter())
 			for box := range r.bytes / (height * rowBytes) {
-				place, column, top := ix.Plus(r.stage(n), box*height*rowBytes), ir.Int(box%panels*panelWidth), ix.Plus(first, box/panels*height)
+				place := ix.Plus(r.stage(n), box*height*rowBytes)
+				column, top := ir.Int(box%panels*panelWidth), ix.Plus(first, box/panels*height)
 				t.DoAt(loop.TMATile, 0, parameter, slices.Concat([]*ir.Expr{place, r.full(n), column, top}, outer)...)
 			}
 		}

@@ -21,11 +21,13 @@ import (
 const loneTurns = 2
 
 func (a *attention) loneSchedules() (all []schedule.Schedule) {
-	const mostSplit, mostHeld, usualKeys = 16, 64, 256
+	const mostSplit, mostHeld, usualKeys, blocksPerUnit = 16, 64, 256, 2
 	p, head := a.problem, int(max(a.depth.Max, a.width.Max))
-	team := ix.Last(ix.PowersOfTwo(1, min(2*ix.CeilDiv(head, columnRun)-1, p.GPU.Wave)))
+	runs := ix.CeilDiv(head, columnRun)
+	team := ix.Last(ix.PowersOfTwo(1, min(2*runs-1, p.GPU.Wave))) // a thread for each run, if a wave has so many
 	queries := p.Estimate(ir.Mul(family.Size(a.heads), a.queries))
-	split := ix.Last(ix.PowersOfTwo(1, min(max(2*p.GPU.Units/max(queries, 1), 1), mostSplit)))
+	toFill := max(blocksPerUnit*p.GPU.Units/max(queries, 1), 1) // blocks for each query
+	split := ix.Last(ix.PowersOfTwo(1, min(toFill, mostSplit)))
 	for _, threads := range []int{256, 512, 128} {
 		for _, each := range []int{8, 4, 2, 1} {
 			s := schedule.Schedule{TileN: each * threads / team, Threads: threads, RowThreads: team, Split: split}
@@ -109,9 +111,10 @@ func (l lone) kernels() []*loop.Kernel {
 func (l lone) lowerInParts() []*loop.Kernel {
 	a := l.attention
 	rows := append(slices.Clip(a.heads), a.query)
-	row, column := ir.Flatten(rows, ir.Extents(rows)), ir.Flatten(a.output.N, ir.Extents(a.output.N))
+	row, column := ix.Position(rows), ix.Position(a.output.N)
 	peakAt, totalAt := a.width, ix.Plus(a.width, 1)
-	parts := loop.Buffer(a.problem.Tensor.Name, ndarray.Float32, family.Size(rows), ir.Int(l.parts), ix.RoundUp(ix.Plus(a.width, 2), simt.ChunkWords))
+	pitch := ix.RoundUp(ix.Plus(totalAt, 1), simt.ChunkWords)
+	parts := loop.Buffer(a.problem.Tensor.Name, ndarray.Float32, family.Size(rows), ir.Int(l.parts), pitch)
 	first := l.lower(func(part, column *ir.Expr, p partial) []simt.Store {
 		store := func(at, value, guard *ir.Expr) simt.Store {
 			return simt.Store{To: parts, Offset: loop.Address(ir.Load(parts, row, part, at)), Value: value, Guard: guard}
@@ -126,16 +129,6 @@ func (l lone) lowerInParts() []*loop.Kernel {
 	return []*loop.Kernel{first, a.overResult(a.resultFrom(whole.mixed[0], whole.total))}
 }
 
-// overResult returns a kernel in which each thread makes one element's store.
-func (a *attention) overResult(store simt.Store) *loop.Kernel {
-	const threads = 128
-	axes := slices.Concat(a.heads, []*ir.Expr{a.query}, a.output.N)
-	return a.problem.OverItems("map", family.Size(axes), threads, func(t *simt.Thread, item *ir.Expr) {
-		t.HalfResults = a.problem.KeepsFewBits()
-		t.Write([]simt.Store{store.At(family.Merged(axes, item), ix.Always)})
-	})
-}
-
 // lower takes what becomes of one column of a block's partial, or a cluster's, in terms of the axes of the heads and the queries.
 func (l lone) lower(stores func(part, column *ir.Expr, p partial) []simt.Store) *loop.Kernel {
 	shape := []*ir.Expr{family.Size(l.heads), l.queries, ir.Int(l.parts)}
@@ -148,8 +141,8 @@ func (l lone) lower(stores func(part, column *ir.Expr, p partial) []simt.Store) 
 	} else {
 		t.UseShared(l.wavesBytes())
 	}
-	index := ir.Unflatten(t.Block, shape)
-	head, query, part := t.LetIndex(index[0], shape[0]), t.LetIndex(index[1], shape[1]), t.LetIndex(index[2], shape[2])
+	index := t.Locate(t.Block, shape)
+	head, query, part := index[0], index[1], index[2]
 	t.AwaitPrevious()
 	number := func(x float64) *ir.Expr { return t.Mutable(ir.Float(ndarray.Float32, x)) }
 	own := partial{number(l.floor), number(0), ix.Sequence(l.loneRun(l.s), func(int) *ir.Expr { return number(0) })}
@@ -165,7 +158,8 @@ func (l lone) lower(stores func(part, column *ir.Expr, p partial) []simt.Store) 
 		gather, finishes = l.gatherCluster, ir.Eq(part, ix.Zero)
 	}
 	l.eachColumn(t, finishes, func(column *ir.Expr) {
-		t.Write(ir.Map(stores(part, column, gather(t, column)), func(s simt.Store) simt.Store { return s.At(l.at(head, query, ix.Zero), ix.Always) }))
+		atQuery := func(s simt.Store) simt.Store { return s.At(l.at(head, query, ix.Zero), ix.Always) }
+		t.Write(ir.Map(stores(part, column, gather(t, column)), atQuery))
 	})
 	return t.Kernel()
 }
@@ -226,8 +220,9 @@ func (p partial) add(t *simt.Thread, scores, values []*ir.Expr) {
 func (l lone) share(t *simt.Thread, own partial) {
 	wave, team := l.problem.GPU.Wave, l.s.RowThreads
 	own = own.movedTo(t.AcrossLanes(ir.OpMax, own.peak, wave/team, team))
-	sums := ir.Map(append(own.mixed, own.total), func(x *ir.Expr) *ir.Expr { return simt.AsWords(t.AcrossLanes(ir.OpAdd, x, wave/team, team))[0] })
-	lane, start := ix.Mod(t.ID, wave), ix.Times(ix.Over(t.ID, wave), l.partBytes(l.s))
+	acrossTeams := func(x *ir.Expr) *ir.Expr { return simt.AsWords(t.AcrossLanes(ir.OpAdd, x, wave/team, team))[0] }
+	sums := ir.Map(append(own.mixed, own.total), acrossTeams)
+	lane, start := t.Lane(), ix.Times(ix.Over(t.ID, wave), l.partBytes(l.s))
 	t.When(ir.Lt(lane, ir.Int(team)), func() {
 		for i := 0; i < len(own.mixed); i += simt.ChunkWords {
 			t.StoreShared(ir.MulAdd(ir.MulAdd(ix.Mod(lane, team), len(own.mixed), ir.Int(i)), simt.WordBytes, start), sums[i:i+simt.ChunkWords])
@@ -243,13 +238,9 @@ func (l lone) share(t *simt.Thread, own partial) {
 func (l lone) gather(t *simt.Thread, column *ir.Expr) partial {
 	return joinPartials(ix.Sequence(l.s.Threads/l.problem.GPU.Wave, func(wave int) partial {
 		start := wave * l.partBytes(l.s)
-		statistics := sharedFloats(t, ir.Int(start+l.partBytes(l.s)-simt.ChunkBytes), 2)
-		return partial{statistics[0], statistics[1], sharedFloats(t, ir.MulAdd(column, simt.WordBytes, ir.Int(start)), 1)}
+		statistics := t.LoadSharedFloats(ir.Int(start+l.partBytes(l.s)-simt.ChunkBytes), 2)
+		return partial{statistics[0], statistics[1], t.LoadSharedFloats(ir.MulAdd(column, simt.WordBytes, ir.Int(start)), 1)}
 	}))
-}
-
-func sharedFloats(t *simt.Thread, place *ir.Expr, count int) []*ir.Expr {
-	return ir.Map(t.LoadShared(place, count), func(word *ir.Expr) *ir.Expr { return ir.Bitcast(ndarray.Float32, word) })
 }
 
 // Shared memory has each wave's partial, and then a chunk for each column of each block of a cluster.
@@ -272,7 +263,7 @@ func (l lone) shareInCluster(t *simt.Thread, part *ir.Expr) {
 
 func (l lone) gatherCluster(t *simt.Thread, column *ir.Expr) partial {
 	return joinPartials(ix.Sequence(l.parts, func(part int) partial {
-		sent := sharedFloats(t, l.clusterPlace(ir.Int(part), column), simt.ChunkWords)
+		sent := t.LoadSharedFloats(l.clusterPlace(ir.Int(part), column), simt.ChunkWords)
 		return partial{sent[0], sent[1], sent[2:3]}
 	}))
 }

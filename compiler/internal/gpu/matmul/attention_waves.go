@@ -110,9 +110,9 @@ func (a *attention) lowerInWaves(s schedule.Schedule) *loop.Kernel {
 	shape := []*ir.Expr{family.Size(a.heads), ix.Covering(a.queries, blockRows)}
 	t := a.start(ir.Product(shape), s.Threads)
 	t.AwaitPrevious()
-	index := ir.Unflatten(t.Block, shape)
-	head, blockTop := t.LetIndex(index[0], shape[0]), ix.Times(t.LetIndex(index[1], shape[1]), blockRows)
-	line, slot := lanes.locate(ix.Mod(t.ID, waveSize))
+	index := t.Locate(t.Block, shape)
+	head, blockTop := index[0], ix.Times(index[1], blockRows)
+	line, slot := lanes.locate(t.Lane())
 	top := ir.MulAdd(ix.Over(t.ID, waveSize), s.TileM, blockTop)
 	// The rows that take the same keys. On lavapipe, a wave that sits out spoils its neighbours' cooperative matrices.
 	sharedTop, sharedRows := blockTop, blockRows
@@ -136,7 +136,8 @@ func (a *attention) lowerInWaves(s schedule.Schedule) *loop.Kernel {
 			l.attend(multiplier, ix.Times(i, s.TileN), s.TileN, false)
 		})
 		rest, restStart := ix.Covering(ix.Mod(a.keys, s.TileN), group), ix.Times(whole, s.TileN)
-		t.RepeatBetween(ix.Zero, ir.Min(ix.Covering(ir.Max(ir.Sub(seen.end, restStart), ix.Zero), group), rest), rest, func(i *ir.Expr) {
+		restSeen := ix.Covering(ir.Max(ir.Sub(seen.end, restStart), ix.Zero), group)
+		t.RepeatBetween(ix.Zero, ir.Min(restSeen, rest), rest, func(i *ir.Expr) {
 			l.attend(multiplier, ir.MulAdd(i, group, restStart), group, true)
 		})
 		l.finish(multiplier.inBands())

@@ -110,3 +110,8 @@ func (c *Contraction) Resized(fn *ir.Func) *Contraction {
 // chunkDepth and stepDepth return the terms of a sum in a chunk and in a step.
 func (c *Contraction) chunkDepth() int { return simt.ChunkBytes / c.types.A.Size() }
 func (c *Contraction) stepDepth() int  { return rowChunks * c.chunkDepth() }
+
+// rowAt binds the axes of the batch and of M.
+func (c *Contraction) rowAt(batch, row *ir.Expr) ir.Bindings {
+	return ix.Joined(family.Merged(c.def.Batch, batch), family.Merged(c.def.M, row))
+}

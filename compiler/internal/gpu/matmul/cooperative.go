@@ -6,7 +6,6 @@ import (
 	"github.com/trivet/trivet/compiler/internal/loop"
 	"github.com/trivet/trivet/compiler/internal/target"
 	"github.com/trivet/trivet/internal/ir"
-	"github.com/trivet/trivet/ndarray"
 )
 
 // Vulkan does not say which lane holds which element of a cooperative matrix. So operands and sums reach it only through
@@ -62,9 +61,9 @@ func (c cooperative) settle(s *share) {
 			t.Do(loop.WaveBarrier, 0)
 			for line := range linesPerMatrix {
 				for first := 0; first < columnRun; first += simt.ChunkWords {
-					words := t.LoadShared(ix.Plus(own, line*c.lanes.lines*pitch+first*simt.WordBytes), simt.ChunkWords)
-					for e, word := range words {
-						t.Set(s.sums[i*linesPerMatrix+line][group*columnRun+first+e], ir.Bitcast(ndarray.Float32, word))
+					place := ix.Plus(own, line*c.lanes.lines*pitch+first*simt.WordBytes)
+					for e, sum := range t.LoadSharedFloats(place, simt.ChunkWords) {
+						t.Set(s.sums[i*linesPerMatrix+line][group*columnRun+first+e], sum)
 					}
 				}
 			}
@@ -129,7 +128,7 @@ func (in *instruction) exchangeSlab(t *simt.Thread, sums accumulator, a, b [][]*
 	ofA := ix.Times(ix.Over(t.ID, wave), waveBytes)
 	ofB, ofSums := ix.Plus(ofA, rows*pitch), ix.Plus(ofA, (rows+group)*pitch)
 
-	line, slot := l.locate(ix.Mod(t.ID, wave))
+	line, slot := l.locate(t.Lane())
 	put := func(to *ir.Expr, chunks [][]*ir.Expr) {
 		for i, words := range chunks {
 			t.StoreShared(ir.Add(ir.MulAdd(ix.Plus(line, i*l.lines), pitch, to), ix.Times(slot, simt.ChunkBytes)), words)
@@ -151,9 +150,9 @@ func (in *instruction) exchangeSlab(t *simt.Thread, sums accumulator, a, b [][]*
 		t.Do(loop.WaveBarrier, 0)
 		for i, row := range sums {
 			for j := range perGroup {
-				for e, word := range t.LoadShared(ix.Plus(own, l.lines*(i*sumsPitch+j*simt.WordBytes)), l.run) {
+				for e, part := range t.LoadSharedFloats(ix.Plus(own, l.lines*(i*sumsPitch+j*simt.WordBytes)), l.run) {
 					sum := row[(first+j)*l.run+e]
-					t.Set(sum, ir.Add(sum, ir.Bitcast(ndarray.Float32, word)))
+					t.Set(sum, ir.Add(sum, part))
 				}
 			}
 		}

@@ -110,11 +110,10 @@ func (g tiling) expandB() (*ir.Tensor, []*loop.Kernel) {
 	packed := loop.Buffer(c.narrow.codes.Name, c.types.B, append(slices.Clip(shape), ir.Int(depth))...)
 	segment, terms := c.narrow.segment(depth), slices.Concat(c.operands.taps, c.operands.run)
 	expand := c.problem.OverItems("pack", ir.Product(shape), threads, func(t *simt.Thread, item *ir.Expr) {
-		index := ir.Unflatten(item, shape)
-		index = ix.Sequence(len(shape), func(i int) *ir.Expr { return t.LetIndex(index[i], shape[i]) })
+		index := t.Locate(item, shape)
 		batch, step, row, chunk := index[0], index[1], index[2], index[3]
 		point, exists := g.term(ix.Times(ir.MulAdd(step, rowChunks, chunk), depth))
-		number := ix.Over(ir.Substitute(ir.Flatten(terms, ir.Extents(terms)), point), depth)
+		number := ix.Over(ir.Substitute(ix.Position(terms), point), depth)
 		at := segmentPlace{batch, t.Clamp(number, segment.number.Extent), t.Clamp(c.multiplier.layout().columnOf(row), c.width)}
 		words := segment.chunks(t, c.types.B, at, segment.fetch(t, at))[0]
 		offset := ix.Times(ir.Flatten([]*ir.Expr{batch, step, row, swizzled(chunk, row)}, shape), depth)

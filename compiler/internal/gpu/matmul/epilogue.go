@@ -1,7 +1,6 @@
 package matmul
 
 import (
-	"github.com/trivet/trivet/compiler/internal/family"
 	"github.com/trivet/trivet/compiler/internal/gpu/ix"
 	"github.com/trivet/trivet/compiler/internal/gpu/simt"
 	"github.com/trivet/trivet/compiler/internal/loop"
@@ -30,12 +29,12 @@ const halfRun = columnRun / 2
 
 // newShare declares a thread's sums.
 func (k *kernel) newShare(origin tileOrigin) *share {
-	m, waveSize := k.c.multiplier, k.gpu().Wave
+	m := k.c.multiplier
 	s := &share{k: k, layout: m.layout(), origin: origin}
 	rows, columns := m.waveTile(k.s)
 	s.sums = s.layout.newAccumulator(k.t, k.c.types.Sum, rows, columns)
-	s.top, s.left = m.waveCorner(k.s, ix.Mod(k.wave, k.s.Threads/waveSize))
-	s.line, s.slot = s.layout.locate(ix.Mod(k.t.ID, waveSize))
+	s.top, s.left = m.waveCorner(k.s, ix.Mod(k.wave, k.s.Threads/k.gpu().Wave))
+	s.line, s.slot = s.layout.locate(k.t.Lane())
 	m.begin(s)
 
 	count := k.sumsPerThread() / s.pieceLength()
@@ -88,7 +87,7 @@ func (s *share) piece(number *ir.Expr) (p piece) {
 	inGroup := ir.MulAdd(s.slot, columnRun, ix.Mod(first, columnRun))
 	inWave := ir.MulAdd(ix.Over(first, columnRun), s.layout.columnGroup(), inGroup)
 	column := ir.Add(ir.Add(s.origin.column, s.left), inWave)
-	point := ix.Joined(family.Merged(def.Batch, s.origin.batch), family.Merged(def.M, t.Clamp(row, c.height)))
+	point := c.rowAt(s.origin.batch, t.Clamp(row, c.height))
 
 	// The piece is stored in runs of n, each of which is inside the result or outside it as a whole.
 	n, spread := ix.PowerOfTwoDividing(c.width, s.pieceLength()), 1

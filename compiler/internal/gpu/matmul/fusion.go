@@ -55,9 +55,13 @@ func (c *Contraction) fusedRow() *family.Rows {
 	const mostPasses, longestRow = 3, 8192
 	a, depth := c.def.A, family.Size(c.def.K)
 	row := family.AsRows(a.Load.Tensor)
-	if row == nil || !row.Spreads || row.Tensor.Materialize || row.Tensor.IsConstant() || len(row.Passes) > mostPasses || !family.Size(row.Outer).Is(1) ||
-		row.Along.Extent != depth || row.Address != row.Along || a.Value() != a.Load || a.Address() != flat(c.def.K) ||
-		depth.Max > longestRow || c.problem.GPU.Room(2*int(depth.Max)*simt.WordBytes) < 2 {
+	if row == nil || !canAbsorb(row.Tensor) {
+		return nil
+	}
+	isOneNorm := row.Spreads && len(row.Passes) <= mostPasses && family.Size(row.Outer).Is(1) && row.Address == row.Along
+	isReadWhole := row.Along.Extent == depth && a.Value() == a.Load && a.Address() == ix.Position(c.def.K)
+	hasRoom := depth.Max <= longestRow && c.problem.GPU.Room(2*int(depth.Max)*simt.WordBytes) > 1
+	if !isOneNorm || !isReadWhole || !hasRoom {
 		return nil
 	}
 	for _, reader := range c.lowerer.readers[row.Tensor] {
@@ -71,7 +75,7 @@ func (c *Contraction) fusedRow() *family.Rows {
 	return row
 }
 
-func flat(axes []*ir.Expr) *ir.Expr { return ir.Flatten(axes, ir.Extents(axes)) }
+func canAbsorb(t *ir.Tensor) bool { return !t.Materialize && !t.IsConstant() }
 
 func readsTensor(e *ir.Expr, t *ir.Tensor) bool {
 	return slices.ContainsFunc(ir.Find(ir.OpLoad, e), func(load *ir.Expr) bool { return load.Tensor == t })
@@ -79,17 +83,15 @@ func readsTensor(e *ir.Expr, t *ir.Tensor) bool {
 
 // takeGate adds a product of the same row, if the epilogue reads one at its own column and nothing else does.
 func (f *fusion) takeGate() {
-	c, k := f.products[0], ir.NewAxis("k", family.Size(f.products[0].def.K))
-	termOf := func(c *Contraction) *ir.Expr { return ir.Substitute(c.def.A.Value(), family.Merged(c.def.K, k)) }
+	c := f.products[0]
 	for _, load := range ir.Find(ir.OpLoad, f.body) {
 		p := c.problem
 		p.Tensor = load.Tensor
-		if p.Tensor.Materialize || p.Tensor.IsConstant() || len(c.lowerer.readers[p.Tensor]) != 1 || loop.Address(load) != flat(c.def.N) {
+		if !canAbsorb(p.Tensor) || len(c.lowerer.readers[p.Tensor]) != 1 || loop.Address(load) != ix.Position(c.def.N) {
 			continue
 		}
 		gate := c.lowerer.Contraction(p)
-		if gate == nil || !gate.hasOneRow() || gate.width != c.width || gate.def.Address() != flat(gate.def.N) || family.Size(gate.def.K) != k.Extent ||
-			termOf(gate) != termOf(c) || gate.types != c.types || (gate.narrow == nil) != (c.narrow == nil) || gate.termsPerChunk() != c.termsPerChunk() {
+		if gate == nil || gate.def.Address() != ix.Position(gate.def.N) || !c.hasRowOf(gate) || !c.streamsLike(gate) {
 			continue
 		}
 		if body := ir.Substitute(f.body, ir.Bindings{load: gate.def.Body}); !readsTensor(body, p.Tensor) {
@@ -99,39 +101,15 @@ func (f *fusion) takeGate() {
 	}
 }
 
-// stagedPlace returns where the fused row has four neighbouring terms of a chunk. Lanes read different chunks at once.
-func (v vectors) stagedPlace(chunk, term *ir.Expr) *ir.Expr {
-	four := ir.MulAdd(ix.Over(term, simt.ChunkWords), v.chunks(), chunk)
-	return ix.Plus(ix.Times(ir.MulAdd(four, simt.ChunkWords, ix.Mod(term, simt.ChunkWords)), simt.WordBytes), v.rowPlace())
+// hasRowOf reports whether another product is of one row too, and that is the same as c's.
+func (c *Contraction) hasRowOf(other *Contraction) bool {
+	k := ir.NewAxis("k", family.Size(c.def.K))
+	termOf := func(c *Contraction) *ir.Expr { return ir.Substitute(c.def.A.Value(), family.Merged(c.def.K, k)) }
+	return other.hasOneRow() && family.Size(other.def.K) == k.Extent && termOf(other) == termOf(c)
 }
 
-// startRow returns what leaves the fused row in shared memory.
-func (w *vectorThread) startRow() (stage func()) {
-	if w.row == nil {
-		return func() {}
-	}
-	t, length := w.t, w.c.termsPerChunk()
-	compute := w.c.lowerer.startRow(t, w.c.problem, w.row)
-	return func() {
-		compute(func(start, inside *ir.Expr, run []*ir.Expr) {
-			words := ir.Map(run, func(e *ir.Expr) *ir.Expr { return t.Let(simt.AsWords(simt.Single(e))[0]) })
-			t.If(inside, func() {
-				for i := 0; i < len(words); i += simt.ChunkWords {
-					k := ix.Plus(start, i)
-					t.StoreShared(w.stagedPlace(ix.Over(k, length), ix.Mod(k, length)), words[i:min(i+simt.ChunkWords, len(words))])
-				}
-			})
-		})
-		t.Do(loop.Barrier, 0)
-	}
-}
-
-// stagedChunk returns a chunk's terms of the fused row, or nil if there is none.
-func (w *vectorThread) stagedChunk(chunk *ir.Expr) (terms []*ir.Expr) {
-	for i := 0; w.row != nil && i < w.c.termsPerChunk(); i += simt.ChunkWords {
-		for _, word := range w.t.LoadShared(w.stagedPlace(w.t.Clamp(chunk, ir.Int(w.chunks())), ir.Int(i)), simt.ChunkWords) {
-			terms = append(terms, ir.Bitcast(ndarray.Float32, word))
-		}
-	}
-	return terms
+// streamsLike reports whether the weights of another product divide among threads as c's do.
+func (c *Contraction) streamsLike(other *Contraction) bool {
+	chunksMatch := (other.narrow == nil) == (c.narrow == nil) && other.termsPerChunk() == c.termsPerChunk()
+	return other.width == c.width && other.types == c.types && chunksMatch
 }

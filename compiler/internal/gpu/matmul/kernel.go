@@ -75,7 +75,7 @@ func (k *kernel) divideSteps() {
 func (k *kernel) sumInMemory() []*loop.Kernel {
 	c, def := k.c, k.c.def
 	axes := slices.Concat(def.Batch, def.M, def.N)
-	position, points := ir.Flatten(axes, ir.Extents(axes)), family.Size(axes)
+	position, points := ix.Position(axes), family.Size(axes)
 	parts := loop.Buffer(c.problem.Tensor.Name, c.types.Sum, ir.Int(k.s.Split), points)
 
 	part := ir.NewAxis("k", ir.Int(k.s.Split))
@@ -83,7 +83,8 @@ func (k *kernel) sumInMemory() []*loop.Kernel {
 	whole := k.result
 	whole.Value = ir.Substitute(whole.Value, ir.Bindings{def.Sum: ir.Cast(def.Sum.Type, total)})
 
-	k.result = simt.Store{To: parts, Offset: ir.Add(ir.Mul(k.part, points), position), Value: ir.Cast(c.types.Sum, def.Sum), Guard: ix.Always}
+	offset := ir.Add(ir.Mul(k.part, points), position)
+	k.result = simt.Store{To: parts, Offset: offset, Value: ir.Cast(c.types.Sum, def.Sum), Guard: ix.Always}
 	return c.lowerer.lowerMap(c.problem, axes, whole)
 }
 
@@ -97,8 +98,7 @@ func (k *kernel) originOf(n *ir.Expr) tileOrigin {
 		order = []int{0, 2, 1}
 	}
 	number := k.t.InTurn(n, ir.Product(k.tiles))
-	index := ir.Permute(ir.Unflatten(number, ir.Permute(k.tiles, order)), order)
-	index = ix.Sequence(len(index), func(i int) *ir.Expr { return k.t.LetIndex(index[i], k.tiles[i]) })
+	index := k.t.LetIndices(ir.Permute(ir.Unflatten(number, ir.Permute(k.tiles, order)), order), k.tiles)
 	return tileOrigin{batch: index[0], row: ix.Times(index[1], k.s.TileM), column: ix.Times(index[2], k.s.TileN)}
 }
 

@@ -125,10 +125,8 @@ func copied(c *family.Contraction, input ndarray.DType, addsTaps bool) operands 
 		weighed = ir.And(weighed, ir.Lt(weight[s.k], s.k.Extent))
 	}
 	axes = append(axes, channel)
-	packed := ir.Seal(ir.Tensor{
-		Kind: ir.Compute, Name: c.A.Load.Tensor.Name, Type: input, Shape: ir.Extents(axes), Axes: axes,
-		Body: ir.Cast(input, ix.OrZero(inside, ir.Substitute(c.A.Value(), ix.Joined(atChannel, source)))),
-	})
+	element := ix.OrZero(inside, ir.Substitute(c.A.Value(), ix.Joined(atChannel, source)))
+	packed := ir.ComputeOver(c.A.Load.Tensor.Name, axes, ir.Cast(input, element))
 	b := weightsAt(c.B, ix.Joined(atChannel, weight), weighed)
 	k := slices.DeleteFunc(append(taps, channel), func(v *ir.Expr) bool { return v.Extent.Is(1) })
 	o, _ := inPlace(family.Operand{Load: ir.Load(packed, append(index, channel)...), Guard: ix.Always}, b, k, input)

@@ -39,9 +39,10 @@ func (b packedB) tensor(name string) *ir.Tensor {
 	if b.spareRows > 0 {
 		outer := axes[:len(axes)-2]
 		number := ir.NewAxis("i", ix.Plus(family.Size(outer), b.spareRows))
-		axes, value = []*ir.Expr{number, chunk, element}, ix.OrZero(ir.Lt(number, family.Size(outer)), ir.Substitute(value, family.Merged(outer, number)))
+		axes = []*ir.Expr{number, chunk, element}
+		value = ix.OrZero(ir.Lt(number, family.Size(outer)), ir.Substitute(value, family.Merged(outer, number)))
 	}
-	return ir.Seal(ir.Tensor{Kind: ir.Compute, Name: name, Type: b.dtype, Shape: ir.Extents(axes), Axes: axes, Body: ir.Cast(b.dtype, value)})
+	return ir.ComputeOver(name, axes, ir.Cast(b.dtype, value))
 }
 
 // packs are the packed forms of B that a contraction's variants share.
@@ -144,8 +145,7 @@ func (p packing) Lower(s schedule.Schedule) []*loop.Kernel {
 	items := []*ir.Expr{batches, b.steps, ix.Over(b.columns, columnRun), chunks}
 	stored := []*ir.Expr{batches, b.steps, b.columns, chunks}
 	return []*loop.Kernel{p.problem.OverItems("pack", ir.Product(items), s.Threads, func(t *simt.Thread, item *ir.Expr) {
-		index := ir.Unflatten(item, items)
-		index = ix.Sequence(len(items), func(i int) *ir.Expr { return t.LetIndex(index[i], items[i]) })
+		index := t.Locate(item, items)
 		batch, step, run, chunk := index[0], index[1], index[2], index[3]
 		var stores []simt.Store
 		for i := range columnRun {

@@ -79,7 +79,7 @@ func newCopier(k *kernel, origin tileOrigin) *copier {
 		row := t.Clamp(ix.Plus(ir.Add(origin.row, p.firstRow), i*p.apart), k.c.height)
 		index := ir.Unflatten(row, ir.Extents(def.M))
 		if len(k.c.operands.taps) > 0 { // the window needs each of them at every step
-			index = ix.Sequence(len(index), func(axis int) *ir.Expr { return t.LetIndex(index[axis], def.M[axis].Extent) })
+			index = t.LetIndices(index, ir.Extents(def.M))
 		}
 		return ix.Joined(family.Merged(def.Batch, origin.batch), ir.Bind(def.M, index))
 	})

@@ -115,6 +115,9 @@ const (
 	maxResident        = 6
 )
 
+// wholeGrains rounds registers down to a number that a thread can get.
+func wholeGrains(registers int) int { return registers / registerGrain * registerGrain }
+
 func (g tiling) sumsPerThread() int {
 	rows, columns := g.c.multiplier.waveTile(g.s)
 	return rows * columns / g.gpu().Wave
@@ -139,7 +142,7 @@ func (g tiling) chunksPerThread() int {
 func (g tiling) allowance(blocks int) int {
 	waves := g.s.Threads/g.gpu().Wave + g.feeder.extraWaves()
 	each := g.gpu().Registers / ix.CeilDiv(waves*blocks, unitSIMDs)
-	return min(each/registerGrain*registerGrain, maxThreadRegisters)
+	return min(wholeGrains(each), maxThreadRegisters)
 }
 
 // resident returns how many blocks are to share a compute unit.

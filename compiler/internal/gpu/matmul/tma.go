@@ -8,14 +8,10 @@ import (
 	"github.com/trivet/trivet/compiler/internal/schedule"
 	"github.com/trivet/trivet/compiler/internal/target"
 	"github.com/trivet/trivet/internal/ir"
-	"github.com/trivet/trivet/ndarray"
 )
 
-const mbarrierBytes = 8
-
 // tmaFeeder is Hopper's pipeline. One thread of an extra warp, the producer, has the Tensor Memory Accelerator fill the
-// stages, as far ahead as they allow and across tiles. The other warps consume them. Each stage has an mbarrier that
-// says that it is full, and one that says that it is empty.
+// stages, as far ahead as they allow and across tiles. The other warps consume them.
 type tmaFeeder struct {
 	a, b *tensorMap // b is nil unless B can be fetched without packing
 }
@@ -59,19 +55,17 @@ func (tmaFeeder) blocks(g tiling, parts *ir.Expr) *ir.Expr {
 }
 
 func (tmaFeeder) extraWaves() int                          { return 1 }
-func (tmaFeeder) extraSharedBytes(s schedule.Schedule) int { return 2 * s.Stages * mbarrierBytes }
+func (tmaFeeder) extraSharedBytes(s schedule.Schedule) int { return mbarriersBytes(s.Stages) }
 func (tmaFeeder) overhead() *target.FeedCosts              { return noOverhead }
 
 func (f tmaFeeder) mainLoop(k *kernel) {
 	t, p := k.t, f.newPipeline(k)
 	producer := ir.Int(k.s.Threads / k.gpu().Wave)
 	k.wave = t.Builtin(loop.WarpIndex, ix.Plus(producer, 1))
-	inOneLane := func(body func()) { t.When(t.Call(loop.Elect, ndarray.Bool, 0), body) }
-
-	t.When(ir.Eq(k.wave, producer), func() { inOneLane(p.prepare) })
+	t.When(ir.Eq(k.wave, producer), func() { t.InOneLane(p.prepare) })
 	t.Do(loop.Barrier, 0)
 	t.IfElse(ir.Lt(k.wave, producer), func() { t.Scoped(p.consume) }, func() {
-		inOneLane(p.produce)
+		t.InOneLane(p.produce)
 		if k.clustered() {
 			t.Do(loop.ClusterWait, 0)
 			t.Do(loop.ClusterArrive, 0)
@@ -81,23 +75,23 @@ func (f tmaFeeder) mainLoop(k *kernel) {
 
 // pipeline numbers the steps of all of a block's tiles in one sequence.
 type pipeline struct {
+	ring
 	k                 *kernel
 	maps              tmaFeeder
 	a, b              *loop.Memory // the maps as parameters; b is nil if B is packed
 	boxRows, boxWidth int          // the rows of A, and the columns of B, in one copy
-	mbarriers         int          // the place of the first
 	rounds            *ir.Expr     // how many tiles the block computes
 	// persists is set if that may be more than one, and reuses if a stage may be filled twice.
 	persists, reuses bool
 }
 
 func (f tmaFeeder) newPipeline(k *kernel) *pipeline {
-	p := &pipeline{k: k, maps: f, mbarriers: k.sharedBytes() - f.extraSharedBytes(k.s), rounds: ix.One}
+	p := &pipeline{k: k, maps: f, rounds: ix.One}
+	p.ring = ring{bytes: k.stageBytes(), stages: k.s.Stages, mbarriers: k.sharedBytes() - f.extraSharedBytes(k.s)}
 	tiles, blocks := ir.Product(k.tiles), k.t.Kernel().Grid[0]
 	p.persists = k.s.Split == 1 && blocks != tiles
 	if p.persists {
-		mostRounds := ir.CeilDiv(tiles, blocks)
-		p.rounds = k.t.LetIndex(ir.CeilDiv(ir.Sub(tiles, k.t.Block), blocks), ix.Plus(mostRounds, 1))
+		p.rounds = roundsOf(k.t, tiles)
 	}
 	p.reuses = p.persists || k.stepCount.Max > int64(k.s.Stages)
 
@@ -123,13 +117,6 @@ func (p *pipeline) parameter(m *tensorMap, rows int) *loop.Memory {
 	}
 	return p.k.t.TensorMap(m.tensor, described)
 }
-
-// full and empty return the places of the mbarriers of step n, and lap how often its stage has been used before.
-func (p *pipeline) full(n *ir.Expr) *ir.Expr {
-	return ix.Plus(ix.Times(ix.Mod(n, p.k.s.Stages), mbarrierBytes), p.mbarriers)
-}
-func (p *pipeline) empty(n *ir.Expr) *ir.Expr { return ix.Plus(p.full(n), p.k.s.Stages*mbarrierBytes) }
-func (p *pipeline) lap(n *ir.Expr) *ir.Expr   { return ix.Over(n, p.k.s.Stages) }
 
 // number returns the place in the sequence of a round's step i.
 func (p *pipeline) number(round, i *ir.Expr) *ir.Expr {
@@ -179,8 +166,8 @@ func (p *pipeline) produce() {
 		t.Repeat(k.stepCount, func(i *ir.Expr) {
 			n := p.number(round, i)
 			t.When(ir.Le(ir.Int(early), n), func() {
-				if p.reuses { // in the first lap, that is the phase before the mbarrier's first, which counts as ended
-					t.Do(loop.MbarrierWait, 0, p.empty(n), ix.Mod(ix.Plus(p.lap(n), 1), 2))
+				if p.reuses {
+					p.awaitEmpty(t, n)
 				}
 				p.copyB(origin, i, n)
 			})
@@ -198,20 +185,20 @@ func (p *pipeline) firstTerm(i *ir.Expr) ir.Bindings {
 
 // copyA completes the nth stage with A's part of a tile's step i.
 func (p *pipeline) copyA(origin tileOrigin, i, n *ir.Expr) {
-	k, def, mode := p.k, p.k.c.def, loop.TMATile
+	k, mode := p.k, loop.TMATile
 	if p.maps.a.isIm2col() {
 		mode = loop.TMAIm2col
 	}
-	at := ix.Joined(family.Merged(def.Batch, origin.batch), family.Merged(def.M, origin.row), p.firstTerm(i))
+	at := ix.Joined(k.c.rowAt(origin.batch, origin.row), p.firstTerm(i))
 	corner := ir.Map(p.maps.a.coordinates, at.Rewriter())
-	k.t.DoAt(mode, 0, p.a, append([]*ir.Expr{k.stage(n), p.full(n)}, corner...)...)
+	k.t.DoAt(mode, 0, p.a, append([]*ir.Expr{p.stage(n), p.full(n)}, corner...)...)
 }
 
 // copyB starts to fill the nth stage, with B's part of a tile's step i.
 func (p *pipeline) copyB(origin tileOrigin, i, n *ir.Expr) {
 	k, t, def := p.k, p.k.t, p.k.c.def
 	t.Do(loop.MbarrierExpectTx, (p.boxRows+k.s.TileN)*rowBytes, p.full(n))
-	place := ix.Plus(k.stage(n), k.s.TileM*rowBytes)
+	place := ix.Plus(p.stage(n), k.s.TileM*rowBytes)
 	if p.b == nil {
 		from := k.packedOffset(origin, ir.Add(k.firstStep, i))
 		t.DoAt(loop.TMABulk, k.s.TileN*rowBytes, t.Memory(k.packed), from, place, p.full(n))
@@ -230,8 +217,7 @@ func (p *pipeline) consume() {
 	k, t := p.k, p.k.t
 	release := func(n, cond *ir.Expr) {
 		if p.reuses {
-			isFirstLane := ir.Eq(ix.Mod(t.ID, k.gpu().Wave), ix.Zero)
-			t.When(ir.And(cond, isFirstLane), func() { t.Do(loop.MbarrierArrive, 0, p.empty(n)) })
+			p.release(t, n, cond)
 		}
 	}
 	t.AwaitPrevious()
@@ -240,8 +226,8 @@ func (p *pipeline) consume() {
 		s.prefetch()
 		t.Repeat(k.stepCount, func(i *ir.Expr) {
 			n := p.number(round, i)
-			t.Do(loop.MbarrierWait, 0, p.full(n), ix.Mod(p.lap(n), 2))
-			s.multiply(k.stage(n))
+			p.awaitFull(t, n)
+			s.multiply(p.stage(n))
 			k.c.multiplier.await(t, 1)
 			release(ix.Plus(n, k.s.Stages-1), ir.Lt(ix.Zero, i))
 		})

@@ -131,7 +131,8 @@ func newPlain(gpu *target.GPU) plain {
 
 func (p plain) multiply(s *share, stage *ir.Expr) {
 	t, c, types, unroll := s.k.t, s.k.c, s.k.c.types, 2
-	if products := s.k.estimate(c.problem.Tensor.Len()) * s.k.estimate(family.Size(c.def.K)); products < s.k.costs().RolledProducts*s.k.gpu().Units {
+	products := s.k.estimate(c.problem.Tensor.Len()) * s.k.estimate(family.Size(c.def.K))
+	if products < s.k.costs().RolledProducts*s.k.gpu().Units {
 		unroll = 1
 	}
 	terms := func(stored ndarray.DType, words []*ir.Expr) []*ir.Expr {

@@ -73,12 +73,13 @@ func (t *Thread) AwaitPrevious() {
 
 // expand is the builder's rule for operations that are not instructions.
 func (t *Thread) expand(op ir.Op, args ...*ir.Expr) *ir.Expr {
+	const safeExponent = 100 // the inverse of a float32 with a smaller one is neither subnormal nor infinite
 	if t.HalfResults && args[0].Type == ndarray.Float32 {
 		switch divisor, known := args[len(args)-1].Float(); {
 		case op == ir.OpExp:
-			return t.Exp(args[0])
-		case op == ir.OpDiv && known && math.Abs(math.Log2(math.Abs(divisor))) < 100:
-			return ir.Mul(args[0], ir.Float(ndarray.Float32, 1/divisor))
+			return t.Call(loop.FastExp2, ndarray.Float32, 0, ir.Mul(args[0], single(math.Log2E)))
+		case op == ir.OpDiv && known && math.Abs(math.Log2(math.Abs(divisor))) < safeExponent:
+			return ir.Mul(args[0], single(1/divisor))
 		case op == ir.OpDiv && !known:
 			return ir.Mul(args[0], t.Call(loop.FastInverse, ndarray.Float32, 0, args[1]))
 		}
@@ -89,20 +90,14 @@ func (t *Thread) expand(op ir.Op, args ...*ir.Expr) *ir.Expr {
 	return nil
 }
 
-// Exp is the hardware's approximation.
-func (t *Thread) Exp(x *ir.Expr) *ir.Expr {
-	return t.Call(loop.FastExp2, ndarray.Float32, 0, ir.Mul(x, ir.Float(ndarray.Float32, math.Log2E)))
-}
-
 // onePlusErf is GELU's factor to within 1e-6, in half the instructions of erf. log(erfc(a))/a is nearly a polynomial.
 func onePlusErf(x *ir.Expr) *ir.Expr {
-	number := func(c float64) *ir.Expr { return ir.Float(ndarray.Float32, c) }
-	a, logarithm := ir.Unary(ir.OpAbs, x), number(-0.002076397)
+	a, logarithm := ir.Unary(ir.OpAbs, x), single(-0.002076397)
 	for _, c := range []float64{0.020652891, -0.10323433, -0.63657033, -1.12838} {
-		logarithm = ir.Add(ir.Mul(logarithm, a), number(c))
+		logarithm = ir.Add(ir.Mul(logarithm, a), single(c))
 	}
 	tail := ir.Unary(ir.OpExp, ir.Mul(logarithm, a))
-	return ir.Select(ir.Lt(x, number(0)), tail, ir.Sub(number(2), tail))
+	return ir.Select(ir.Lt(x, single(0)), tail, ir.Sub(single(2), tail))
 }
 
 // Do emits an intrinsic with no result.
@@ -186,10 +181,21 @@ func (t *Thread) LoadShared(place *ir.Expr, count int) []*ir.Expr {
 	return t.LoadWords(t.shared, ix.Over(place, WordBytes), ix.Always, count)
 }
 
-// StoreShared writes them.
+// LoadSharedFloats is LoadShared for float32.
+func (t *Thread) LoadSharedFloats(place *ir.Expr, count int) []*ir.Expr {
+	return ir.Map(t.LoadShared(place, count), func(w *ir.Expr) *ir.Expr { return ir.Bitcast(ndarray.Float32, w) })
+}
+
+// StoreShared writes words at a place.
 func (t *Thread) StoreShared(place *ir.Expr, words []*ir.Expr) {
 	t.StoreWords(t.shared, ix.Over(place, WordBytes), words)
 }
+
+// InOneLane has a single thread of the warp run body, on Hopper.
+func (t *Thread) InOneLane(body func()) { t.When(t.Call(loop.Elect, ndarray.Bool, 0), body) }
+
+// Lane returns the number of the thread in its wave.
+func (t *Thread) Lane() *ir.Expr { return ix.Mod(t.ID, t.problem.GPU.Wave) }
 
 // MoveMatrix loads or stores a cooperative matrix whose rows begin at a place, pitch bytes apart.
 func (t *Thread) MoveMatrix(op loop.Intrinsic, number int, place *ir.Expr, pitch int) {
