@@ -2,7 +2,6 @@ package compiler
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"runtime/debug"
 	"strings"
@@ -67,20 +66,14 @@ func BuildParts(ctx context.Context, options Options, funcs ...*te.Func) (parts 
 	if err := options.check(); err != nil {
 		return nil, err
 	}
-	targets, err := target.Parse(options.Targets, buildableGPUs(ctx))
-	if err == nil {
-		err = options.checkExterns(targets)
-	}
+	targets, err := options.targets(ctx)
 	if err != nil {
 		return nil, err
-	}
-	if options.PTX {
-		targets = target.WithPTX(targets)
 	}
 	if err := b.quantizeAll(ctx); err != nil {
 		return nil, err
 	}
-	b.flows, b.forms = splitAll(b.funcs), deriveAll(b.funcs)
+	b.derive()
 	if targets, err = b.settleVariants(ctx, targets); err != nil {
 		return nil, err
 	}
@@ -108,24 +101,6 @@ func reportPanic(err *error) {
 	if fault := recover(); fault != nil {
 		*err = fmt.Errorf("this is a bug in Trivet's compiler, please report it: %v\n%s", fault, debug.Stack())
 	}
-}
-
-func nodesOf(funcs []*te.Func) (nodes []*ir.Func, err error) {
-	if len(funcs) == 0 {
-		return nil, errors.New("there is no function to build")
-	}
-	named := map[string]bool{}
-	for _, f := range funcs {
-		fn, err := (*ir.Handle)(f).Func()
-		if err != nil {
-			return nil, err
-		}
-		if named[fn.Name] {
-			return nil, fmt.Errorf("two functions are called %q: rename one", fn.Name)
-		}
-		named[fn.Name], nodes = true, append(nodes, passes.FixSizes(fn).Seeded())
-	}
-	return nodes, nil
 }
 
 // build is the state that the targets of one Build share.
@@ -189,15 +164,6 @@ func (b *build) generate(ctx context.Context, t target.Target) (*job, error) {
 func (b *build) newJob(t target.Target) *job {
 	backend := generators[t.Kind].backend(b, t)
 	return &job{target: t, backend: backend, assembly: host.New(t.Name, backend.encoder())}
-}
-
-func (b *build) addAll(ctx context.Context, j *job) error {
-	for _, fn := range b.funcs {
-		if err := b.add(ctx, j, fn); err != nil {
-			return fmt.Errorf("function %q: %w", fn.Name, err)
-		}
-	}
-	return nil
 }
 
 func fileName(t target.Target) string { return strings.ReplaceAll(t.Name, ":", "-") }

@@ -2,16 +2,11 @@ package compiler
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	goruntime "runtime"
 
-	"github.com/trivet/trivet/compiler/internal/target"
-	"github.com/trivet/trivet/compiler/internal/toolchain"
 	"github.com/trivet/trivet/internal/ir"
 	"github.com/trivet/trivet/ndarray"
-	"github.com/trivet/trivet/runtime/plan"
-	"github.com/trivet/trivet/te"
 )
 
 // foldingTarget runs on every machine of this architecture, which then all get the same bytes.
@@ -19,12 +14,8 @@ var foldingTarget = map[string]string{"amd64": "cpu:portable", "arm64": "cpu:neo
 
 // foldByCompiling computes a heavy constant with a kernel of its own. It returns nil if there is no C compiler, which code
 // for a GPU does not need.
-func foldByCompiling(ctx context.Context, t *ir.Tensor) (_ []byte, err error) {
-	targets, err := target.Parse([]string{foldingTarget}, nil)
-	if err == nil {
-		_, err = toolchain.Version(ctx, targets[0])
-	}
-	if err != nil {
+func foldByCompiling(ctx context.Context, t *ir.Tensor) ([]byte, error) {
+	if _, err := toolchainFor(ctx, foldingTarget); err != nil {
 		return nil, ctx.Err()
 	}
 	fn, inputs := &ir.Func{Name: "fold"}, map[*ir.Tensor]*ir.Tensor{}
@@ -38,17 +29,13 @@ func foldByCompiling(ctx context.Context, t *ir.Tensor) (_ []byte, err error) {
 		fn.Inputs, arrays = append(fn.Inputs, inputs[read]), append(arrays, array)
 	}
 	fn.Outputs = []*ir.Tensor{t.Redirected(func(read *ir.Tensor) *ir.Tensor { return inputs[read] })}
-	module, err := Build(ctx, Options{Targets: []string{foldingTarget}, Strict: true}, (*te.Func)(ir.NewHandle(fn, nil)))
+	local, err := buildLocal(ctx, fn, foldingTarget)
 	if err != nil {
 		return nil, err
 	}
-	defer func() { err = errors.Join(err, module.Close()) }()
-	function, err := plan.Find(module, fn.Name, "cpu")
+	defer local.close()
+	results, err := local.run(ctx, arrays)
 	if err != nil {
-		return nil, err
-	}
-	results := make([]*ndarray.NDArray, 1)
-	if err := function.Run(ctx, arrays, results); err != nil {
 		return nil, err
 	}
 	return results[0].Bytes()

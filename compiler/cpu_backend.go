@@ -29,7 +29,8 @@ func (c cpuBackend) lowerer(fn *ir.Func) lowerer { return cpu.NewLowerer(fn, c.t
 func (c cpuBackend) encoder() host.Encoder { return c.text }
 
 func (c cpuBackend) units(kernels []host.Kernel) []unit {
-	return append(divide(c.text, kernels, 48<<10), unit{source: taskloop.Source})
+	const unitBytes = 48 << 10
+	return append(divide(c.text, kernels, unitBytes), unit{source: taskloop.Source})
 }
 
 func (c cpuBackend) modules(units []unit, codes []toolchain.Code) ([]*runtime.Module, error) {

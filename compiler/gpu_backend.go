@@ -36,7 +36,10 @@ func (g gpuBackend) lowerer(fn *ir.Func) lowerer { return gpu.NewLowerer(fn, g.g
 
 func (g gpuBackend) encoder() host.Encoder { return g.text }
 
-func (g gpuBackend) units(kernels []host.Kernel) []unit { return divide(g.text, kernels, 128<<10) }
+func (g gpuBackend) units(kernels []host.Kernel) []unit {
+	const unitBytes = 128 << 10
+	return divide(g.text, kernels, unitBytes)
+}
 
 func (g gpuBackend) modules(units []unit, codes []toolchain.Code) ([]*runtime.Module, error) {
 	modules := make([]*runtime.Module, len(units))
@@ -57,7 +60,11 @@ func functionInfo(k host.Kernel) serialize.FunctionInfo {
 		info.LaunchTags = append(info.LaunchTags, "tir.use_dyn_shared_memory")
 	}
 	for i, param := range k.Params {
-		info.ArgTypes = append(info.ArgTypes, map[bool]string{true: "handle", false: "int64"}[param.Memory != nil])
+		argType := "int64"
+		if param.Memory != nil {
+			argType = "handle"
+		}
+		info.ArgTypes = append(info.ArgTypes, argType)
 		if param.Map != nil {
 			if info.ArgExtraTags == nil {
 				info.ArgExtraTags = make([]int32, len(k.Params))

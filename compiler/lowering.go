@@ -8,15 +8,28 @@ import (
 	"github.com/trivet/trivet/compiler/internal/loop"
 	"github.com/trivet/trivet/compiler/internal/nest"
 	"github.com/trivet/trivet/compiler/internal/repeats"
+	"github.com/trivet/trivet/compiler/internal/schedule"
+	"github.com/trivet/trivet/compiler/internal/target"
 	"github.com/trivet/trivet/internal/ir"
 )
 
-func (b *build) lower(ctx context.Context, j *job, fn *ir.Func) error {
-	return j.assembly.Add(ctx, fn, b.lowering(j, fn))
+// lowering is a tensor that is about to be lowered.
+type lowering struct {
+	target     target.Target
+	precision  string
+	fn         *ir.Func
+	own        map[*ir.Tensor]bool // fn's tensors; a copy that the lowerer made cannot be isolated
+	lowerer    lowerer
+	tensor     *ir.Tensor
+	candidates []schedule.Schedule
 }
 
-// lowering returns what chooses each tensor's schedule, and lowers it.
-func (b *build) lowering(j *job, fn *ir.Func) host.Lower {
+func (b *build) lower(ctx context.Context, j *job, fn *ir.Func) error {
+	return j.assembly.Add(ctx, fn, b.kernelsOf(j, fn))
+}
+
+// kernelsOf returns what chooses each tensor's schedule, and lowers it.
+func (b *build) kernelsOf(j *job, fn *ir.Func) host.Lower {
 	automatic, byHand, own := j.backend.lowerer(fn), nest.NewLowerer(fn, j.target), map[*ir.Tensor]bool{}
 	for _, t := range ir.Sorted(fn.Outputs...) {
 		own[t] = true
@@ -74,41 +87,4 @@ func (b *build) warnIfUnmatched(fn *ir.Func, t *ir.Tensor) {
 		b.warnf("%q reduces about %.0e terms in a way that fits no fast kernel, so it will be slow: make each term a product or a distance "+
 			"of two tensors' elements, materialising those if need be, or give it a schedule by hand", t.Name, terms)
 	}
-}
-
-// lowerBySize gives a tensor two sets of kernels if sizes alone choose between ways to compute it: one for what the typical
-// sizes choose, and one for the rest. It returns nil for any other tensor.
-func lowerBySize(l lowerer, fn *ir.Func, t *ir.Tensor) []*loop.Kernel {
-	if t.Kind != ir.Compute || !t.Body.HasSize() {
-		return nil
-	}
-	typical, other, isTypical := ir.Bindings{}, ir.Bindings{}, ir.Bool(true)
-	for _, choice := range ir.Find(ir.OpSelect, t.Body) {
-		condition := choice.Args[0]
-		if condition.IsSize() && typical[condition] == nil && choice.Args[1].HasLoad() && choice.Args[2].HasLoad() {
-			typical[condition] = ir.Bool(fn.Estimate(condition) != 0)
-			other[condition] = ir.Not(typical[condition])
-			isTypical = ir.And(isTypical, ir.Eq(condition, typical[condition]))
-		}
-	}
-	if len(typical) == 0 {
-		return nil
-	}
-	if len(typical) > 1 { // then any of them may be the one that differs
-		clear(other)
-	}
-	lower := func(known ir.Bindings) []*loop.Kernel {
-		copied := *t
-		copied.Body = ir.Substitute(t.Body, known)
-		variant := ir.Seal(copied)
-		own := withDeepVariant(l, variant, l.Lower(variant, l.Schedules(variant)[0]))
-		for _, k := range own {
-			k.Retarget(variant, t)
-		}
-		return own
-	}
-	var all loop.Variants
-	all.Add(isTypical, func() []*loop.Kernel { return lower(typical) })
-	all.Add(ir.Bool(true), func() []*loop.Kernel { return lower(other) })
-	return all.Kernels
 }

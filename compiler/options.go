@@ -13,7 +13,7 @@ import (
 
 // Options adjust Build. The zero value compiles for every vector variant of this machine's CPU architecture.
 type Options struct {
-	// Targets are names such as "cpu", "cpu:all", "cpu:native", "cpu:avx2", "rocm:gfx942" and "cuda:sm_90".
+	// Targets are names such as "cpu", "cpu:all", "cpu:native", "cpu:avx2", "rocm:gfx942", "cuda:sm_90" and "vulkan".
 	// A bare "rocm" or "cuda" means this machine's GPUs.
 	Targets []string
 	// PTX adds code that NVIDIA's driver finishes as it loads the module, for GPUs later than those of Targets.

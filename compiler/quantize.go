@@ -10,10 +10,6 @@ import (
 	"github.com/trivet/trivet/internal/cpuvariant"
 	"github.com/trivet/trivet/internal/ir"
 	"github.com/trivet/trivet/internal/verify"
-	"github.com/trivet/trivet/ndarray"
-	"github.com/trivet/trivet/runtime"
-	"github.com/trivet/trivet/runtime/plan"
-	"github.com/trivet/trivet/te"
 )
 
 // Calibration gives [Options.Quantize] inputs like those that the module will get. They run on this machine's CPU,
@@ -90,6 +86,7 @@ func (b *build) quantize(ctx context.Context, fn *ir.Func, runs []run) (*ir.Func
 
 // accountForLeft warns of convolutions that have no range. If they are most of the work, and samples would help, it refuses.
 func (b *build) accountForLeft(p *quantize.Plan, hasSamples bool) error {
+	const most = 0.5
 	const remedy = "give some real inputs with Options.Calibration"
 	if len(p.Left) == 0 {
 		return nil
@@ -98,7 +95,7 @@ func (b *build) accountForLeft(p *quantize.Plan, hasSamples bool) error {
 	switch {
 	case hasSamples:
 		b.warnf("convolutions inside a branch or a loop cannot be calibrated, and stay in floats (%s)", left)
-	case p.LeftShare > 0.5:
+	case p.LeftShare > most:
 		return errors.New("its convolutions need the ranges of their inputs: " + remedy)
 	default:
 		b.warnf("convolutions stay in floats (%s), as they need the ranges of their inputs: %s", left, remedy)
@@ -118,7 +115,7 @@ func calibrate(ctx context.Context, p *quantize.Plan, runs []run) error {
 	}
 	defer probe.close()
 	for _, r := range runs {
-		found, err := probe.run(ctx, r)
+		found, err := probe.run(ctx, r.inputs)
 		if err == nil {
 			err = p.Observe(found)
 		}
@@ -143,11 +140,11 @@ func measure(ctx context.Context, original, quantised *ir.Func, runs []run, repo
 	defer subject.close()
 	distances := make([]verify.Distance, len(original.Outputs))
 	for _, r := range runs {
-		want, err := reference.run(ctx, r)
+		want, err := reference.run(ctx, r.inputs)
 		if err != nil {
 			return r.failed(err)
 		}
-		got, err := subject.run(ctx, r)
+		got, err := subject.run(ctx, r.inputs)
 		for i := 0; err == nil && i < len(got); i++ {
 			err = distances[i].Add(want[i], got[i])
 		}
@@ -161,28 +158,11 @@ func measure(ctx context.Context, original, quantised *ir.Func, runs []run, repo
 	return nil
 }
 
-// sampler runs a function on samples, on this machine's CPU.
-type sampler struct {
-	module   *runtime.Module
-	function *plan.Function
-}
-
-func newSampler(ctx context.Context, fn *ir.Func, variant string) (sampler, error) {
-	module, err := Build(ctx, Options{Targets: []string{"cpu:" + variant}, Strict: true}, (*te.Func)(ir.NewHandle(fn, nil)))
+// newSampler compiles a function that is to run on the samples.
+func newSampler(ctx context.Context, fn *ir.Func, variant string) (localFunc, error) {
+	sampler, err := buildLocal(ctx, fn, "cpu:"+variant)
 	if err != nil {
-		return sampler{}, fmt.Errorf("to run the samples: %w", err)
+		return localFunc{}, fmt.Errorf("to run the samples: %w", err)
 	}
-	function, err := plan.Find(module, "", "cpu")
-	if err != nil {
-		_ = module.Close() // the first error is the one to report
-		return sampler{}, fmt.Errorf("to run the samples: %w", err)
-	}
-	return sampler{module, function}, nil
+	return sampler, nil
 }
-
-func (s sampler) run(ctx context.Context, r run) ([]*ndarray.NDArray, error) {
-	outputs := make([]*ndarray.NDArray, len(s.function.Signature().Outputs))
-	return outputs, s.function.Run(ctx, r.inputs, outputs)
-}
-
-func (s sampler) close() { _ = s.module.Close() } // nothing runs, and the results are in hand

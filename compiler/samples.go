@@ -46,8 +46,8 @@ func runsOf(funcs []*ir.Func, samples []Sample) (map[*ir.Func][]run, error) {
 			if err != nil {
 				return nil, r.failed(err)
 			}
-			for _, r.inputs = range batches {
-				runs[fn] = append(runs[fn], r)
+			for _, inputs := range batches {
+				runs[fn] = append(runs[fn], run{r.sample, inputs})
 			}
 		}
 	}
@@ -94,8 +94,10 @@ func (s Sample) batchesFor(fn *ir.Func) ([][]*ndarray.NDArray, error) {
 		if count <= 1 {
 			continue
 		}
-		for first := len(batches) == 1; first && len(batches) < count; {
-			batches = append(batches, slices.Clone(arrays))
+		if len(batches) == 1 {
+			for range count - 1 {
+				batches = append(batches, slices.Clone(arrays))
+			}
 		}
 		if count != len(batches) {
 			return nil, fmt.Errorf("input %q holds %d batches, and an earlier one %d", input.Name, count, len(batches))

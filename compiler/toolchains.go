@@ -25,13 +25,19 @@ func Toolchains(ctx context.Context) []Toolchain {
 	var found []Toolchain
 	for _, kind := range launch.Hardware() {
 		t := Toolchain{Kind: kind.Device.String(), Target: kind.Example}
-		var targets []target.Target
-		if targets, t.Err = target.Parse([]string{t.Target}, nil); t.Err == nil {
-			t.Version, t.Err = toolchain.Version(ctx, targets[0])
-		}
+		t.Version, t.Err = toolchainFor(ctx, t.Target)
 		found = append(found, t)
 	}
 	return found
+}
+
+// toolchainFor returns the version of the compiler for a target's name, or says what to install.
+func toolchainFor(ctx context.Context, name string) (string, error) {
+	targets, err := target.Parse([]string{name}, nil)
+	if err != nil {
+		return "", err
+	}
+	return toolchain.Version(ctx, targets[0])
 }
 
 // buildableGPUs says what a bare "rocm" or "cuda" stands for. It leaves out the GPUs that the toolchains here do not
@@ -40,10 +46,7 @@ func buildableGPUs(ctx context.Context) target.Installed {
 	return func(kind target.Kind) ([]string, error) {
 		names, err := installedGPUs(kind)
 		buildable := slices.DeleteFunc(slices.Clone(names), func(name string) bool {
-			targets, err := target.Parse([]string{kind.String() + ":" + name}, nil)
-			if err == nil {
-				_, err = toolchain.Version(ctx, targets[0])
-			}
+			_, err := toolchainFor(ctx, kind.String()+":"+name)
 			return err != nil
 		})
 		if len(buildable) == 0 {

@@ -184,17 +184,6 @@ func kernelKey(kernel *ir.Func, precision string) string {
 	return tune.Key(kernel) + "-" + precision
 }
 
-// lowering is a tensor that is about to be lowered.
-type lowering struct {
-	target     target.Target
-	precision  string
-	fn         *ir.Func
-	own        map[*ir.Tensor]bool // fn's tensors; a copy that the lowerer made cannot be isolated
-	lowerer    lowerer
-	tensor     *ir.Tensor
-	candidates []schedule.Schedule
-}
-
 // isolate returns the tensor's kernel as a function.
 func (s lowering) isolate() *ir.Func {
 	var absorbed []*ir.Tensor

@@ -1,57 +1,67 @@
 package compiler
 
 import (
-	"context"
-	"fmt"
 	"slices"
 
-	"github.com/trivet/trivet/compiler/internal/cpu"
-	"github.com/trivet/trivet/compiler/internal/target"
+	"github.com/trivet/trivet/compiler/internal/loop"
+	"github.com/trivet/trivet/compiler/internal/passes"
 	"github.com/trivet/trivet/internal/ir"
-	"github.com/trivet/trivet/ndarray"
 )
 
-// settleVariants applies CPUPrecision, and replaces each optional CPU variant whose instructions no kernel would use
-// with the one that it extends. It drops an optional GPU variant whose matrices would be idle.
-func (b *build) settleVariants(ctx context.Context, targets []target.Target) (settled []target.Target, err error) {
-	for _, t := range targets {
-		if t.Optional && t.GPU != nil && !b.multipliesFloat16() {
-			continue
-		}
-		if t, err = b.settleVariant(ctx, t); err != nil {
-			return nil, fmt.Errorf("compile for %s: %w", t.Name, err)
-		}
-		if !slices.ContainsFunc(settled, func(other target.Target) bool { return other.Name == t.Name }) {
-			settled = append(settled, t)
-		}
+// withDeepVariant adds, to the kernels of a contraction, those that take their place when its sums are very long.
+// A kernel that absorbs its operand, as attention does, sees to that itself.
+func withDeepVariant(l lowerer, t *ir.Tensor, kernels []*loop.Kernel) []*loop.Kernel {
+	deep := passes.AsDeep(t)
+	if deep == nil || slices.ContainsFunc(kernels, func(k *loop.Kernel) bool { return len(k.Absorbed) > 0 }) {
+		return kernels
 	}
-	if b.CPUPrecision == "bf16" && !slices.ContainsFunc(targets, func(t target.Target) bool { return t.CPU != nil && t.CPU.BFloat16 }) {
-		b.warnf("Options.CPUPrecision changes nothing: no target has bfloat16 instructions, as cpu:amx has")
+	replacements := l.Lower(deep.Total, l.Schedules(deep.Total)[0])
+	for _, k := range replacements {
+		k.Retarget(deep.Total, t)
+		k.OnlyWhen(deep.When)
 	}
-	return settled, nil
+	if deep.When.Is(1) {
+		return replacements
+	}
+	for _, k := range kernels {
+		k.OnlyWhen(ir.Not(deep.When))
+	}
+	return append(kernels, replacements...)
 }
 
-func (b *build) settleVariant(ctx context.Context, t target.Target) (target.Target, error) {
-	if t.CPU != nil && b.CPUPrecision == "bf16" {
-		t.CPU.AllowBFloat16()
+// lowerBySize gives a tensor two sets of kernels if sizes alone choose between ways to compute it: one for what the typical
+// sizes choose, and one for the rest. It returns nil for any other tensor.
+func lowerBySize(l lowerer, fn *ir.Func, t *ir.Tensor) []*loop.Kernel {
+	if t.Kind != ir.Compute || !t.Body.HasSize() {
+		return nil
 	}
-	if !t.Optional || t.CPU == nil {
-		return t, nil
-	}
-	for _, fn := range b.plainFuncs() {
-		transformed, err := b.transform(ctx, t, fn, false)
-		if err != nil {
-			return t, fmt.Errorf("function %q: %w", fn.Name, err)
+	typical, other, isTypical := ir.Bindings{}, ir.Bindings{}, ir.Bool(true)
+	for _, choice := range ir.Find(ir.OpSelect, t.Body) {
+		condition := choice.Args[0]
+		if condition.IsSize() && typical[condition] == nil && choice.Args[1].HasLoad() && choice.Args[2].HasLoad() {
+			typical[condition] = ir.Bool(fn.Estimate(condition) != 0)
+			other[condition] = ir.Not(typical[condition])
+			isTypical = ir.And(isTypical, ir.Eq(condition, typical[condition]))
 		}
-		if cpu.NewLowerer(transformed, t.CPU, &b.copies).UsesExtension() {
-			return t, nil
-		}
 	}
-	return b.settleVariant(ctx, t.Base())
-}
-
-func (b *build) multipliesFloat16() bool {
-	isFloat16 := func(t *ir.Tensor) bool { return t.Type == ndarray.Float16 }
-	hasFloat16 := func(fn *ir.Func) bool { return slices.ContainsFunc(ir.Sorted(fn.Outputs...), isFloat16) }
-	return b.half() == ndarray.Float16 || slices.ContainsFunc(b.plainFuncs(), hasFloat16)
+	if len(typical) == 0 {
+		return nil
+	}
+	if len(typical) > 1 { // then any of them may be the one that differs
+		clear(other)
+	}
+	lower := func(known ir.Bindings) []*loop.Kernel {
+		copied := *t
+		copied.Body = ir.Substitute(t.Body, known)
+		variant := ir.Seal(copied)
+		own := withDeepVariant(l, variant, l.Lower(variant, l.Schedules(variant)[0]))
+		for _, k := range own {
+			k.Retarget(variant, t)
+		}
+		return own
+	}
+	var all loop.Variants
+	all.Add(isTypical, func() []*loop.Kernel { return lower(typical) })
+	all.Add(ir.Bool(true), func() []*loop.Kernel { return lower(other) })
+	return all.Kernels
 }

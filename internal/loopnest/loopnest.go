@@ -169,8 +169,8 @@ func (n *Nest) apply(d ir.Directive, staged []*ir.Tensor) error {
 	return n.mark(loops[0], mode, d.Place)
 }
 
-// isBare reports why a loop cannot be replaced by others.
-func isBare(l *Loop) error {
+// checkBare reports why a loop cannot be replaced by others.
+func checkBare(l *Loop) error {
 	switch {
 	case l.Mode != Serial:
 		return fmt.Errorf("the axis %s is already %s, at %s: split and fuse first", l.Name, l.Mode.description(), l.Place)
@@ -181,7 +181,7 @@ func isBare(l *Loop) error {
 }
 
 func (n *Nest) split(l *Loop, factor int, place string) error {
-	if err := isBare(l); err != nil {
+	if err := checkBare(l); err != nil {
 		return err
 	}
 	if most := MaxStride / l.stride; factor < 1 || int64(factor) > most {
@@ -212,7 +212,7 @@ func (n *Nest) Split(l *Loop, factor int, place string) (outer, inner *Loop) {
 
 func (n *Nest) fuse(outer, inner *Loop, place string) error {
 	for _, l := range []*Loop{outer, inner} {
-		if err := isBare(l); err != nil {
+		if err := checkBare(l); err != nil {
 			return err
 		}
 	}

@@ -28,13 +28,13 @@ func AsAttention(t *ir.Tensor, onlyReader func(*ir.Tensor) bool) *Attention {
 	}
 	weights := AsRows(output.A.Load.Tensor)
 	if weights == nil || !weights.Spreads || !onlyReader(weights.Tensor) || weights.Tensor.Materialize ||
-		output.B.Load.Tensor == weights.Tensor || readsIn(output.Body, weights.Tensor) {
+		output.B.Load.Tensor == weights.Tensor || Loads(output.Body, weights.Tensor) {
 		return nil
 	}
 	shape, address := weights.Tensor.Shape, output.A.Address()
 	output.Batch, output.M = ByStride(output.Batch, address), ByStride(output.M, address)
 	if output.K[0].Extent != weights.Along.Extent || Size(slices.Concat(output.Batch, output.M, output.K)) != ir.Product(shape) ||
-		address != rowMajor(output.Batch, output.M, output.K) || weights.Address != rowMajor(weights.Outer, []*ir.Expr{weights.Along}) {
+		address != RowMajor(output.Batch, output.M, output.K) || weights.Address != RowMajor(weights.Outer, []*ir.Expr{weights.Along}) {
 		return nil
 	}
 	values := append(ir.Map(weights.Passes, func(p Pass) *ir.Expr { return p.Value }), weights.Body)
@@ -69,18 +69,9 @@ func IsScores(t *ir.Tensor) bool {
 // Products returns Scores as a contraction with the batches and rows of Output, and the keys as its columns. It is nil for lone queries.
 func (a *Attention) Products() *Contraction {
 	c := AsContraction(a.Scores)
-	if c == nil || len(c.M) == 0 || len(c.N) != 1 || c.Address() != rowMajor(c.Batch, c.M, c.N) ||
+	if c == nil || len(c.M) == 0 || len(c.N) != 1 || c.Address() != RowMajor(c.Batch, c.M, c.N) ||
 		Size(c.M) != Size(a.Output.M) || c.N[0].Extent != a.Weights.Along.Extent {
 		return nil
 	}
 	return c
-}
-
-func rowMajor(axes ...[]*ir.Expr) *ir.Expr {
-	all := slices.Concat(axes...)
-	return ir.Flatten(all, ir.Extents(all))
-}
-
-func readsIn(e *ir.Expr, t *ir.Tensor) bool {
-	return slices.ContainsFunc(ir.Find(ir.OpLoad, e), func(load *ir.Expr) bool { return load.Tensor == t })
 }

@@ -51,14 +51,6 @@ func (c *Contraction) IsPlain() bool {
 	return c.IsProduct() && c.Sum.Type.IsFloat() && c.A.Decoded == nil && c.B.Decoded == nil
 }
 
-// Size returns the number of points along the axes.
-func Size(axes []*ir.Expr) *ir.Expr { return ir.Product(ir.Extents(axes)) }
-
-// Merged returns the bindings that make the axes one axis, at the given position.
-func Merged(axes []*ir.Expr, position *ir.Expr) ir.Bindings {
-	return ir.Bind(axes, ir.Unflatten(position, ir.Extents(axes)))
-}
-
 // Factors returns the two factors of a sum of products.
 func Factors(reduce *ir.Expr) (a, b *ir.Expr, ok bool) {
 	if reduce.Op != ir.OpReduce || reduce.Reducer() != ir.Sum || reduce.Args[0].Op != ir.OpMul {
@@ -77,46 +69,6 @@ func OnlyReduction(t *ir.Tensor) *ir.Expr {
 		return nil
 	}
 	return reductions[0]
-}
-
-// Unguarded returns the loads and reductions that may be evaluated whichever way the selects go, outermost first.
-func Unguarded(roots ...*ir.Expr) (found []*ir.Expr) {
-	seen := map[*ir.Expr]bool{}
-	isSafe := safety()
-	var walk func(*ir.Expr)
-	walk = func(e *ir.Expr) {
-		if seen[e] || !e.HasLoad() && !e.HasReduce() {
-			return
-		}
-		if seen[e] = true; e.Op == ir.OpLoad || e.Op == ir.OpReduce {
-			found = append(found, e)
-		}
-		for i, a := range e.Args {
-			if e.Op != ir.OpSelect || i == 0 || isSafe(a) {
-				walk(a)
-			}
-		}
-	}
-	for _, e := range roots {
-		walk(e)
-	}
-	return found
-}
-
-// safety returns a test of whether an expression reads in range with no select's help, as masked scores do.
-func safety() (isSafe func(*ir.Expr) bool) {
-	known := map[*ir.Expr]bool{}
-	return func(e *ir.Expr) bool {
-		safe, ok := known[e]
-		if !ok {
-			safe = !e.HasCheck() && e.Op != ir.OpEarlier && !slices.ContainsFunc(e.Args, func(a *ir.Expr) bool { return a.HasLoad() && !isSafe(a) })
-			for axis := 0; safe && e.Op == ir.OpLoad && axis < len(e.Args); axis++ {
-				safe = ir.Facts{}.InRange(e.Args[axis], e.Tensor.Shape[axis])
-			}
-			known[e] = safe
-		}
-		return safe
-	}
 }
 
 // AsContraction returns t as a contraction, or nil.
@@ -181,11 +133,12 @@ func contractionOf(t *ir.Tensor, reduce *ir.Expr, a, b Operand, pair func(a, b *
 
 // isImage reports whether a window slides over the operand, at more than a few positions for each filter.
 func (c *Contraction) isImage(o, filters Operand, axes []*ir.Expr) bool {
+	const mostFiltersPerPosition = 4
 	only := func(a, b Operand) []*ir.Expr {
 		return slices.DeleteFunc(slices.Clone(axes), func(v *ir.Expr) bool { return !a.Uses(v) || b.Uses(v) })
 	}
 	positions := only(o, filters)
-	return Size(positions).Max >= Size(only(filters, o)).Min/4 &&
+	return Size(positions).Max >= Size(only(filters, o)).Min/mostFiltersPerPosition &&
 		slices.ContainsFunc(o.Load.Args, func(index *ir.Expr) bool { return index.Uses(positions...) && index.Uses(c.K...) })
 }
 
@@ -205,7 +158,7 @@ func (c *Contraction) splitAxis(axes *[]*ir.Expr) bool {
 			continue
 		}
 		parts := ir.NewAxes(v.Name, []*ir.Expr{ir.FloorDiv(v.Extent, d), d})
-		split := ir.Bindings{v: ir.Flatten(parts, ir.Extents(parts))}.Rewriter()
+		split := ir.Bindings{v: RowMajor(parts)}.Rewriter()
 		a, okA := c.A.With(split)
 		b, okB := c.B.With(split)
 		if !okA || !okB {
@@ -216,30 +169,4 @@ func (c *Contraction) splitAxis(axes *[]*ir.Expr) bool {
 		return true
 	}
 	return false
-}
-
-// irregular is the stride of an address that is not linear in the axis.
-var irregular = ir.Int(ir.MaxSize)
-
-// Stride returns how far an address moves with each step along an axis; a huge number if that varies.
-func Stride(address, axis *ir.Expr) *ir.Expr {
-	if stride, _, ok := ir.Linear(address, axis); ok && stride.IsSize() {
-		return stride
-	}
-	return irregular
-}
-
-// IsConsecutive reports whether an address runs through the axes one element at a time.
-func IsConsecutive(address *ir.Expr, axes []*ir.Expr) bool {
-	position := ir.NewAxis("i", Size(axes))
-	return Stride(ir.Substitute(address, Merged(axes, position)), position).Is(1)
-}
-
-// ByStride returns the axes with those that move an address furthest first.
-func ByStride(axes []*ir.Expr, address *ir.Expr) []*ir.Expr {
-	var typical ir.Func
-	distance := func(v *ir.Expr) int64 { n := typical.Estimate(Stride(address, v)); return max(n, -n) }
-	sorted := slices.Clone(axes)
-	slices.SortStableFunc(sorted, func(a, b *ir.Expr) int { return int(distance(b) - distance(a)) })
-	return sorted
 }

@@ -19,7 +19,7 @@ func InDigits(axes, roots []*ir.Expr, suits func(division, axis *ir.Expr) bool) 
 	split := func(at int, divisor *ir.Expr) bool {
 		axis := digits[at]
 		parts := ir.NewAxes(axis.Name, []*ir.Expr{ir.FloorDiv(axis.Extent, divisor), divisor})
-		rewrite := ir.Bindings{axis: ir.Flatten(parts, ir.Extents(parts))}.Rewriter()
+		rewrite := ir.Bindings{axis: RowMajor(parts)}.Rewriter()
 		rewritten := ir.Map(roots, rewrite)
 		if len(Divisions(parts, rewritten...)) >= len(Divisions(digits[at:at+1], roots...)) {
 			return false

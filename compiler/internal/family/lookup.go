@@ -21,7 +21,7 @@ func ThroughWeights(e *ir.Expr, readers map[*ir.Tensor][]*ir.Tensor, packed func
 		for _, reader := range readers[load.Tensor] {
 			if m, ok := asMatrix(reader, load.Tensor); ok {
 				if codeAt := packed(reader); codeAt != nil {
-					elements[load] = m.element(ir.Flatten(load.Args, load.Tensor.Shape), codeAt)
+					elements[load] = m.element(addressOf(load), codeAt)
 				}
 			}
 		}
@@ -55,7 +55,7 @@ func asMatrix(product, table *ir.Tensor) (m matrix, ok bool) {
 	termAt := func(place int) ir.Bindings { return ir.Bindings{c.K[0]: ir.MulAdd(m.run, m.perElement, ir.Int(place))} }
 	m.axes = ByStride([]*ir.Expr{m.run, m.column}, ir.Substitute(c.B.Address(), termAt(0)))
 	for place := range m.perElement {
-		if ir.Substitute(c.B.Address(), termAt(place)) != rowMajor(m.axes) {
+		if ir.Substitute(c.B.Address(), termAt(place)) != RowMajor(m.axes) {
 			return m, false
 		}
 	}

@@ -22,6 +22,14 @@ func (s Slide) Span() *ir.Expr {
 	return ir.Add(s.at(ir.Sub(s.Position.Extent, one), ir.Sub(s.Tap.Extent, one)), one)
 }
 
+// Roles returns the axis that moves one element at a time, and so can reach all of the Span while the other rests at 0.
+func (s Slide) Roles() (stepping, resting *ir.Expr) {
+	if s.Dilation > 1 {
+		return s.Position, s.Tap
+	}
+	return s.Tap, s.Position
+}
+
 // slide returns how a position and a tap move an index, if together they leave no gaps.
 func slide(index, position, tap *ir.Expr) (s Slide, ok bool) {
 	stride, fixedStride := Stride(index, position).Int()
@@ -78,10 +86,7 @@ func (c *Contraction) Gathered(channelsLast bool) *Contraction {
 	origin := ir.Bindings{}
 	for _, s := range c.Slides() {
 		at := slices.Index(axes, s.Position)
-		stepping, resting := s.Tap, s.Position
-		if s.Dilation > 1 {
-			stepping, resting = resting, stepping
-		}
+		stepping, resting := s.Roles()
 		shape[at], index[at], sources[at], origin[resting] = s.Span(), s.at(s.Position, s.Tap), stepping, ir.Int(0)
 	}
 	copied := ir.NewCompute(c.A.Load.Tensor.Name, shape, func(i []*ir.Expr) *ir.Expr {
@@ -95,7 +100,8 @@ func (c *Contraction) Gathered(channelsLast bool) *Contraction {
 
 // IsThinWindow reports whether c is a depthwise convolution with a small multiplier, which is better done as a map.
 func (c *Contraction) IsThinWindow() bool {
-	return len(c.Batch) > 0 && Size(c.N).Max < 4 && IsWindow(c.Tensor)
+	const largestMultiplier = 3
+	return len(c.Batch) > 0 && Size(c.N).Max <= largestMultiplier && IsWindow(c.Tensor)
 }
 
 // StoresTransposed reports whether c's rows, and not its columns, are consecutive where it is stored.

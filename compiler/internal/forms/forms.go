@@ -29,7 +29,7 @@ func Of(fn *ir.Func) []Form {
 	if batch.Op != ir.OpSize && !batch.Is(1) || tokens.Op != ir.OpSize || tokens == batch || logits.Shape[1] != tokens || logits.Shape[2].Op != ir.OpConst {
 		return nil
 	}
-	single := bound(fn, oneSequence(fn, batch))
+	single := passes.WithSizes(fn, oneSequence(fn, batch))
 	caches := cachesOf(single, tokens)
 	if caches == nil {
 		return nil
@@ -39,11 +39,11 @@ func Of(fn *ir.Func) []Form {
 	prompt.Metadata, prompt.Typical = nil, typicalSizes(single, past, tokens)
 	var step *ir.Func
 	if countsItsMask(prompt, caches, tokens) && takesAnyLength(prompt, past) {
-		prompt = bound(prompt, ir.Bindings{past: maskLength(prompt)})
-		step = bound(prompt, oneToken)
+		prompt = passes.WithSizes(prompt, ir.Bindings{past: maskLength(prompt)})
+		step = passes.WithSizes(prompt, oneToken)
 	} else {
 		prompt = withPastAsSize(prompt, past, tokens)
-		step = bound(prompt, oneToken)
+		step = passes.WithSizes(prompt, oneToken)
 		if padded := withPastAsData(step, past); takesAnyLength(padded, past) {
 			step = padded
 		}
@@ -79,14 +79,6 @@ func oneSequence(fn *ir.Func, batch *ir.Expr) ir.Bindings {
 		}
 	}
 	return sizes
-}
-
-// bound returns fn with other values for some of its sizes.
-func bound(fn *ir.Func, sizes ir.Bindings) *ir.Func {
-	all := ir.Transform(slices.Concat(fn.Inputs, fn.Outputs), sizes, func(_, t *ir.Tensor) *ir.Tensor { return t })
-	result := *fn
-	result.Inputs, result.Outputs = slices.Clip(all[:len(fn.Inputs)]), all[len(fn.Inputs):]
-	return &result
 }
 
 // typicalSizes makes the tokens, the past and the whole agree, as the tuner runs the form with them.

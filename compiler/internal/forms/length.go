@@ -30,7 +30,7 @@ func withInput(fn *ir.Func, name string, dtype ndarray.DType, shape ...*ir.Expr)
 // withPastAsSize gives fn an input whose shape is the past's length.
 func withPastAsSize(fn *ir.Func, past, tokens *ir.Expr) *ir.Func {
 	if whole := maskLength(fn); whole != nil && whole != past && whole != tokens {
-		fn = bound(fn, ir.Bindings{whole: ir.Add(past, tokens)})
+		fn = passes.WithSizes(fn, ir.Bindings{whole: ir.Add(past, tokens)})
 	}
 	return withInput(fn, decoder.PastRoom, ndarray.Bool, past, ir.Int(0))
 }

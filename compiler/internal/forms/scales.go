@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/trivet/trivet/compiler/internal/family"
+	"github.com/trivet/trivet/compiler/internal/passes"
 	"github.com/trivet/trivet/internal/ir"
 )
 
@@ -23,7 +24,7 @@ func withScalesOutside(fn *ir.Func) *ir.Func {
 			known[t] = scaled{view: t}
 		case t.Kind != ir.Compute || len(t.Schedules) > 0:
 		case t.Body.HasReduce():
-			return withBody(t, outside(t.Body, known))
+			return passes.WithBody(t, outside(t.Body, known))
 		default:
 			load, factor := asScaledLoad(t.Body)
 			if load == nil || known[load.Tensor].view == nil || factor != nil && known[load.Tensor].factor != nil {
@@ -33,19 +34,10 @@ func withScalesOutside(fn *ir.Func) *ir.Func {
 			if factor == nil {
 				factor = source.factor
 			}
-			known[t] = scaled{withBody(t, ir.Load(source.view, load.Args...)), factor}
+			known[t] = scaled{passes.WithBody(t, ir.Load(source.view, load.Args...)), factor}
 		}
 		return t
 	})
-}
-
-func withBody(t *ir.Tensor, body *ir.Expr) *ir.Tensor {
-	if body == t.Body {
-		return t
-	}
-	changed := *t
-	changed.Body = body
-	return ir.Seal(changed)
 }
 
 // asScaledLoad takes e apart if it is a load, or a load times what is the same for all elements.

@@ -60,7 +60,7 @@ var sizeCodes = map[ir.Op]program.SizeCode{
 }
 
 func (s *sizes) translate(e *ir.Expr) program.Size {
-	if n, ok := e.Int(); ok && !e.Type.IsFloat() {
+	if n, ok := e.Int(); ok {
 		return s.constant(n)
 	}
 	arg := func(i int) program.Size { return s.of(e.Args[i]) }

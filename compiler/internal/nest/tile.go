@@ -236,6 +236,13 @@ func (t *tile) findAxes(p *plan, inner []*ir.Expr) {
 	}
 }
 
+// A plain step's rank is its number. These come after all those, and each loop over a thread's own results adds its number.
+const (
+	nestedRank = 1 + iota
+	threadRank
+	ownRank
+)
+
 // rank orders a tile's axes by the loops that move along them. A thread's own results come last, so that it loads
 // vectors, and before them neighbouring threads, which then use different banks.
 func (p *plan) rank(inner, indices []*ir.Expr) (rank int) {
@@ -247,13 +254,13 @@ func (p *plan) rank(inner, indices []*ir.Expr) (rank int) {
 		thread := slices.Index(loopnest.Vars(p.threads), v)
 		switch {
 		case at >= 0 && (p.steps[at].Loop == p.vector || p.steps[at].isWrittenOut() && !p.steps[at].Reduces):
-			rank = max(rank, count+3+at)
+			rank = max(rank, count+ownRank+at)
 		case at >= 0:
 			rank = max(rank, 1+at)
 		case thread < 0: // a nested reduction's
-			rank = max(rank, count+1)
+			rank = max(rank, count+nestedRank)
 		case thread == len(p.threads)-1:
-			rank = max(rank, count+2)
+			rank = max(rank, count+threadRank)
 		}
 	}
 	return rank
@@ -294,7 +301,7 @@ func (p *plan) layOut(t *tile, spare bool) {
 		a.stride, size = size, ir.Mul(size, a.extent())
 		if spare && a == ix.Last(order) && t.transposes() {
 			padding := simt.WordBytes
-			if a.rank > len(p.steps)+2 { // wide loads must stay aligned
+			if a.rank >= len(p.steps)+ownRank { // wide loads must stay aligned
 				padding = simt.ChunkBytes
 			}
 			size = ir.Add(size, ir.Int(max(padding/t.Operand.Type.Size(), 1)))

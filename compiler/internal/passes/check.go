@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/trivet/trivet/compiler/internal/family"
 	"github.com/trivet/trivet/internal/ir"
 )
 
@@ -135,14 +136,7 @@ func (s site) rewriter() func(*ir.Expr) *ir.Expr {
 
 // needsGuard reports whether e has a load that is not already known to be safe.
 func (s site) needsGuard(e *ir.Expr) bool {
-	return slices.ContainsFunc(ir.Find(ir.OpLoad, e), func(load *ir.Expr) bool {
-		for axis, index := range load.Args {
-			if !s.facts.InRange(index, load.Tensor.Shape[axis]) {
-				return true
-			}
-		}
-		return false
-	})
+	return slices.ContainsFunc(ir.Find(ir.OpLoad, e), func(load *ir.Expr) bool { return !family.InRange(s.facts, load) })
 }
 
 func (s site) indices(t *ir.Tensor, index []*ir.Expr) []*ir.Expr {

@@ -26,7 +26,7 @@ func Decodings(fn *ir.Func) *ir.Func {
 	})
 	return fn.Transformed(func(_, t *ir.Tensor) *ir.Tensor {
 		if t.IsConstant() {
-			widening[t] = isMap(t) && t.Len().Min >= smallestNarrowed && slices.ContainsFunc(t.Reads(), func(read *ir.Tensor) bool {
+			widening[t] = t.IsMap() && t.Len().Min >= smallestNarrowed && slices.ContainsFunc(t.Reads(), func(read *ir.Tensor) bool {
 				return widening[read] || widensConstant(t, read)
 			})
 			return t
@@ -34,9 +34,10 @@ func Decodings(fn *ir.Func) *ir.Func {
 		if t.Kind == ir.Scheduled || !slices.ContainsFunc(t.Reads(), func(read *ir.Tensor) bool { return widening[read] }) {
 			return t
 		}
-		decoding := t.Rewritten(inline, func(operand *ir.Tensor) *ir.Tensor { return operand })
-		if family.IsWindow(t) && (family.AsContraction(t) == nil || family.AsContraction(t).IsThinWindow()) ||
-			family.AsContraction(t) != nil && family.AsContraction(decoding) == nil {
+		decoding := rewritten(t, inline)
+		c := family.AsContraction(t)
+		isDepthwise := family.IsWindow(t) && (c == nil || c.IsThinWindow())
+		if isDepthwise || c != nil && family.AsContraction(decoding) == nil {
 			return t
 		}
 		return decoding

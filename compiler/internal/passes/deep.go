@@ -48,8 +48,6 @@ func AsDeep(t *ir.Tensor) *Deep {
 	}
 	k := ir.NewAxis("k", chunks)
 	sum := ir.Reduce(ir.Sum, ir.Load(d.Parts, slices.Concat([]*ir.Expr{k}, c.Batch, c.M, c.N)...), k)
-	total := *t
-	total.Body = ir.Substitute(ir.Substitute(c.Body, ir.Bindings{c.Sum: ir.Cast(c.Sum.Type, sum)}), parts)
-	d.Total = ir.Seal(total)
+	d.Total = WithBody(t, ir.Substitute(ir.Substitute(c.Body, ir.Bindings{c.Sum: ir.Cast(c.Sum.Type, sum)}), parts))
 	return d
 }

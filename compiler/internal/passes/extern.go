@@ -69,7 +69,7 @@ func (l *lowering) tensor(t *ir.Tensor) *ir.Tensor {
 			}
 		}
 	}
-	return t.Rewritten(results.Rewriter(), func(operand *ir.Tensor) *ir.Tensor { return operand })
+	return rewritten(t, results.Rewriter())
 }
 
 func asProduct(t *ir.Tensor, sum *ir.Expr) (product, bool) {
@@ -170,9 +170,6 @@ func unaliased(t *ir.Tensor) *ir.Tensor {
 	}
 	return t
 }
-
-// position returns the row-major position of a point among all the points of its axes.
-func position(axes []*ir.Expr) *ir.Expr { return ir.Flatten(axes, ir.Extents(axes)) }
 
 // usedBy returns the axes that something uses, in their order.
 func usedBy(uses func(...*ir.Expr) bool, axes []*ir.Expr) []*ir.Expr {

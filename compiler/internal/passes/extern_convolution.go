@@ -55,8 +55,8 @@ func (p product) convolution(image, filter family.Operand, layout []int) *call {
 		return nil
 	}
 	filters := ir.FloorDiv(family.Size(k), ir.Int(groups))
-	channel := ir.Add(ir.Mul(ir.FloorDiv(position(k), filters), family.Size(c)), position(c))
-	if index[0] != position(n) || shape[0] != family.Size(n) || index[1] != channel ||
+	channel := ir.Add(ir.Mul(ir.FloorDiv(family.RowMajor(k), filters), family.Size(c)), family.RowMajor(c))
+	if index[0] != family.RowMajor(n) || shape[0] != family.Size(n) || index[1] != channel ||
 		shape[1] != ir.Mul(family.Size(c), ir.Int(groups)) || family.Size(k) != ir.Mul(filters, ir.Int(groups)) {
 		return nil
 	}
@@ -72,7 +72,7 @@ func (p product) convolution(image, filter family.Operand, layout []int) *call {
 			arranged(whole, slices.Collect(slices.Chunk(ir.Permute(axes, layout), 1))...),
 			arranged(filter, k, c, height.taps, width.taps),
 		},
-		index: []*ir.Expr{position(n), position(k), height.result, width.result},
+		index: []*ir.Expr{family.RowMajor(n), family.RowMajor(k), height.result, width.result},
 		offer: func(library te.Library, x, w *te.Tensor) *te.Tensor {
 			if library.Conv2D == nil {
 				return nil
@@ -121,7 +121,7 @@ func (p product) asWindow(index, extent *ir.Expr) (window, bool) {
 	}
 	// Libraries pad both ends alike. Where the far end needs more, both get whole strides more, and the result shifts.
 	for surplus := range maxSurplus + 1 {
-		w.padding, w.result = surplus*w.stride-int(first), ir.Add(position(w.positions), ir.Int(surplus))
+		w.padding, w.result = surplus*w.stride-int(first), ir.Add(family.RowMajor(w.positions), ir.Int(surplus))
 		if w.padding >= 0 && (ir.Facts{}).Less(index, ir.Add(extent, ir.Int(w.padding))) {
 			return w, true
 		}

@@ -3,6 +3,7 @@ package passes
 import (
 	"slices"
 
+	"github.com/trivet/trivet/compiler/internal/family"
 	"github.com/trivet/trivet/internal/ir"
 	"github.com/trivet/trivet/te"
 )
@@ -21,7 +22,7 @@ func asMatMul(p product) *call {
 	}
 	return &call{
 		operands: [2]*ir.Tensor{arranged(a, m, p.summed), arranged(b, p.summed, n)},
-		index:    []*ir.Expr{position(m), position(n)},
+		index:    []*ir.Expr{family.RowMajor(m), family.RowMajor(n)},
 		offer: func(library te.Library, a, b *te.Tensor) *te.Tensor {
 			if library.MatMul == nil {
 				return nil

@@ -30,9 +30,7 @@ func Float8Scales(fn *ir.Func, fnuz bool) *ir.Func {
 		}
 		sum := ir.Reduce(ir.Sum, ir.Mul(a.unscaled(), b.unscaled()), k...)
 		scaled := ir.Mul(sum, folded(t.Name, ir.Mul(a.scale, b.scale)))
-		rewritten := *t
-		rewritten.Body = ir.Substitute(t.Body, ir.Bindings{reduce: ir.Cast(reduce.Type, scaled)})
-		return ir.Seal(rewritten)
+		return replacing(t, reduce, ir.Cast(reduce.Type, scaled))
 	})
 }
 

@@ -16,6 +16,9 @@ const (
 	maxClamps      = 12 // nested in an index. The prover looks through them all, at each
 )
 
+// maxRecomputed is the most operations of a map that is computed again for each use of an element, and not stored.
+const maxRecomputed = 3
+
 // Fuse inlines tensors into their readers until each one left is worth a kernel. It works back from the outputs,
 // so that when a tensor's turn comes, the kernels that read it and the indices they use are final.
 func Fuse(fn *ir.Func) *ir.Func {
@@ -43,13 +46,16 @@ func Fuse(fn *ir.Func) *ir.Func {
 	lookup := func(t *ir.Tensor) *ir.Tensor { return rebuilt[t] }
 	for _, t := range order {
 		if k := kernels[t]; k != nil {
-			rebuilt[t] = k.Rewritten(replaceLoads(func(load *ir.Expr, index []*ir.Expr) *ir.Expr {
-				return ir.Load(rebuilt[load.Tensor], index...)
-			}), lookup)
+			rebuilt[t] = k.Redirected(lookup)
 		}
 	}
 	fused := *fn
 	fused.Outputs = ir.Map(fn.Outputs, lookup)
+	return writingOutputs(fused)
+}
+
+// writingOutputs has the tensors that cannot be inlined write the outputs that only copy or round them.
+func writingOutputs(fused ir.Func) *ir.Func {
 	readers, copies := fused.Readers(), map[*ir.Tensor]*ir.Tensor{}
 	for i, out := range fused.Outputs {
 		if source := out.Aliased(); source != nil && canWrite(source, out, readers) {
@@ -90,19 +96,6 @@ func withoutCopies(fn *ir.Func, copies map[*ir.Tensor]*ir.Tensor) *ir.Func {
 	})
 }
 
-// replaceLoads returns a rewriter that puts with(load, its rewritten index) in the place of each load.
-func replaceLoads(with func(load *ir.Expr, index []*ir.Expr) *ir.Expr) func(*ir.Expr) *ir.Expr {
-	return ir.Rewriter(func(e *ir.Expr, rewrite func(*ir.Expr) *ir.Expr) *ir.Expr {
-		switch {
-		case !e.HasLoad():
-			return e
-		case e.Op == ir.OpLoad:
-			return with(e, ir.Map(e.Args, rewrite))
-		}
-		return nil
-	})
-}
-
 // kernel is a stored tensor with what has been inlined into it so far.
 type kernel struct{ *ir.Tensor }
 
@@ -134,12 +127,12 @@ func (f *fuser) inline(t *ir.Tensor) bool {
 		return !needed && len(readers) == 0
 	}
 	for _, k := range readers {
-		merged := *k.Rewritten(replaceLoads(func(load *ir.Expr, index []*ir.Expr) *ir.Expr {
+		merged := *rewritten(k.Tensor, replaceLoads(func(load *ir.Expr, index []*ir.Expr) *ir.Expr {
 			if load.Tensor == t {
 				return t.At(index)
 			}
 			return load.With(index)
-		}), func(operand *ir.Tensor) *ir.Tensor { return operand })
+		}))
 		if dropsCheck(t, k.Tensor) || !f.gains(t, k.Tensor, &merged) {
 			needed = true
 			continue
@@ -203,7 +196,7 @@ func (f *fuser) gains(t, reader, merged *ir.Tensor) bool {
 		return rows != nil && len(loads) <= len(rows.Passes)+1 &&
 			ir.Product(append(ir.Extents(rows.Outer), rows.Along.Extent)) == t.Len()
 	}
-	return once || len(loads) == 1 && role != epilogue && (countOperations(t.Body) <= 3 || isLarger(t, reader))
+	return once || len(loads) == 1 && role != epilogue && (countOperations(t.Body) <= maxRecomputed || isLarger(t, reader))
 }
 
 // becomesDots reports whether a product of one row is, as merged, sums along consecutive elements. One row does not repay

@@ -34,9 +34,7 @@ func Integers(fn *ir.Func, rows ndarray.DType) *ir.Func {
 		if scale := ir.Mul(p.a.scale, p.b.scale); !scale.Is(1) {
 			sum = ir.Mul(ir.Cast(ndarray.Float32, sum), folded(t.Name, scale))
 		}
-		rewritten := *t
-		rewritten.Body = ir.Substitute(t.Body, ir.Bindings{p.reduce: ir.Cast(p.reduce.Type, sum)})
-		return ir.Seal(rewritten)
+		return replacing(t, p.reduce, ir.Cast(p.reduce.Type, sum))
 	})
 }
 
@@ -200,7 +198,7 @@ func storeAsMultiplied(fn *ir.Func, rows ndarray.DType) *ir.Func {
 			}
 		}
 	}
-	return restore(fn, func(original, t *ir.Tensor, _ []*ir.Tensor) (*ir.Tensor, func([]*ir.Expr) *ir.Expr) {
+	return restore(fn, func(original, t *ir.Tensor, _ []*ir.Tensor) (*ir.Tensor, elementAt) {
 		if !family.IsByte(t.Type) || wanted[original] != flipped(t.Type) {
 			return t, nil
 		}

@@ -9,47 +9,16 @@ import (
 	"github.com/trivet/trivet/internal/ir"
 )
 
-// isInternal reports whether only generated loads see how t is stored. A schedule written by hand counts on its layout.
-func isInternal(t *ir.Tensor, readers []*ir.Tensor) bool {
-	return t.Kind == ir.Compute && !t.IsConstant() &&
-		!slices.ContainsFunc(readers, func(r *ir.Tensor) bool { return r == nil || r.Kind == ir.Scheduled || slices.Contains(r.Operands, t) })
-}
-
-// restore rebuilds fn with each internal tensor stored as change says. change receives the tensor as it was and
-// with its reads already redirected, and returns the new one and how to read the old one's elements from it.
-func restore(fn *ir.Func, change func(original, current *ir.Tensor, readers []*ir.Tensor) (*ir.Tensor, func([]*ir.Expr) *ir.Expr)) *ir.Func {
-	readers := fn.Readers()
-	rebuilt, read := map[*ir.Tensor]*ir.Tensor{}, map[*ir.Tensor]func([]*ir.Expr) *ir.Expr{}
-	lookup := func(t *ir.Tensor) *ir.Tensor { return rebuilt[t] }
-	for _, t := range ir.Sorted(fn.Outputs...) {
-		rebuilt[t] = t.Rewritten(replaceLoads(func(load *ir.Expr, index []*ir.Expr) *ir.Expr {
-			if at := read[load.Tensor]; at != nil {
-				return at(index)
-			}
-			return ir.Load(rebuilt[load.Tensor], index...)
-		}), lookup)
-		if isInternal(t, readers[t]) {
-			rebuilt[t], read[t] = change(t, rebuilt[t], readers[t])
-		}
-	}
-	result := *fn
-	result.Outputs = ir.Map(fn.Outputs, lookup)
-	return &result
-}
-
 // Layout permutes the axes of intermediate tensors so that kernels move along consecutive elements. A contraction
 // writes its N axes last and wants its K axes last; other kernels keep the order of what they read. For a
 // convolutional network, that comes to channels last from the first layer on.
 func Layout(fn *ir.Func) *ir.Func {
-	return restore(fn, func(original, t *ir.Tensor, readers []*ir.Tensor) (*ir.Tensor, func([]*ir.Expr) *ir.Expr) {
+	return restore(fn, func(original, t *ir.Tensor, readers []*ir.Tensor) (*ir.Tensor, elementAt) {
 		order := axisOrder(original, t, readers)
 		if slices.IsSorted(order) {
 			return t, nil
 		}
-		permuted := *t
-		permuted.Shape, permuted.Axes = ir.Permute(t.Shape, order), ir.Permute(t.Axes, order)
-		stored := ir.Seal(permuted)
-		return stored, func(index []*ir.Expr) *ir.Expr { return ir.Load(stored, ir.Permute(index, order)...) }
+		return permuted(t, order)
 	})
 }
 

@@ -31,7 +31,7 @@ func NarrowAroundWeights(fn *ir.Func, half ndarray.DType) *ir.Func {
 
 func narrowed(fn *ir.Func, n narrowing, staysWide func(*ir.Tensor) bool) *ir.Func {
 	half := n.half
-	return restore(fn, func(original, t *ir.Tensor, readers []*ir.Tensor) (*ir.Tensor, func([]*ir.Expr) *ir.Expr) {
+	return restore(fn, func(original, t *ir.Tensor, readers []*ir.Tensor) (*ir.Tensor, elementAt) {
 		onlyMultiplied := all(readers, func(reader *ir.Tensor) bool { return n.onlyMultiplies(reader, original) })
 		if t.Type != ndarray.Float32 || staysWide(original) || !onlyMultiplied && !n.isActivation(original, readers) {
 			return t, nil
@@ -73,16 +73,16 @@ func newNarrowing(fn *ir.Func, half ndarray.DType) narrowing {
 // onlyMultiplies reports whether reader has t as an operand, and not in its epilogue.
 func (n narrowing) onlyMultiplies(reader, t *ir.Tensor) bool {
 	c := n.products[reader]
-	return c != nil && !loads(c.Body, t)
+	return c != nil && !family.Loads(c.Body, t)
 }
 
 // isActivation reports whether t comes from a product, and each of its readers can do with a half.
 func (n narrowing) isActivation(t *ir.Tensor, readers []*ir.Tensor) bool {
-	if isStatistic := isRowWise(t) && !spreads(t); !n.after[t] || isStatistic {
+	if isStatistic := isRowWise(t) && !spreadsOverRows(t); !n.after[t] || isStatistic {
 		return false
 	}
 	// What bypasses a norm is a residual stream. Nothing bounds it, and in large models it outgrows float16.
-	if n.half == ndarray.Float16 && len(readers) > 1 && slices.ContainsFunc(readers, func(r *ir.Tensor) bool { return isRowWise(r) && spreads(r) }) {
+	if n.half == ndarray.Float16 && len(readers) > 1 && slices.ContainsFunc(readers, func(r *ir.Tensor) bool { return isRowWise(r) && spreadsOverRows(r) }) {
 		return false
 	}
 	return all(readers, func(reader *ir.Tensor) bool {
@@ -102,7 +102,7 @@ func magnifiesRounding(reader, t *ir.Tensor) (found bool) {
 	ir.Visit(func(e *ir.Expr) bool {
 		truncates := e.Op == ir.OpCast && e.Type.IsInt() && e.Args[0].Type.IsFloat() && !RoundsToByte(e.Args[0])
 		if truncates || slices.Contains([]ir.Op{ir.OpFloor, ir.OpCeil, ir.OpRound, ir.OpSin, ir.OpCos}, e.Op) && !RoundsToByte(e) {
-			found = found || loads(e, t)
+			found = found || family.Loads(e, t)
 			return false
 		}
 		return !found && e.HasLoad()
@@ -119,20 +119,11 @@ func RoundsToByte(e *ir.Expr) bool {
 	return isNumber && low >= -math.MaxUint8 && high <= math.MaxUint8
 }
 
-func loads(e *ir.Expr, t *ir.Tensor) bool {
-	return slices.ContainsFunc(ir.Find(ir.OpLoad, e), func(load *ir.Expr) bool { return load.Tensor == t })
-}
-
 func all(tensors []*ir.Tensor, holds func(*ir.Tensor) bool) bool {
 	return !slices.ContainsFunc(tensors, func(t *ir.Tensor) bool { return !holds(t) })
 }
 
 func isRowWise(t *ir.Tensor) bool { return t.Body != nil && t.Body.HasReduce() && !isAnchor(t) }
-
-func spreads(t *ir.Tensor) bool {
-	rows := family.AsRows(t)
-	return rows != nil && rows.Spreads
-}
 
 // subtractsPeak reports whether t is a softmax or the like, to which a score far below its row's peak is nothing.
 func subtractsPeak(t *ir.Tensor) bool {

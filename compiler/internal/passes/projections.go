@@ -55,10 +55,9 @@ func asProjection(t *ir.Tensor) (p projection, ok bool) {
 	if c == nil || t.Materialize || t.IsStatic() || len(c.Batch) > 0 || !c.B.IsConstant() || c.Body.HasCheck() {
 		return p, false
 	}
-	axes := slices.Concat(c.M, c.N)
 	const aligned = 8 // columns, so that each member's can still be read as vectors
 	if width := family.Size(c.N); width.HasSize() || width.Min%aligned != 0 || family.Size(c.K).HasSize() ||
-		c.Address() != ir.Flatten(axes, ir.Extents(axes)) {
+		c.Address() != family.RowMajor(c.M, c.N) {
 		return p, false
 	}
 	p.Contraction = c

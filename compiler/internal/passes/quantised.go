@@ -3,7 +3,6 @@ package passes
 import (
 	"bytes"
 	"math"
-	"slices"
 
 	"github.com/trivet/trivet/compiler/internal/family"
 	"github.com/trivet/trivet/internal/ir"
@@ -25,7 +24,7 @@ func asQuantised(e *ir.Expr, k []*ir.Expr, depth int) (q quantised, ok bool) {
 	isUniform := func(e *ir.Expr) bool { return !e.Uses(k...) && !e.HasReduce() && !e.HasCheck() }
 	switch e.Op {
 	case ir.OpLoad:
-		if t := e.Tensor; depth < deepestChain && isMap(t) {
+		if t := e.Tensor; depth < deepestChain && t.IsMap() {
 			if q, ok = asQuantised(t.At(e.Args), k, depth+1); ok {
 				return q, true
 			}
@@ -64,9 +63,6 @@ func asQuantised(e *ir.Expr, k []*ir.Expr, depth int) (q quantised, ok bool) {
 	}
 	return q, false
 }
-
-// isMap reports whether t's body may take the place of a load of it.
-func isMap(t *ir.Tensor) bool { return t.Kind == ir.Compute && !t.Materialize && !t.Body.HasReduce() }
 
 // then applies the operation of e to q and another operand.
 func (q quantised) then(e, other *ir.Expr) (quantised, bool) {
@@ -119,29 +115,11 @@ func settled(e *ir.Expr) *ir.Expr {
 		if t.Kind == ir.Constant && len(t.Data) > 0 && bytes.Equal(t.Data[size:], t.Data[:len(t.Data)-size]) {
 			return ir.Const(t.Type, ir.ReadScalar(t.Type, t.Data, 0))
 		}
-		if isMap(t) && len(t.Reads()) <= 1 {
+		if t.IsMap() && len(t.Reads()) <= 1 {
 			if value := rewrite(t.At(e.Args)); value.Op == ir.OpConst {
 				return value
 			}
 		}
 		return e
 	})(e)
-}
-
-// hoisted returns the load of a new tensor that holds e at each point of the axes that it uses.
-func hoisted(name string, e *ir.Expr) *ir.Expr {
-	if e.Op == ir.OpConst || e.Op == ir.OpLoad {
-		return e
-	}
-	axes := slices.Clone(e.Free())
-	t := ir.ComputeOver(name, axes, e)
-	return ir.Load(t, axes...)
-}
-
-// folded is hoisted for an expression that can be computed at compile time, and leaves any other as it is.
-func folded(name string, e *ir.Expr) *ir.Expr {
-	if !family.IsConstant(e) || slices.ContainsFunc(ir.Find(ir.OpLoad, e), func(load *ir.Expr) bool { return !isInRange(load) }) {
-		return e
-	}
-	return hoisted(name, e)
 }

@@ -18,7 +18,7 @@ func Requantise(fn *ir.Func) *ir.Func {
 		if t.Kind != ir.Compute || t.IsConstant() {
 			return t
 		}
-		return t.Rewritten(ir.Rewriter(func(e *ir.Expr, rewrite func(*ir.Expr) *ir.Expr) *ir.Expr {
+		return rewritten(t, ir.Rewriter(func(e *ir.Expr, rewrite func(*ir.Expr) *ir.Expr) *ir.Expr {
 			if e.Op == ir.OpReduce {
 				return greatestCode(e)
 			}
@@ -31,7 +31,7 @@ func Requantise(fn *ir.Func) *ir.Func {
 				value = sum.expr(t.Name)
 			}
 			return ir.Unary(ir.OpRound, ir.Min(ir.Binary(ir.OpAtLeast, value, low), high))
-		}), func(operand *ir.Tensor) *ir.Tensor { return operand })
+		}))
 	})
 }
 

@@ -76,12 +76,13 @@ func isDequantisation(t *ir.Tensor) bool {
 
 // countOperations returns the cost of computing e once, not counting indices, casts and selects.
 func countOperations(e *ir.Expr) (n int) {
+	const slowOperation = 8
 	ir.Visit(func(e *ir.Expr) bool {
 		switch {
 		case e.Op == ir.OpLoad || !e.HasLoad() && !e.Type.IsFloat():
 			return false
 		case e.Op.IsTranscendental() || e.Op == ir.OpDiv || e.Op == ir.OpSqrt:
-			n += 8
+			n += slowOperation
 		case e.Op.IsUnary() || e.Op.IsBinary():
 			n++
 		}

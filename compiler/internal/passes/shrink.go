@@ -10,7 +10,7 @@ import (
 // Shrink stores one element along each axis that an intermediate tensor does not vary along, as a mask of keys that
 // was expanded over the queries does not.
 func Shrink(fn *ir.Func) *ir.Func {
-	return restore(fn, func(original, t *ir.Tensor, readers []*ir.Tensor) (*ir.Tensor, func([]*ir.Expr) *ir.Expr) {
+	return restore(fn, func(original, t *ir.Tensor, readers []*ir.Tensor) (*ir.Tensor, elementAt) {
 		idle := ir.Map(t.Axes, func(axis *ir.Expr) bool {
 			// If the axis is empty the tensor must stay so: the body may rely on that to read in range.
 			empties := func(other *ir.Expr) bool { return other.Extent == axis.Extent && t.Body.Uses(other) }

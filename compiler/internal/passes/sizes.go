@@ -25,7 +25,12 @@ func FixSizes(fn *ir.Func) *ir.Func {
 	if len(fixed) == 0 {
 		return fn
 	}
-	all := ir.Transform(slices.Concat(fn.Inputs, fn.Outputs), fixed, func(_, t *ir.Tensor) *ir.Tensor { return t })
+	return WithSizes(fn, fixed)
+}
+
+// WithSizes returns fn with other values for some of its sizes, in its signature too.
+func WithSizes(fn *ir.Func, sizes ir.Bindings) *ir.Func {
+	all := ir.Transform(slices.Concat(fn.Inputs, fn.Outputs), sizes, func(_, t *ir.Tensor) *ir.Tensor { return t })
 	result := *fn
 	result.Inputs, result.Outputs = slices.Clip(all[:len(fn.Inputs)]), all[len(fn.Inputs):]
 	return &result

@@ -21,11 +21,13 @@ func SplitRows(fn *ir.Func) *ir.Func {
 			return t
 		}
 		// Split passes no longer share their work. A symbolic length is not to be trusted when there is only one row.
-		count, length, long := family.Size(rows.Outer), rows.Along.Extent, int64(4*chunk*len(rows.Passes)*len(rows.Passes))
-		if (fn.Estimate(count) >= fewRows || fn.Estimate(length) < long) && (!count.Is(1) || length.Max < long) {
-			return t
+		const fewestChunks = 4
+		count, length := family.Size(rows.Outer), rows.Along.Extent
+		long := int64(fewestChunks * chunk * len(rows.Passes) * len(rows.Passes))
+		if fn.Estimate(count) < fewRows && fn.Estimate(length) >= long || count.Is(1) && length.Max >= long {
+			return split(rows, chunk)
 		}
-		return split(rows, chunk)
+		return t
 	})
 }
 
@@ -61,7 +63,7 @@ func split(rows *family.Rows, chunk int) *ir.Tensor {
 		results[pass.Result] = inChunks(t.Name, rows, chunk, pass.Reducer, ir.Substitute(pass.Value, results))
 	}
 	spread := slices.DeleteFunc(slices.Clone(t.Axes), func(v *ir.Expr) bool { return slices.Contains(rows.Outer, v) })
-	results[rows.Along] = ir.Flatten(spread, ir.Extents(spread))
+	results[rows.Along] = family.RowMajor(spread)
 	t.Body = ir.Substitute(rows.Body, results)
 	return ir.Seal(t)
 }

@@ -13,11 +13,17 @@ import (
 func FlushWeights(fn *ir.Func) *ir.Func {
 	flushed := map[*ir.Tensor]*ir.Tensor{}
 	return fn.Transformed(func(_, t *ir.Tensor) *ir.Tensor {
+		if t.Kind != ir.Compute || t.IsConstant() {
+			return t
+		}
 		loads := ir.Bindings{}
-		for _, reduce := range ir.Find(ir.OpReduce, t.Exprs()...) {
+		for _, reduce := range ir.Find(ir.OpReduce, t.Body) {
 			a, b, isProduct := family.Factors(reduce)
+			if !isProduct {
+				continue
+			}
 			for _, factor := range []*ir.Expr{a, b} {
-				if !isProduct || t.IsConstant() || factor.Op != ir.OpLoad || factor.Tensor.Kind != ir.Constant || factor.Type != ndarray.Float32 {
+				if factor.Op != ir.OpLoad || factor.Tensor.Kind != ir.Constant || factor.Type != ndarray.Float32 {
 					continue
 				}
 				if flushed[factor.Tensor] == nil {
@@ -26,10 +32,10 @@ func FlushWeights(fn *ir.Func) *ir.Func {
 				loads[factor] = ir.Load(flushed[factor.Tensor], factor.Args...)
 			}
 		}
-		if len(loads) == 0 || t.Kind != ir.Compute {
+		if len(loads) == 0 {
 			return t
 		}
-		return t.Rewritten(loads.Rewriter(), func(operand *ir.Tensor) *ir.Tensor { return operand })
+		return rewritten(t, loads.Rewriter())
 	})
 }
 
@@ -37,7 +43,8 @@ func withoutSubnormals(t *ir.Tensor) *ir.Tensor {
 	const size, sign, leastNormal = 4, 1 << 31, 1 << 23
 	var data []byte
 	for at := 0; at < len(t.Data); at += size {
-		if bits := binary.LittleEndian.Uint32(t.Data[at:]); bits&^sign-1 < leastNormal-1 {
+		bits := binary.LittleEndian.Uint32(t.Data[at:])
+		if magnitude := bits &^ sign; magnitude != 0 && magnitude < leastNormal {
 			if data == nil {
 				data = slices.Clone(t.Data)
 			}

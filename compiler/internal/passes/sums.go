@@ -26,7 +26,7 @@ func Sums(fn *ir.Func) *ir.Func {
 		return ir.Reduce(e.Reducer(), value, axes...)
 	})
 	return fn.Transformed(func(_, t *ir.Tensor) *ir.Tensor {
-		return t.Rewritten(respell, func(operand *ir.Tensor) *ir.Tensor { return operand })
+		return rewritten(t, respell)
 	})
 }
 
@@ -49,13 +49,4 @@ func padOperand(e *ir.Expr) *ir.Expr {
 		}
 	}
 	return e
-}
-
-func isInRange(load *ir.Expr) bool {
-	for axis, index := range load.Args {
-		if index.HasLoad() || !(ir.Facts{}).InRange(index, load.Tensor.Shape[axis]) {
-			return false
-		}
-	}
-	return true
 }

@@ -33,12 +33,18 @@ type Pass struct {
 func For(c Config) (list []Pass) {
 	const always = true
 	cpu, gpu := c.Target.CPU != nil, c.Target.GPU != nil
-	hardware := map[bool]ir.Hardware{true: ir.CPU, false: ir.GPU}[cpu]
 	winograd := cpu && !c.Strict && !c.Half.IsFloat() // whose transforms would magnify the rounding
-	unpin := map[bool]string{true: "unpin", false: "unpin-direct"}[winograd]
 	fnuz := gpu && c.Target.GPU.MultipliesFloat8(ir.E4M3FNUZ)
-	float8 := map[bool]string{true: "float8-fnuz", false: "float8"}[fnuz]
-	integers := "integers"
+	hardware, unpin, float8, integers := ir.GPU, "unpin-direct", "float8", "integers"
+	if cpu {
+		hardware = ir.CPU
+	}
+	if winograd {
+		unpin = "unpin"
+	}
+	if fnuz {
+		float8 = "float8-fnuz"
+	}
 	if c.Target.Rows != 0 {
 		integers = fmt.Sprint("integers-", c.Target.Rows)
 	}

@@ -12,8 +12,11 @@ import (
 func Unpin(fn *ir.Func, winograd bool) *ir.Func {
 	return fn.Transformed(func(_, t *ir.Tensor) *ir.Tensor {
 		c := family.AsContraction(t)
-		if c == nil || t.IsConstant() || c.IsThinWindow() || family.Stride(c.Address(), c.N[len(c.N)-1]).Is(1) || c.SuitsLines(fn) ||
-			c.ByImages(fn).StoresTransposed() && (!winograd || !suitsWinograd(fn, c)) {
+		if c == nil || t.IsConstant() || c.IsThinWindow() {
+			return t
+		}
+		storesVectors := family.Stride(c.Address(), c.N[len(c.N)-1]).Is(1) || c.SuitsLines(fn)
+		if storesVectors || c.ByImages(fn).StoresTransposed() && (!winograd || !suitsWinograd(fn, c)) {
 			return t
 		}
 		var rows, columns []int
@@ -24,12 +27,11 @@ func Unpin(fn *ir.Func, winograd bool) *ir.Func {
 				rows = append(rows, axis)
 			}
 		}
-		order, permuted := slices.Concat(rows, columns), *t
+		order := slices.Concat(rows, columns)
 		if slices.IsSorted(order) {
 			return t
 		}
-		permuted.Shape, permuted.Axes = ir.Permute(t.Shape, order), ir.Permute(t.Axes, order)
-		stored := ir.Seal(permuted)
-		return ir.NewCompute(t.Name, t.Shape, func(index []*ir.Expr) *ir.Expr { return ir.Load(stored, ir.Permute(index, order)...) })
+		_, element := permuted(t, order)
+		return ir.NewCompute(t.Name, t.Shape, element)
 	})
 }

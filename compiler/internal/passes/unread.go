@@ -10,7 +10,7 @@ import (
 // of its last layer, so most of that layer is then computed for that token alone.
 func DropUnread(fn *ir.Func) *ir.Func {
 	only := onlyPositions(fn)
-	return restore(fn, func(original, t *ir.Tensor, _ []*ir.Tensor) (*ir.Tensor, func([]*ir.Expr) *ir.Expr) {
+	return restore(fn, func(original, t *ir.Tensor, _ []*ir.Tensor) (*ir.Tensor, elementAt) {
 		positions := only[original]
 		if positions == nil {
 			return t, nil

@@ -54,6 +54,26 @@ func isPlain3x3(c *family.Contraction) bool {
 		!slices.ContainsFunc(slides, func(s family.Slide) bool { return s.Stride != 1 || s.Dilation != 1 || !s.Tap.Extent.Is(3) })
 }
 
+// withChannelsLast returns c reading a copy of A, unless A's channels are consecutive already.
+func withChannelsLast(c *family.Contraction) *family.Contraction {
+	if family.Stride(c.A.Address(), c.Channels()[0]).Is(1) {
+		return c
+	}
+	return c.Gathered(true)
+}
+
+// stageOf returns a tensor on the way to c's result, which profiles credit to the same operators.
+func stageOf(c *family.Contraction, shape []*ir.Expr, body func(index []*ir.Expr) *ir.Expr) *ir.Tensor {
+	t := *ir.NewCompute(c.Tensor.Name, shape, body)
+	t.Fused = c.Tensor.Fused
+	return ir.Seal(t)
+}
+
+// withSum returns c's tensor with its epilogue applied to another form of the sum.
+func withSum(c *family.Contraction, sum *ir.Expr) *ir.Tensor {
+	return WithBody(c.Tensor, ir.Substitute(c.Body, ir.Bindings{c.Sum: sum}))
+}
+
 // filter is F(m, 3), which gives m results from m+2 inputs with m+2 products.
 type filter struct {
 	m             int
@@ -105,21 +125,24 @@ type tiling [2]*filter
 
 var tilings = []tiling{{&filters[0], &filters[0]}, {&filters[1], &filters[0]}, {&filters[1], &filters[1]}}
 
-// cheapestTiling returns nil if the direct convolution is about as cheap. Costs are in vector multiplications.
-// A vector of weights takes about fetch of those to arrive, while others go on.
+// Costs are in multiplications of vectors, which have costedLanes elements. A vector of weights takes about fetchCost of
+// those to arrive, while others go on.
+const costedLanes, fetchCost = 16, 20
+
+// cheapestTiling returns nil if the direct convolution is about as cheap.
 func cheapestTiling(fn *ir.Func, c *family.Contraction) (best *tiling) {
-	const lanes, fetch, transform, margin = 16, 20, 20, 0.85
+	const rowsOfOverhead, transform, margin = 2, 20, 0.85
 	size := func(e *ir.Expr) float64 { return float64(fn.Estimate(e)) }
 	slides := c.Slides()
-	channels, filterVectors := size(c.Channels()[0].Extent), math.Ceil(size(c.N[0].Extent)/lanes)
+	channels, filterVectors := size(c.Channels()[0].Extent), math.Ceil(size(c.N[0].Extent)/costedLanes)
 	height, width := size(slides[0].Position.Extent), size(slides[1].Position.Extent)
 	images := size(family.Size(c.M)) / (height * width)
-	product := func(rows float64) float64 { return channels * filterVectors * (max(rows, fetch) + 2) }
+	product := func(rows float64) float64 { return channels * filterVectors * (max(rows, fetchCost) + rowsOfOverhead) }
 
 	least := margin * 9 * product(images*height*width)
 	for i, f := range tilings {
 		tiles := images * math.Ceil(height/float64(f[0].m)) * math.Ceil(width/float64(f[1].m))
-		cost := float64((f[0].m+2)*(f[1].m+2)) * (product(tiles) + tiles*(math.Ceil(channels/lanes)+filterVectors)*transform)
+		cost := float64((f[0].m+2)*(f[1].m+2)) * (product(tiles) + tiles*(math.Ceil(channels/costedLanes)+filterVectors)*transform)
 		if cost < least {
 			best, least = &tilings[i], cost
 		}
@@ -128,9 +151,7 @@ func cheapestTiling(fn *ir.Func, c *family.Contraction) (best *tiling) {
 }
 
 func (f *tiling) convolve(c *family.Contraction) *ir.Tensor {
-	if !family.Stride(c.A.Address(), c.Channels()[0]).Is(1) {
-		c = c.Gathered(true)
-	}
+	c = withChannelsLast(c)
 	slides, channel, n := c.Slides(), c.Channels()[0], c.N[0]
 	down, across, height, width := slides[0], slides[1], ir.Int(f[0].m), ir.Int(f[1].m)
 	images := slices.DeleteFunc(slices.Clone(c.M), func(v *ir.Expr) bool { return v == down.Position || v == across.Position })
@@ -138,9 +159,7 @@ func (f *tiling) convolve(c *family.Contraction) *ir.Tensor {
 		[]*ir.Expr{ir.CeilDiv(down.Position.Extent, height), ir.CeilDiv(across.Position.Extent, width)})
 	last := len(grid)
 	stage := func(depth *ir.Expr, body func(index []*ir.Expr) *ir.Expr) *ir.Tensor {
-		t := *ir.NewCompute(c.Tensor.Name, append(slices.Clip(grid), depth), body)
-		t.Fused = c.Tensor.Fused // for profiles: the tensor is named after its epilogue
-		return ir.Seal(t)
+		return stageOf(c, append(slices.Clip(grid), depth), body)
 	}
 
 	inputs := stage(channel.Extent, func(index []*ir.Expr) *ir.Expr {
@@ -162,9 +181,7 @@ func (f *tiling) convolve(c *family.Contraction) *ir.Tensor {
 	sum := f.transform(f[0].output, f[1].output, ir.Mod(y, height), ir.Mod(x, width), func(i, j int) *ir.Expr {
 		return ir.Load(products, slices.Concat([]*ir.Expr{ir.Int(i), ir.Int(j)}, images, []*ir.Expr{ir.FloorDiv(y, height), ir.FloorDiv(x, width), n})...)
 	})
-	result := *c.Tensor
-	result.Body = ir.Substitute(c.Body, ir.Bindings{c.Sum: sum})
-	return ir.Seal(result)
+	return withSum(c, sum)
 }
 
 // transform goes down the columns and then across the rows of a tile, and selects one element of the result.
@@ -194,10 +211,7 @@ func choose(index *ir.Expr, values []*ir.Expr) *ir.Expr {
 
 // transformWeights returns the constant [points down, points across, channels, filters].
 func (f *tiling) transformWeights(b family.Operand, r, s, channel, n *ir.Expr) *ir.Tensor {
-	axes := []*ir.Expr{r, s, channel, n}
-	taps := ir.NewCompute(b.Load.Tensor.Name, ir.Extents(axes), func(index []*ir.Expr) *ir.Expr {
-		return ir.Cast(ndarray.Float32, ir.Substitute(b.Value(), ir.Bind(axes, index)))
-	})
+	taps := ir.ComputeOver(b.Load.Tensor.Name, []*ir.Expr{r, s, channel, n}, ir.Cast(ndarray.Float32, b.Value()))
 	return f[1].transformTaps(f[0].transformTaps(taps, 0), 1)
 }
 

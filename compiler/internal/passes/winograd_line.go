@@ -26,10 +26,10 @@ type lineFilter struct{ taps, groups int }
 
 func (f lineFilter) points() int { return lineTile + f.taps - 1 }
 
-// asLineFilter returns the filter for c, if it slides along one axis and that is clearly cheaper. Costs are as in cheapestTiling.
+// asLineFilter returns the filter for c, if it slides along one axis and that is clearly cheaper.
 func asLineFilter(fn *ir.Func, c *family.Contraction) (f lineFilter, pays bool) {
 	// The transforms of a long line pass through main memory, and the larger weights are only worth a clear gain.
-	const lanes, fetch, transform, margin = 16, 20, 24, 0.8
+	const transform, margin = 24, 0.8
 	slides := c.Slides()
 	if len(slides) != 1 || len(c.K) != 2 || !hasPlainFilters(c) || slides[0].Stride != 1 || slides[0].Tap.Extent.HasSize() {
 		return f, false
@@ -39,11 +39,11 @@ func asLineFilter(fn *ir.Func, c *family.Contraction) (f lineFilter, pays bool) 
 		f = lineFilter{lineTile, (taps + lineTile - 1) / lineTile}
 	}
 	size := func(e *ir.Expr) float64 { return float64(fn.Estimate(e)) }
-	channels, filterVectors := size(c.Channels()[0].Extent), math.Ceil(size(c.N[0].Extent)/lanes)
+	channels, filterVectors := size(c.Channels()[0].Extent), math.Ceil(size(c.N[0].Extent)/costedLanes)
 	length, dilation := size(slides[0].Position.Extent), float64(slides[0].Dilation)
 	tiles := size(family.Size(c.M)) / length * math.Ceil(length/(lineTile*dilation)) * dilation
-	product := func(rows float64) float64 { return channels * filterVectors * (rows + fetch) }
-	cost := float64(f.points()) * (float64(f.groups)*product(tiles) + tiles*(math.Ceil(channels/lanes)+filterVectors)*transform)
+	product := func(rows float64) float64 { return channels * filterVectors * (rows + fetchCost) }
+	cost := float64(f.points()) * (float64(f.groups)*product(tiles) + tiles*(math.Ceil(channels/costedLanes)+filterVectors)*transform)
 	return f, cost < margin*float64(taps)*product(size(family.Size(c.M)))
 }
 
@@ -102,9 +102,7 @@ func rowTimes(matrix [][]float64, row *ir.Expr, element func(column int) *ir.Exp
 }
 
 func (f lineFilter) convolve(c *family.Contraction) *ir.Tensor {
-	if !family.Stride(c.A.Address(), c.Channels()[0]).Is(1) {
-		c = c.Gathered(true)
-	}
+	c = withChannelsLast(c)
 	slide, channel, n := c.Slides()[0], c.Channels()[0], c.N[0]
 	ofWeights, ofInput, ofOutput := f.matrices()
 	images := slices.DeleteFunc(slices.Clone(c.M), func(v *ir.Expr) bool { return v == slide.Position })
@@ -113,12 +111,10 @@ func (f lineFilter) convolve(c *family.Contraction) *ir.Tensor {
 	// A stage is [points, images..., tiles, dilation, depth].
 	stage := func(tiles, depth *ir.Expr, body func(outer []*ir.Expr, tile, phase, inner *ir.Expr) *ir.Expr) *ir.Tensor {
 		shape := slices.Concat([]*ir.Expr{ir.Int(f.points())}, ir.Extents(images), []*ir.Expr{tiles, dilation, depth})
-		t := *ir.NewCompute(c.Tensor.Name, shape, func(index []*ir.Expr) *ir.Expr {
+		return stageOf(c, shape, func(index []*ir.Expr) *ir.Expr {
 			outer, rest := slices.Clip(index[:1+len(images)]), index[1+len(images):]
 			return body(outer, rest[0], rest[1], rest[2])
 		})
-		t.Fused = c.Tensor.Fused // for profiles: the tensor is named after its epilogue
-		return ir.Seal(t)
 	}
 
 	inputs := stage(ir.Add(tiles, ir.Int(f.groups-1)), channel.Extent, func(outer []*ir.Expr, tile, phase, inner *ir.Expr) *ir.Expr {
@@ -139,17 +135,12 @@ func (f lineFilter) convolve(c *family.Contraction) *ir.Tensor {
 	sum := rowTimes(ofOutput, ir.Mod(ir.FloorDiv(x, dilation), ir.Int(lineTile)), func(point int) *ir.Expr {
 		return ir.Load(products, slices.Concat([]*ir.Expr{ir.Int(point)}, images, []*ir.Expr{ir.FloorDiv(x, tileSpan), ir.Mod(x, dilation), n})...)
 	})
-	result := *c.Tensor
-	result.Body = ir.Substitute(c.Body, ir.Bindings{c.Sum: sum})
-	return ir.Seal(result)
+	return withSum(c, sum)
 }
 
 // underWindows returns the element of A that lies x past the first tap of the first window, or zero past the last window.
 func underWindows(c *family.Contraction, slide family.Slide, at ir.Bindings, x *ir.Expr) *ir.Expr {
-	stepping, resting := slide.Tap, slide.Position
-	if slide.Dilation > 1 {
-		stepping, resting = resting, stepping
-	}
+	stepping, resting := slide.Roles()
 	value := ir.Substitute(c.A.Value(), at.And([]*ir.Expr{stepping, resting}, []*ir.Expr{x, ir.Int(0)}))
 	return ir.Select(ir.Lt(x, slide.Span()), value, ir.Number(value.Type, 0))
 }

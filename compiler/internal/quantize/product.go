@@ -86,23 +86,14 @@ func (p *product) channels() (axes []int) {
 // a ReLU those are far from zero, and this is most of the weights' error. Adding it to the bias costs nothing.
 func (p *product) meanLoss(means, decoded *ir.Tensor) *ir.Expr {
 	lost := ir.Sub(ir.Cast(ndarray.Float32, p.weights), element(decoded, p.weights.Args))
-	mean := ir.Load(means, pick(p.input.Args, p.channels())...)
+	mean := ir.Load(means, ir.Permute(p.input.Args, p.channels())...)
 	loss := ir.Reduce(ir.Sum, ir.Mul(mean, lost), p.reduce.Args[1:]...)
 	axes := loss.Free()
 	bias := ir.ComputeOver(decoded.Name+".bias", axes, loss)
-	if !bias.IsConstant() || !isInRange(p.weights) || !isInRange(mean) {
+	if !bias.IsConstant() || !family.InRange(ir.Facts{}, p.weights) || !family.InRange(ir.Facts{}, mean) {
 		return ir.Number(p.reduce.Type, 0)
 	}
 	return ir.Cast(p.reduce.Type, ir.Load(bias, axes...))
-}
-
-func isInRange(load *ir.Expr) bool {
-	for axis, index := range load.Args {
-		if !(ir.Facts{}).InRange(index, load.Tensor.Shape[axis]) {
-			return false
-		}
-	}
-	return true
 }
 
 // work returns the multiplications at typical sizes.
@@ -126,37 +117,4 @@ func isStored(t *ir.Tensor, fewest int64) bool {
 		}
 	}
 	return t.Len().Min <= mostPadding*floats
-}
-
-// rows divides a tensor's axes into those that choose a row and those that run along it.
-type rows struct {
-	shape         []*ir.Expr
-	across, along []int
-}
-
-func rowsOf(t *ir.Tensor, along []int) rows {
-	r := rows{shape: t.Shape, along: along}
-	for axis := range t.Shape {
-		if !slices.Contains(along, axis) {
-			r.across = append(r.across, axis)
-		}
-	}
-	return r
-}
-
-// row and place return the two parts of an index, or of the shape.
-func (r rows) row(index []*ir.Expr) []*ir.Expr   { return pick(index, r.across) }
-func (r rows) place(index []*ir.Expr) []*ir.Expr { return pick(index, r.along) }
-
-func pick(index []*ir.Expr, axes []int) []*ir.Expr {
-	return ir.Map(axes, func(axis int) *ir.Expr { return index[axis] })
-}
-
-// index joins the two parts again.
-func (r rows) index(row, place []*ir.Expr) []*ir.Expr {
-	index, parts := make([]*ir.Expr, len(r.shape)), slices.Concat(row, place)
-	for i, axis := range slices.Concat(r.across, r.along) {
-		index[axis] = parts[i]
-	}
-	return index
 }

@@ -101,7 +101,7 @@ func isFinite(x float32) bool { return math.Abs(float64(x)) <= math.MaxFloat32 }
 func inRows(ctx context.Context, t *ir.Tensor, r rows) ([]float32, error) {
 	shape := slices.Concat(r.row(t.Shape), r.place(t.Shape))
 	arranged := ir.NewCompute(t.Name, shape, func(index []*ir.Expr) *ir.Expr {
-		return ir.Cast(ndarray.Float32, ir.Load(t, r.index(index[:len(r.across)], index[len(r.across):])...))
+		return element(t, r.index(index[:len(r.across)], index[len(r.across):]))
 	})
 	data, err := new(fold.Folder).All(ctx, []*ir.Tensor{arranged})
 	if err != nil {

@@ -5,6 +5,7 @@ package repeats
 import (
 	"encoding/binary"
 	"slices"
+	"strconv"
 
 	"github.com/trivet/trivet/compiler/internal/family"
 	"github.com/trivet/trivet/internal/ir"
@@ -22,10 +23,12 @@ func Find(fn *ir.Func) map[*ir.Tensor]*Instance {
 			continue
 		}
 		o := outlineOf(t)
-		if _, isKnown := numbers[string(o.text)]; !isKnown {
-			numbers[string(o.text)], groups = len(groups), append(groups, nil)
+		number, isKnown := numbers[string(o.text)]
+		if !isKnown {
+			number = len(groups)
+			numbers[string(o.text)], groups = number, append(groups, nil)
 		}
-		groups[numbers[string(o.text)]] = append(groups[numbers[string(o.text)]], o)
+		groups[number] = append(groups[number], o)
 	}
 	instances := map[*ir.Tensor]*Instance{}
 	for _, group := range groups {
@@ -78,7 +81,7 @@ func outlineOf(t *ir.Tensor) outline {
 	}
 	for _, read := range t.Reads() {
 		o.write(int64(read.Type), int64(len(read.Shape)))
-		o.text = append(o.text, map[bool]byte{true: 1}[read.IsConstant()])
+		o.text = strconv.AppendBool(o.text, read.IsConstant())
 		for _, extent := range read.Shape {
 			o.add(extent, false)
 		}
@@ -89,10 +92,13 @@ func outlineOf(t *ir.Tensor) outline {
 
 func (o *outline) write(numbers ...int64) { o.text = append(o.text, textOf(numbers)...) }
 
+// These stand in an outline where an opcode would: for an expression that it has already, and for a slot.
+const seenMark, slotMark = -1, -2
+
 // add appends an expression. isOffset says that it indexes a tensor that is not constant.
 func (o *outline) add(e *ir.Expr, isOffset bool) {
 	if number, isSeen := o.seen[e]; isSeen {
-		o.write(-1, int64(number))
+		o.write(seenMark, int64(number))
 		return
 	}
 	o.seen[e] = len(o.seen)
@@ -106,7 +112,7 @@ func (o *outline) add(e *ir.Expr, isOffset bool) {
 	readsData := e.Op == ir.OpLoad && !e.Tensor.IsConstant()
 	for i, operand := range e.Args {
 		if operand.Op == ir.OpConst && (readsData || e.Op == ir.OpAdd && e.IsIndex() && (isOffset || e.HasSize())) {
-			o.write(-2)
+			o.write(slotMark)
 			o.slots = append(o.slots, slot{e, i, operand})
 		} else {
 			o.add(operand, readsData)

@@ -51,14 +51,17 @@ func instancesOf(group []outline) []*Instance {
 func inSteps(values []int64) (steps []int64, origin, stride int64) {
 	sign := int64(0)
 	for _, value := range values {
-		if stride = new(big.Int).GCD(nil, nil, big.NewInt(stride), big.NewInt(value-values[0])).Int64(); sign == 0 && stride != 0 {
+		stride = new(big.Int).GCD(nil, nil, big.NewInt(stride), big.NewInt(value-values[0])).Int64()
+		if sign == 0 && stride != 0 { // the first that differs sets the direction
 			sign = (value - values[0]) / stride
 		}
 	}
-	if origin, stride = slices.Min(values), sign*stride; stride < 0 {
+	if stride == 0 {
+		return nil, values[0], 0
+	}
+	origin, stride = slices.Min(values), sign*stride
+	if stride < 0 {
 		origin = slices.Max(values)
-	} else if stride == 0 {
-		return nil, origin, 0
 	}
 	return ir.Map(values, func(value int64) int64 { return (value - origin) / stride }), origin, stride
 }

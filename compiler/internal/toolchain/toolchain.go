@@ -14,7 +14,7 @@ import (
 
 // Code is one loadable file.
 type Code struct {
-	Format string // "so", "hsaco", "cubin" or "spv"
+	Format string // "so", "hsaco", "cubin", "ptx" or "spv"
 	Binary []byte
 	// IR is LLVM IR, for ROCm. Assembly is AMD assembly, or PTX.
 	IR, Assembly string
