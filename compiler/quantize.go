@@ -115,7 +115,7 @@ func calibrate(ctx context.Context, p *quantize.Plan, runs []run) error {
 	}
 	defer probe.close()
 	for _, r := range runs {
-		found, err := probe.run(ctx, r.inputs)
+		found, err := r.on(ctx, probe)
 		if err == nil {
 			err = p.Observe(found)
 		}
@@ -140,11 +140,11 @@ func measure(ctx context.Context, original, quantised *ir.Func, runs []run, repo
 	defer subject.close()
 	distances := make([]verify.Distance, len(original.Outputs))
 	for _, r := range runs {
-		want, err := reference.run(ctx, r.inputs)
+		want, err := r.on(ctx, reference)
 		if err != nil {
 			return r.failed(err)
 		}
-		got, err := subject.run(ctx, r.inputs)
+		got, err := r.on(ctx, subject)
 		for i := 0; err == nil && i < len(got); i++ {
 			err = distances[i].Add(want[i], got[i])
 		}

@@ -2,12 +2,14 @@ package compiler
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"maps"
 	"slices"
 
 	"github.com/trivet/trivet/internal/ir"
 	"github.com/trivet/trivet/internal/scalar"
+	"github.com/trivet/trivet/internal/seed"
 	"github.com/trivet/trivet/internal/suggest"
 	"github.com/trivet/trivet/ndarray"
 )
@@ -25,6 +27,12 @@ type Sample struct {
 type run struct {
 	sample string
 	inputs []*ndarray.NDArray
+	// seed is for a function that draws random numbers, so that each build sees the same, with and without quantising.
+	seed uint64
+}
+
+func (r run) on(ctx context.Context, f localFunc) ([]*ndarray.NDArray, error) {
+	return f.run(seed.With(ctx, r.seed), r.inputs)
 }
 
 func (r run) failed(err error) error { return fmt.Errorf("sample %s: %w", r.sample, err) }
@@ -47,15 +55,20 @@ func runsOf(funcs []*ir.Func, samples []Sample) (map[*ir.Func][]run, error) {
 				return nil, r.failed(err)
 			}
 			for _, inputs := range batches {
-				runs[fn] = append(runs[fn], run{r.sample, inputs})
+				runs[fn] = append(runs[fn], run{r.sample, inputs, uint64(len(runs[fn]))})
 			}
 		}
 	}
 	return runs, nil
 }
 
+// callerInputs leaves out the seed, which the runtime supplies.
+func callerInputs(fn *ir.Func) []*ir.Tensor {
+	return slices.DeleteFunc(slices.Clone(fn.Inputs), func(t *ir.Tensor) bool { return t == ir.Seed })
+}
+
 func inputNames(fn *ir.Func) []string {
-	return ir.Map(fn.Inputs, func(t *ir.Tensor) string { return t.Name })
+	return ir.Map(callerInputs(fn), func(t *ir.Tensor) string { return t.Name })
 }
 
 // arranged returns the arrays in the order of fn's inputs.
@@ -70,7 +83,7 @@ func (s Sample) arranged(fn *ir.Func) (arrays []*ndarray.NDArray, err error) {
 		}
 	}
 	arrays = make([]*ndarray.NDArray, len(names))
-	for i, input := range fn.Inputs {
+	for i, input := range callerInputs(fn) {
 		if given[input.Name] == nil {
 			return nil, fmt.Errorf("input %q is missing: a sample holds all of %q", input.Name, names)
 		}
@@ -89,7 +102,7 @@ func (s Sample) batchesFor(fn *ir.Func) ([][]*ndarray.NDArray, error) {
 		return nil, err
 	}
 	batches := [][]*ndarray.NDArray{arrays}
-	for i, input := range fn.Inputs {
+	for i, input := range callerInputs(fn) {
 		count := batchesIn(arrays[i], input)
 		if count <= 1 {
 			continue
