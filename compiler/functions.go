@@ -26,7 +26,8 @@ func nodesOf(funcs []*te.Func) (nodes []*ir.Func, err error) {
 		if named[fn.Name] {
 			return nil, fmt.Errorf("two functions are called %q: rename one", fn.Name)
 		}
-		named[fn.Name], nodes = true, append(nodes, passes.FixSizes(fn).Seeded())
+		named[fn.Name] = true
+		nodes = append(nodes, forms.WithTypicalMask(passes.FixSizes(fn)).Seeded())
 	}
 	return nodes, nil
 }

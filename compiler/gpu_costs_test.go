@@ -126,7 +126,7 @@ func (p costedProduct) record(t *testing.T, to target.Target, deviceName string,
 	device, err := ndarray.ParseDevice(deviceName)
 	require.NoError(t, err)
 	found, _ := p.lower(t, to)
-	bench, err := openBench(t.Context(), found.isolate(), to, "", device)
+	bench, err := openBench(t.Context(), found.isolate(), to, Options{}, device)
 	require.NoError(t, err)
 	defer bench.Close()
 	schedules := spread(found.candidates, count)

@@ -113,6 +113,7 @@ func (b *build) tune(ctx context.Context, targets []target.Target) (err error) {
 func (u *tuner) gather(ctx context.Context, b *build, t target.Target, device ndarray.Device) (tasks []*tune.Task, err error) {
 	j := b.newJob(t)
 	collect := &build{Options: b.Options, funcs: b.funcs, flows: b.flows, forms: b.forms, outcomes: b.outcomes}
+	collect.Warn = nil // generating goes over the same functions again
 	collect.choose = func(s lowering) schedule.Schedule {
 		if len(s.candidates) == 1 || !s.own[s.tensor] {
 			return s.candidates[0]
@@ -123,7 +124,7 @@ func (u *tuner) gather(ctx context.Context, b *build, t target.Target, device nd
 			u.tasks[key] = &tune.Task{
 				Kernel: key.kernel, Note: s.note(), Machine: u.machines[t.Name], Candidates: s.candidates,
 				Open: func(ctx context.Context) (tune.Bench, error) {
-					return openBench(ctx, kernel, t, b.precisionOn(t), device)
+					return openBench(ctx, kernel, t, b.Options, device)
 				},
 			}
 			tasks = append(tasks, u.tasks[key])

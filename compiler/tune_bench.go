@@ -18,31 +18,28 @@ import (
 // bench compiles an isolated kernel with one schedule after another.
 type bench struct {
 	*tune.Rig
-	kernel    *ir.Func
-	target    target.Target
-	precision string
-	device    ndarray.Device
+	kernel  *ir.Func
+	target  target.Target
+	options Options
+	device  ndarray.Device
 }
 
-func openBench(ctx context.Context, kernel *ir.Func, t target.Target, precision string, device ndarray.Device) (tune.Bench, error) {
+func openBench(ctx context.Context, kernel *ir.Func, t target.Target, o Options, device ndarray.Device) (tune.Bench, error) {
 	kernel, err := tune.Folded(ctx, kernel)
 	if err != nil {
 		return nil, err
 	}
-	rig, err := tune.NewRig(ctx, kernel, device, verify.Tolerance(precision, kernel.Outputs[0].Type))
+	rig, err := tune.NewRig(ctx, kernel, device, verify.Tolerance(o.precisionOn(t), kernel.Outputs[0].Type))
 	if err != nil {
 		return nil, err
 	}
-	return bench{rig, kernel, t, precision, device}, nil
+	forBackend := Options{Precision: o.Precision, Strict: o.Strict} // the target has CPUPrecision in it
+	return bench{rig, kernel, t, forBackend, device}, nil
 }
 
 func (b bench) Compile(ctx context.Context, candidate schedule.Schedule) (_ tune.Trial, err error) {
 	defer reportPanic(&err)
-	options := Options{Precision: b.precision}
-	if b.target.Kind == target.CPU {
-		options = Options{CPUPrecision: b.precision}
-	}
-	own := &build{Options: options, choose: func(s lowering) schedule.Schedule {
+	own := &build{Options: b.options, choose: func(s lowering) schedule.Schedule {
 		if s.tensor == b.kernel.Outputs[0] {
 			return candidate
 		}

@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/trivet/trivet/compiler/internal/passes"
 	"github.com/trivet/trivet/compiler/internal/tune"
 	"github.com/trivet/trivet/internal/ir"
 	"github.com/trivet/trivet/internal/testing/hiptest"
@@ -20,6 +21,7 @@ import (
 	"github.com/trivet/trivet/internal/testing/testenv"
 	"github.com/trivet/trivet/internal/testing/tetest"
 	"github.com/trivet/trivet/ndarray"
+	"github.com/trivet/trivet/onnx"
 	"github.com/trivet/trivet/ops"
 	"github.com/trivet/trivet/runtime/plan"
 	"github.com/trivet/trivet/runtime/registry"
@@ -137,6 +139,30 @@ func TestKernelsAreTunedAtSizesThatCanRun(t *testing.T) {
 	require.NoError(t, err)
 	require.NoError(t, module.Close())
 	assert.Positive(t, tried)
+}
+
+func TestADecoderIsTunedWithAMaskAsLongAsItsTokens(t *testing.T) {
+	fn, err := onnx.ReadFile(testenv.Testdata(t, "onnx", "decoders", "llama_optimum", "model.onnx"))
+	require.NoError(t, err)
+	funcs, err := nodesOf([]*te.Func{fn})
+	require.NoError(t, err)
+	checked, err := passes.Check(funcs[0])
+	require.NoError(t, err)
+	for _, g := range checked.Guards {
+		assert.NotZero(t, checked.Estimate(g.Holds), g.Message)
+	}
+}
+
+func TestASearchRepeatsNoWarning(t *testing.T) {
+	x := te.Placeholder("x", ndarray.Float32, te.Dims(512, 512)...)
+	paths := te.Compute("paths", x.Shape(), func(i, j te.Expr) te.Expr {
+		return te.Max(te.Dims(512), func(k te.Expr) te.Expr { return x.At(i, k).Add(x.At(k, j)) })
+	})
+	var warnings []string
+	options := Options{Targets: []string{"vulkan:wave32"}, Tuning: Tuning{Budget: time.Nanosecond}, Warn: func(message string) { warnings = append(warnings, message) }}
+	_, err := BuildParts(t.Context(), options, te.NewFunc("f", []*te.Tensor{x}, paths))
+	require.NoError(t, err)
+	assert.Len(t, warnings, 1)
 }
 
 func TestTheEmulatorIsNeverTunedOn(t *testing.T) {

@@ -81,6 +81,28 @@ func oneSequence(fn *ir.Func, batch *ir.Expr) ir.Bindings {
 	return sizes
 }
 
+// WithTypicalMask gives a decoder's mask, unless it has one, the typical length of the past and the new tokens together.
+// The model refuses a shorter one, so the tuner could not run it. Any other function is returned as it is.
+func WithTypicalMask(fn *ir.Func) *ir.Func {
+	ids, whole := named(fn.Inputs, decoder.IDs), maskLength(fn)
+	first := slices.IndexFunc(fn.Inputs, func(t *ir.Tensor) bool {
+		_, isCache := decoder.PresentOf(t.Name)
+		return isCache && len(t.Shape) >= 2
+	})
+	if ids == nil || len(ids.Shape) != 2 || whole == nil || first < 0 {
+		return fn
+	}
+	shape := fn.Inputs[first].Shape
+	past, tokens := shape[len(shape)-2], ids.Shape[1]
+	if _, isGiven := fn.Typical[whole.Name]; isGiven || whole == past || whole == tokens {
+		return fn
+	}
+	result := *fn
+	result.Typical = map[string]int64{whole.Name: fn.Estimate(ir.Add(past, tokens))}
+	maps.Copy(result.Typical, fn.Typical)
+	return &result
+}
+
 // typicalSizes makes the tokens, the past and the whole agree, as the tuner runs the form with them.
 func typicalSizes(fn *ir.Func, past, tokens *ir.Expr) map[string]int64 {
 	typical := map[string]int64{}
