@@ -69,7 +69,6 @@ type Context interface {
 	Upload(dst Pointer, src []byte, stream StreamHandle) error
 	Download(dst []byte, src Pointer, stream StreamHandle) error
 	Copy(dst, src Pointer, size int, stream StreamHandle) error
-	Zero(dst Pointer, size int, stream StreamHandle) error
 
 	NewStream() (StreamHandle, error)
 	Synchronize(StreamHandle) error

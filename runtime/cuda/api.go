@@ -56,7 +56,7 @@ type api struct {
 	deviceCount, device, deviceName, deviceMemory, deviceAttribute          gpudevice.Entry
 	retainContext, pushContext, popContext                                  gpudevice.Entry
 	alloc, free, hostAlloc, hostPointer, hostFree                           gpudevice.Entry
-	upload, download, copy, fill                                            gpudevice.Entry
+	upload, download, copy                                                  gpudevice.Entry
 	createStream, synchronize, destroyStream                                gpudevice.Entry
 	createEvent, record, awaitEvent, elapsed, destroyEvent                  gpudevice.Entry
 	load, unload, function, setAttribute, paramInfo, launch, launchExtended gpudevice.Entry
@@ -90,7 +90,6 @@ func bind(library *dl.Library) (*api, error) {
 		upload:      b.Need("cuMemcpyHtoDAsync_v2"),
 		download:    b.Need("cuMemcpyDtoHAsync_v2"),
 		copy:        b.Need("cuMemcpyDtoDAsync_v2"),
-		fill:        b.Need("cuMemsetD8Async"),
 
 		createStream:  b.Need("cuStreamCreate"),
 		synchronize:   b.Need("cuStreamSynchronize"),

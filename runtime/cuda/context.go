@@ -67,10 +67,6 @@ func (c *primaryContext) Copy(dst, src gpudevice.Pointer, size int, stream gpude
 	return c.api.copy.Call(uintptr(dst), uintptr(src), uintptr(size), uintptr(stream))
 }
 
-func (c *primaryContext) Zero(dst gpudevice.Pointer, size int, stream gpudevice.StreamHandle) error {
-	return c.api.fill.Call(uintptr(dst), 0, uintptr(size), uintptr(stream))
-}
-
 func (c *primaryContext) NewStream() (stream gpudevice.StreamHandle, err error) {
 	err = c.api.createStream.Call(uintptr(unsafe.Pointer(&stream)), streamNonBlocking)
 	return stream, err

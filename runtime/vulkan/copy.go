@@ -125,23 +125,6 @@ func (d *device) Copy(dst, src gpudevice.Pointer, size int, handle gpudevice.Str
 	})
 }
 
-// Zero copies from zeros, since vkCmdFillBuffer takes only whole words.
-func (d *device) Zero(dst gpudevice.Pointer, size int, handle gpudevice.StreamHandle) error {
-	to, err := d.locate(dst, size)
-	if err != nil {
-		return err
-	}
-	return d.with(handle, func(s *stream) error {
-		return s.bounce(size, func(buffers [2]region) (err error) {
-			clear(buffers[0].bytes())
-			for at := 0; at < size && err == nil; at += bounceSize {
-				err = s.transfer(to.from(at), buffers[0], min(bounceSize, size-at))
-			}
-			return err
-		})
-	})
-}
-
 func (d *device) newCopier() (*pipeline, error) {
 	k, err := newKernel(copierFunction, copierShader())
 	if err != nil {

@@ -123,15 +123,6 @@ func TestTimeCoversGraphsAndSingleLaunches(t *testing.T) {
 	require.Equal(t, []int64{2 * steps * runs}, gputest.Download[int64](t, values))
 }
 
-func TestZeroClearsOnlyItsBytes(t *testing.T) {
-	var context gpudevice.Context
-	private(t, func(d *driver, _ *adapter) { context = must(d.Open(0)) })
-	stream, address, data := must(context.NewStream()), must(context.Alloc(7)), []byte("1234567")
-	require.NoError(t, errors.Join(
-		context.Upload(address, data, stream), context.Zero(address+1, 5, stream), context.Download(data, address, stream), context.Synchronize(stream)))
-	require.Equal(t, "1\x00\x00\x00\x00\x007", string(data))
-}
-
 func must[T any](value T, err error) T {
 	if err != nil {
 		panic(err)

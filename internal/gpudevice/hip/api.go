@@ -40,14 +40,14 @@ const textSize = 256
 
 // api is the part of AMD's runtime library that is used.
 type api struct {
-	errorName, errorString, lastError, runtimeVersion         gpudevice.Entry
-	deviceCount, properties, attribute, getDevice, setDevice  gpudevice.Entry
-	alloc, free, hostAlloc, hostPointer, hostFree, copy, fill gpudevice.Entry
-	createStream, synchronize, destroyStream                  gpudevice.Entry
-	createEvent, record, awaitEvent, elapsed, destroyEvent    gpudevice.Entry
-	load, unload, function, launch                            gpudevice.Entry
-	beginCapture, endCapture, instantiate, destroyGraph       gpudevice.Entry
-	launchGraph, destroyExecutable                            gpudevice.Entry
+	errorName, errorString, lastError, runtimeVersion        gpudevice.Entry
+	deviceCount, properties, attribute, getDevice, setDevice gpudevice.Entry
+	alloc, free, hostAlloc, hostPointer, hostFree, copy      gpudevice.Entry
+	createStream, synchronize, destroyStream                 gpudevice.Entry
+	createEvent, record, awaitEvent, elapsed, destroyEvent   gpudevice.Entry
+	load, unload, function, launch                           gpudevice.Entry
+	beginCapture, endCapture, instantiate, destroyGraph      gpudevice.Entry
+	launchGraph, destroyExecutable                           gpudevice.Entry
 
 	layout propertiesLayout
 }
@@ -74,7 +74,6 @@ func bind(library *dl.Library) (*api, error) {
 		hostPointer: b.Need("hipHostGetDevicePointer"),
 		hostFree:    b.Need("hipHostFree"),
 		copy:        b.Need("hipMemcpyAsync"),
-		fill:        b.Need("hipMemsetAsync"),
 
 		createStream:  b.Need("hipStreamCreateWithFlags"),
 		synchronize:   b.Need("hipStreamSynchronize"),

@@ -81,10 +81,6 @@ func (c *deviceContext) Copy(dst, src gpudevice.Pointer, size int, stream gpudev
 	return c.api.copy.Call(uintptr(dst), uintptr(src), uintptr(size), deviceToDevice, uintptr(stream))
 }
 
-func (c *deviceContext) Zero(dst gpudevice.Pointer, size int, stream gpudevice.StreamHandle) error {
-	return c.api.fill.Call(uintptr(dst), 0, uintptr(size), uintptr(stream))
-}
-
 func (c *deviceContext) NewStream() (stream gpudevice.StreamHandle, err error) {
 	err = c.api.createStream.Call(uintptr(unsafe.Pointer(&stream)), streamNonBlocking)
 	return stream, err

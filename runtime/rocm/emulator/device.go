@@ -78,12 +78,6 @@ func (d *device) Copy(dst, src gpudevice.Pointer, size int, stream gpudevice.Str
 	return d.Upload(dst, data, stream)
 }
 
-func (d *device) Zero(dst gpudevice.Pointer, size int, _ gpudevice.StreamHandle) error {
-	data, err := d.machine.Bytes(uint64(dst), size)
-	clear(data)
-	return err
-}
-
 func (d *device) Load(code []byte) (gpudevice.CodeHandle, error) {
 	loaded, err := d.machine.Load(code)
 	if err != nil {
