@@ -6,6 +6,7 @@ import (
 
 	"github.com/trivet/trivet/internal/dl"
 	"github.com/trivet/trivet/internal/gpudevice"
+	"github.com/trivet/trivet/internal/gpudevice/cudalike"
 )
 
 // Constants of cuda.h.
@@ -15,11 +16,6 @@ const (
 	attributeMajor      = 75
 	attributeMinor      = 76
 	attributeMaxShared  = 97
-
-	hostAllocPortable  = 1
-	hostAllocMapped    = 2
-	streamNonBlocking  = 1
-	captureThreadLocal = 1
 
 	jitErrorLog     = 5
 	jitErrorLogSize = 6
@@ -55,13 +51,11 @@ type api struct {
 	errorName, errorString, initialize, driverVersion                       gpudevice.Entry
 	deviceCount, device, deviceName, deviceMemory, deviceAttribute          gpudevice.Entry
 	retainContext, pushContext, popContext                                  gpudevice.Entry
-	alloc, free, hostAlloc, hostPointer, hostFree                           gpudevice.Entry
 	upload, download, copy                                                  gpudevice.Entry
-	createStream, synchronize, destroyStream                                gpudevice.Entry
-	createEvent, record, awaitEvent, elapsed, destroyEvent                  gpudevice.Entry
 	load, unload, function, setAttribute, paramInfo, launch, launchExtended gpudevice.Entry
-	beginCapture, endCapture, instantiate, destroyGraph                     gpudevice.Entry
-	launchGraph, destroyExecutable, encodeTiled, encodeIm2col               gpudevice.Entry
+	encodeTiled, encodeIm2col                                               gpudevice.Entry
+
+	common cudalike.API
 }
 
 func bind(library *dl.Library) (*api, error) {
@@ -82,23 +76,9 @@ func bind(library *dl.Library) (*api, error) {
 		pushContext:     b.Need("cuCtxPushCurrent_v2"),
 		popContext:      b.Need("cuCtxPopCurrent_v2"),
 
-		alloc:       b.Need("cuMemAlloc_v2"),
-		free:        b.Need("cuMemFree_v2"),
-		hostAlloc:   b.Need("cuMemHostAlloc"),
-		hostPointer: b.Need("cuMemHostGetDevicePointer_v2"),
-		hostFree:    b.Need("cuMemFreeHost"),
-		upload:      b.Need("cuMemcpyHtoDAsync_v2"),
-		download:    b.Need("cuMemcpyDtoHAsync_v2"),
-		copy:        b.Need("cuMemcpyDtoDAsync_v2"),
-
-		createStream:  b.Need("cuStreamCreate"),
-		synchronize:   b.Need("cuStreamSynchronize"),
-		destroyStream: b.Need("cuStreamDestroy_v2"),
-		createEvent:   b.Need("cuEventCreate"),
-		record:        b.Need("cuEventRecord"),
-		awaitEvent:    b.Need("cuEventSynchronize"),
-		elapsed:       b.Need("cuEventElapsedTime"),
-		destroyEvent:  b.Need("cuEventDestroy_v2"),
+		upload:   b.Need("cuMemcpyHtoDAsync_v2"),
+		download: b.Need("cuMemcpyDtoHAsync_v2"),
+		copy:     b.Need("cuMemcpyDtoDAsync_v2"),
 
 		load:           b.Need("cuModuleLoadDataEx"),
 		unload:         b.Need("cuModuleUnload"),
@@ -108,15 +88,32 @@ func bind(library *dl.Library) (*api, error) {
 		launch:         b.Need("cuLaunchKernel"),
 		launchExtended: b.Want("cuLaunchKernelEx"),
 
-		beginCapture:      b.Need("cuStreamBeginCapture_v2"),
-		endCapture:        b.Need("cuStreamEndCapture"),
-		instantiate:       b.Need("cuGraphInstantiateWithFlags"),
-		destroyGraph:      b.Need("cuGraphDestroy"),
-		launchGraph:       b.Need("cuGraphLaunch"),
-		destroyExecutable: b.Need("cuGraphExecDestroy"),
-
 		encodeTiled:  b.Want("cuTensorMapEncodeTiled"),
 		encodeIm2col: b.Want("cuTensorMapEncodeIm2col"),
+
+		common: cudalike.API{
+			Alloc:       b.Need("cuMemAlloc_v2"),
+			Free:        b.Need("cuMemFree_v2"),
+			HostAlloc:   b.Need("cuMemHostAlloc"),
+			HostPointer: b.Need("cuMemHostGetDevicePointer_v2"),
+			HostFree:    b.Need("cuMemFreeHost"),
+
+			CreateStream:  b.Need("cuStreamCreate"),
+			Synchronize:   b.Need("cuStreamSynchronize"),
+			DestroyStream: b.Need("cuStreamDestroy_v2"),
+			CreateEvent:   b.Need("cuEventCreate"),
+			Record:        b.Need("cuEventRecord"),
+			AwaitEvent:    b.Need("cuEventSynchronize"),
+			Elapsed:       b.Need("cuEventElapsedTime"),
+			DestroyEvent:  b.Need("cuEventDestroy_v2"),
+
+			BeginCapture:      b.Need("cuStreamBeginCapture_v2"),
+			EndCapture:        b.Need("cuStreamEndCapture"),
+			Instantiate:       b.Need("cuGraphInstantiateWithFlags"),
+			DestroyGraph:      b.Need("cuGraphDestroy"),
+			LaunchGraph:       b.Need("cuGraphLaunch"),
+			DestroyExecutable: b.Need("cuGraphExecDestroy"),
+		},
 	}
 	if err := b.Err(); err != nil {
 		return nil, fmt.Errorf("the NVIDIA driver is too old; install one for CUDA 11.4 or later: %w", err)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/trivet/trivet/internal/dl"
 	"github.com/trivet/trivet/internal/gpudevice"
+	"github.com/trivet/trivet/internal/gpudevice/cudalike"
 )
 
 // driver finds NVIDIA's GPUs. Its library is loaded when they are first listed.
@@ -86,6 +87,9 @@ func (d *driver) Open(id int) (gpudevice.Context, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &primaryContext{api: d.api, version: int(d.version), kernels: map[gpudevice.KernelHandle]*kernelState{}}
+	c := &primaryContext{
+		Resources: cudalike.Resources{API: &d.api.common}, Graphs: cudalike.Graphs{API: &d.api.common},
+		api: d.api, version: int(d.version), kernels: map[gpudevice.KernelHandle]*kernelState{},
+	}
 	return c, d.api.retainContext.Call(uintptr(unsafe.Pointer(&c.handle)), uintptr(device))
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/trivet/trivet/internal/gpudevice"
+	"github.com/trivet/trivet/internal/gpudevice/cudalike"
 	"github.com/trivet/trivet/internal/testing/gputest"
 	"github.com/trivet/trivet/internal/testing/testenv"
 	"github.com/trivet/trivet/ndarray"
@@ -39,10 +40,10 @@ func TestConstantsAreNVIDIAs(t *testing.T) {
 		"CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR":          attributeMajor,
 		"CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR":          attributeMinor,
 		"CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN": attributeMaxShared,
-		"CU_MEMHOSTALLOC_PORTABLE":                              hostAllocPortable,
-		"CU_MEMHOSTALLOC_DEVICEMAP":                             hostAllocMapped,
-		"CU_STREAM_NON_BLOCKING":                                streamNonBlocking,
-		"CU_STREAM_CAPTURE_MODE_THREAD_LOCAL":                   captureThreadLocal,
+		"CU_MEMHOSTALLOC_PORTABLE":                              cudalike.HostAllocPortable,
+		"CU_MEMHOSTALLOC_DEVICEMAP":                             cudalike.HostAllocMapped,
+		"CU_STREAM_NON_BLOCKING":                                cudalike.StreamNonBlocking,
+		"CU_STREAM_CAPTURE_MODE_THREAD_LOCAL":                   cudalike.CaptureThreadLocal,
 		"CU_JIT_ERROR_LOG_BUFFER":                               jitErrorLog,
 		"CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES":                    jitErrorLogSize,
 		"CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES":       functionMaxDynamicShared,

@@ -5,6 +5,7 @@ import (
 
 	"github.com/trivet/trivet/internal/dl"
 	"github.com/trivet/trivet/internal/gpudevice"
+	"github.com/trivet/trivet/internal/gpudevice/cudalike"
 )
 
 // Constants of hip_runtime_api.h, the same in HIP 5, 6 and 7.
@@ -16,11 +17,6 @@ const (
 	hostToDevice   = 1
 	deviceToHost   = 2
 	deviceToDevice = 3
-
-	hostAllocPortable  = 1
-	hostAllocMapped    = 2
-	streamNonBlocking  = 1
-	captureThreadLocal = 1
 
 	launchBuffer     = 1
 	launchBufferSize = 2
@@ -42,13 +38,9 @@ const textSize = 256
 type api struct {
 	errorName, errorString, lastError, runtimeVersion        gpudevice.Entry
 	deviceCount, properties, attribute, getDevice, setDevice gpudevice.Entry
-	alloc, free, hostAlloc, hostPointer, hostFree, copy      gpudevice.Entry
-	createStream, synchronize, destroyStream                 gpudevice.Entry
-	createEvent, record, awaitEvent, elapsed, destroyEvent   gpudevice.Entry
-	load, unload, function, launch                           gpudevice.Entry
-	beginCapture, endCapture, instantiate, destroyGraph      gpudevice.Entry
-	launchGraph, destroyExecutable                           gpudevice.Entry
+	copy, load, unload, function, launch                     gpudevice.Entry
 
+	common cudalike.API
 	layout propertiesLayout
 }
 
@@ -68,33 +60,36 @@ func bind(library *dl.Library) (*api, error) {
 		getDevice:   b.Need("hipGetDevice"),
 		setDevice:   b.Need("hipSetDevice"),
 
-		alloc:       b.Need("hipMalloc"),
-		free:        b.Need("hipFree"),
-		hostAlloc:   b.Need("hipHostMalloc"),
-		hostPointer: b.Need("hipHostGetDevicePointer"),
-		hostFree:    b.Need("hipHostFree"),
-		copy:        b.Need("hipMemcpyAsync"),
-
-		createStream:  b.Need("hipStreamCreateWithFlags"),
-		synchronize:   b.Need("hipStreamSynchronize"),
-		destroyStream: b.Need("hipStreamDestroy"),
-		createEvent:   b.Need("hipEventCreate"),
-		record:        b.Need("hipEventRecord"),
-		awaitEvent:    b.Need("hipEventSynchronize"),
-		elapsed:       b.Need("hipEventElapsedTime"),
-		destroyEvent:  b.Need("hipEventDestroy"),
+		copy: b.Need("hipMemcpyAsync"),
 
 		load:     b.Need("hipModuleLoadData"),
 		unload:   b.Need("hipModuleUnload"),
 		function: b.Need("hipModuleGetFunction"),
 		launch:   b.Need("hipModuleLaunchKernel"),
 
-		beginCapture:      b.Need("hipStreamBeginCapture"),
-		endCapture:        b.Need("hipStreamEndCapture"),
-		instantiate:       b.Need("hipGraphInstantiate"),
-		destroyGraph:      b.Need("hipGraphDestroy"),
-		launchGraph:       b.Need("hipGraphLaunch"),
-		destroyExecutable: b.Need("hipGraphExecDestroy"),
+		common: cudalike.API{
+			Alloc:       b.Need("hipMalloc"),
+			Free:        b.Need("hipFree"),
+			HostAlloc:   b.Need("hipHostMalloc"),
+			HostPointer: b.Need("hipHostGetDevicePointer"),
+			HostFree:    b.Need("hipHostFree"),
+
+			CreateStream:  b.Need("hipStreamCreateWithFlags"),
+			Synchronize:   b.Need("hipStreamSynchronize"),
+			DestroyStream: b.Need("hipStreamDestroy"),
+			CreateEvent:   b.Need("hipEventCreate"),
+			Record:        b.Need("hipEventRecord"),
+			AwaitEvent:    b.Need("hipEventSynchronize"),
+			Elapsed:       b.Need("hipEventElapsedTime"),
+			DestroyEvent:  b.Need("hipEventDestroy"),
+
+			BeginCapture:      b.Need("hipStreamBeginCapture"),
+			EndCapture:        b.Need("hipStreamEndCapture"),
+			Instantiate:       b.Need("hipGraphInstantiate"),
+			DestroyGraph:      b.Need("hipGraphDestroy"),
+			LaunchGraph:       b.Need("hipGraphLaunch"),
+			DestroyExecutable: b.Need("hipGraphExecDestroy"),
+		},
 	}
 	if !a.properties.Found() {
 		a.properties, a.layout = b.Need("hipGetDeviceProperties"), propertiesOfHIP5

@@ -7,15 +7,16 @@ import (
 	"math"
 	"runtime"
 	"sync"
-	"time"
 	"unsafe"
 
 	"github.com/trivet/trivet/internal/gpudevice"
+	"github.com/trivet/trivet/internal/gpudevice/cudalike"
 	"github.com/trivet/trivet/internal/hostmem"
 )
 
 // deviceContext is an open GPU.
 type deviceContext struct {
+	cudalike.Resources
 	api     *api
 	id      uintptr
 	release string
@@ -44,31 +45,6 @@ func (c *deviceContext) Leave(previous uintptr) {
 	}
 }
 
-func (c *deviceContext) Alloc(size int) (address gpudevice.Pointer, err error) {
-	err = c.api.alloc.Call(uintptr(unsafe.Pointer(&address)), uintptr(size))
-	return address, err
-}
-
-func (c *deviceContext) Free(address gpudevice.Pointer) error {
-	return c.api.free.Call(uintptr(address))
-}
-
-func (c *deviceContext) AllocPinned(size int) (gpudevice.Pinned, error) {
-	var host *byte
-	if err := c.api.hostAlloc.Call(uintptr(unsafe.Pointer(&host)), uintptr(size), hostAllocPortable|hostAllocMapped); err != nil {
-		return gpudevice.Pinned{}, err
-	}
-	pinned := gpudevice.Pinned{Bytes: unsafe.Slice(host, size)}
-	if err := c.api.hostPointer.Call(uintptr(unsafe.Pointer(&pinned.Address)), uintptr(unsafe.Pointer(host)), 0); err != nil {
-		return gpudevice.Pinned{}, errors.Join(err, c.FreePinned(pinned))
-	}
-	return pinned, nil
-}
-
-func (c *deviceContext) FreePinned(pinned gpudevice.Pinned) error {
-	return c.api.hostFree.Call(uintptr(unsafe.Pointer(&pinned.Bytes[0])))
-}
-
 func (c *deviceContext) Upload(dst gpudevice.Pointer, src []byte, stream gpudevice.StreamHandle) error {
 	return c.api.copy.Call(uintptr(dst), uintptr(unsafe.Pointer(&src[0])), uintptr(len(src)), hostToDevice, uintptr(stream))
 }
@@ -79,45 +55,6 @@ func (c *deviceContext) Download(dst []byte, src gpudevice.Pointer, stream gpude
 
 func (c *deviceContext) Copy(dst, src gpudevice.Pointer, size int, stream gpudevice.StreamHandle) error {
 	return c.api.copy.Call(uintptr(dst), uintptr(src), uintptr(size), deviceToDevice, uintptr(stream))
-}
-
-func (c *deviceContext) NewStream() (stream gpudevice.StreamHandle, err error) {
-	err = c.api.createStream.Call(uintptr(unsafe.Pointer(&stream)), streamNonBlocking)
-	return stream, err
-}
-
-func (c *deviceContext) Synchronize(stream gpudevice.StreamHandle) error {
-	return c.api.synchronize.Call(uintptr(stream))
-}
-
-func (c *deviceContext) DestroyStream(stream gpudevice.StreamHandle) error {
-	return c.api.destroyStream.Call(uintptr(stream))
-}
-
-func (c *deviceContext) NewEvent() (event gpudevice.EventHandle, err error) {
-	err = c.api.createEvent.Call(uintptr(unsafe.Pointer(&event)))
-	return event, err
-}
-
-func (c *deviceContext) Record(event gpudevice.EventHandle, stream gpudevice.StreamHandle) error {
-	return c.api.record.Call(uintptr(event), uintptr(stream))
-}
-
-func (c *deviceContext) Await(event gpudevice.EventHandle) error {
-	return c.api.awaitEvent.Call(uintptr(event))
-}
-
-func (c *deviceContext) Elapsed(start, stop gpudevice.EventHandle) (time.Duration, error) {
-	if err := c.Await(stop); err != nil {
-		return 0, err
-	}
-	var milliseconds float32
-	err := c.api.elapsed.Call(uintptr(unsafe.Pointer(&milliseconds)), uintptr(start), uintptr(stop))
-	return time.Duration(float64(milliseconds) * float64(time.Millisecond)), err
-}
-
-func (c *deviceContext) DestroyEvent(event gpudevice.EventHandle) error {
-	return c.api.destroyEvent.Call(uintptr(event))
 }
 
 func (c *deviceContext) Load(code []byte) (module gpudevice.CodeHandle, err error) {
@@ -181,26 +118,7 @@ func (c *deviceContext) Launch(_ context.Context, l *gpudevice.Launch, stream gp
 }
 
 // graphContext is an open GPU whose runtime has graphs that can be relied on.
-type graphContext struct{ *deviceContext }
-
-func (c graphContext) BeginCapture(stream gpudevice.StreamHandle) error {
-	return c.api.beginCapture.Call(uintptr(stream), captureThreadLocal)
-}
-
-func (c graphContext) EndCapture(stream gpudevice.StreamHandle) (executable gpudevice.GraphHandle, err error) {
-	var graph uintptr
-	if err := c.api.endCapture.Call(uintptr(stream), uintptr(unsafe.Pointer(&graph))); err != nil {
-		return 0, err
-	}
-	defer c.api.destroyGraph.Status(graph)
-	err = c.api.instantiate.Call(uintptr(unsafe.Pointer(&executable)), graph, 0, 0, 0)
-	return executable, err
-}
-
-func (c graphContext) LaunchGraph(graph gpudevice.GraphHandle, stream gpudevice.StreamHandle) error {
-	return c.api.launchGraph.Call(uintptr(graph), uintptr(stream))
-}
-
-func (c graphContext) DestroyGraph(graph gpudevice.GraphHandle) error {
-	return c.api.destroyExecutable.Call(uintptr(graph))
+type graphContext struct {
+	*deviceContext
+	cudalike.Graphs
 }

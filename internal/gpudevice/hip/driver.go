@@ -13,6 +13,7 @@ import (
 
 	"github.com/trivet/trivet/internal/dl"
 	"github.com/trivet/trivet/internal/gpudevice"
+	"github.com/trivet/trivet/internal/gpudevice/cudalike"
 	"github.com/trivet/trivet/internal/hostmem"
 )
 
@@ -161,9 +162,12 @@ func (d *Driver) Open(id int) (gpudevice.Context, error) {
 	if _, err := d.describe(id); err != nil {
 		return nil, err
 	}
-	c := &deviceContext{api: d.api, id: uintptr(id), release: d.release(), images: map[gpudevice.CodeHandle]hostmem.Block{}}
+	c := &deviceContext{
+		Resources: cudalike.Resources{API: &d.api.common},
+		api:       d.api, id: uintptr(id), release: d.release(), images: map[gpudevice.CodeHandle]hostmem.Block{},
+	}
 	if d.major() < 6 { // HIP 5 calls its graphs beta
 		return c, nil
 	}
-	return graphContext{c}, nil
+	return graphContext{c, cudalike.Graphs{API: &d.api.common}}, nil
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/trivet/trivet/internal/gpudevice"
+	"github.com/trivet/trivet/internal/gpudevice/cudalike"
 	"github.com/trivet/trivet/internal/testing/gputest"
 	"github.com/trivet/trivet/internal/testing/testenv"
 )
@@ -60,10 +61,10 @@ func TestConstantsAreAMDs(t *testing.T) {
 		"hipMemcpyHostToDevice":                     hostToDevice,
 		"hipMemcpyDeviceToHost":                     deviceToHost,
 		"hipMemcpyDeviceToDevice":                   deviceToDevice,
-		"hipHostMallocPortable":                     hostAllocPortable,
-		"hipHostMallocMapped":                       hostAllocMapped,
-		"hipStreamNonBlocking":                      streamNonBlocking,
-		"hipStreamCaptureModeThreadLocal":           captureThreadLocal,
+		"hipHostMallocPortable":                     cudalike.HostAllocPortable,
+		"hipHostMallocMapped":                       cudalike.HostAllocMapped,
+		"hipStreamNonBlocking":                      cudalike.StreamNonBlocking,
+		"hipStreamCaptureModeThreadLocal":           cudalike.CaptureThreadLocal,
 		"HIP_LAUNCH_PARAM_BUFFER_POINTER":           launchBuffer,
 		"HIP_LAUNCH_PARAM_BUFFER_SIZE":              launchBufferSize,
 		"HIP_LAUNCH_PARAM_END":                      launchEnd,
