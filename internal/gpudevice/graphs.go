@@ -1,6 +1,7 @@
 package gpudevice
 
 import (
+	"cmp"
 	"errors"
 	"math/bits"
 	"slices"
@@ -96,7 +97,7 @@ func (c *graphCache) record(stream StreamHandle, queue func(StreamHandle) error)
 	if failure != nil && err == nil {
 		err = c.capturer.DestroyGraph(graph)
 	}
-	return graph, firstError(failure, err)
+	return graph, cmp.Or(failure, err)
 }
 
 func (c *graphCache) forget(entry *graphEntry) error {

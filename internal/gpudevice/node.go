@@ -6,6 +6,7 @@ import (
 	"runtime"
 	"slices"
 
+	"github.com/trivet/trivet/internal/atomicfile"
 	"github.com/trivet/trivet/internal/launch"
 	"github.com/trivet/trivet/internal/lifetime"
 	"github.com/trivet/trivet/ndarray"
@@ -87,6 +88,22 @@ func NewModule(vendor *Vendor, code serialize.DeviceCode, binary Binary, texts T
 	}
 	n.cleanup = runtime.AddCleanup(n, func(r *residency) { _ = r.unload() }, n.resident)
 	return modules.NewModule(n), nil
+}
+
+// ReadWithTable is [serialize.ReadDeviceCodeFile] for code that does not describe its kernels. If the file has no function
+// table beside it, the error begins with complaint.
+func ReadWithTable(path, format, complaint string) (*serialize.DeviceCode, error) {
+	code, err := serialize.ReadDeviceCodeFile(path, format)
+	if err != nil {
+		return nil, err
+	}
+	if len(code.Functions) == 0 { // the table is empty, or missing
+		pair := atomicfile.Pair{Main: path, Sidecar: serialize.SidecarPath(path)}
+		if _, err := pair.ReadSidecar(code.Code); err != nil {
+			return nil, fmt.Errorf("%s: %w", complaint, err)
+		}
+	}
+	return code, nil
 }
 
 func (n *Node) Kind() string { return n.vendor.Kind }

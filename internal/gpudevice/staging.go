@@ -1,6 +1,7 @@
 package gpudevice
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math/bits"
@@ -86,7 +87,7 @@ func (r *streamResources) wait() error {
 		}
 	}
 	if !isIdle {
-		err = firstError(r.device.context.Synchronize(r.handle), err)
+		err = cmp.Or(r.device.context.Synchronize(r.handle), err)
 	}
 	clear(s.pending)
 	s.pending, s.awaited = s.pending[:0], 0
@@ -143,7 +144,7 @@ func inPieces(size int, move func(number, start, end int) error) error {
 	for range min(stagingWorkers, runtime.GOMAXPROCS(0), size/piece) - 1 {
 		group.Go(work)
 	}
-	return firstError(work(), group.Wait())
+	return cmp.Or(work(), group.Wait())
 }
 
 // Upload queues a copy to the device. Unless src is pinned, it may change as soon as Upload returns.
@@ -215,7 +216,7 @@ func (s *Stream) downloadInPieces(staged []byte, src Pointer) (arrivals []EventH
 			own.events = append(own.events, event)
 		}
 		event := own.events[own.awaited]
-		if err := firstError(context.Download(piece, src, s.handle), awaiter.Record(event, s.handle)); err != nil {
+		if err := cmp.Or(context.Download(piece, src, s.handle), awaiter.Record(event, s.handle)); err != nil {
 			return nil, err
 		}
 		arrivals, own.awaited, src = append(arrivals, event), own.awaited+1, src+Pointer(len(piece))
@@ -228,7 +229,7 @@ func (s *Stream) direct(host []byte, queue func() error) error {
 	var pinner runtime.Pinner
 	pinner.Pin(&host[0])
 	defer pinner.Unpin()
-	return firstError(queue(), s.device.context.Synchronize(s.handle))
+	return cmp.Or(queue(), s.device.context.Synchronize(s.handle))
 }
 
 // Copy queues a copy between two arrays, on the stream's device or one of them on the CPU.

@@ -1,6 +1,7 @@
 package gpudevice
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -85,7 +86,7 @@ func (s *Stream) Time(queue func() error) (elapsed time.Duration, err error) {
 			if *event, err = timer.NewEvent(); err != nil {
 				return err
 			}
-			defer func() { err = firstError(err, timer.DestroyEvent(*event)) }()
+			defer func() { err = cmp.Or(err, timer.DestroyEvent(*event)) }()
 		}
 		if err := timer.Record(start, s.handle); err != nil {
 			return err
@@ -194,7 +195,7 @@ func (d *Device) queue(ctx context.Context, wait bool, call func(*Stream) error)
 	return stream.Do(func() error {
 		err := call(stream)
 		if wait {
-			return firstError(err, stream.wait())
+			return cmp.Or(err, stream.wait())
 		}
 		return err
 	})
@@ -208,12 +209,4 @@ func (d *Device) foreignStream(handle StreamHandle) *Stream {
 	}
 	stream, _ := found.(*Stream)
 	return stream
-}
-
-// firstError is for a step that must follow even a failure, and would only repeat it.
-func firstError(err, next error) error {
-	if err != nil {
-		return err
-	}
-	return next
 }

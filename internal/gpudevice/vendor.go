@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/trivet/trivet/internal/launch"
 	"github.com/trivet/trivet/ndarray"
@@ -38,6 +39,36 @@ func (v *Vendor) Open(id ndarray.Device) (*Device, error) {
 		return nil, fmt.Errorf("want a %v device, got %v", v.Devices[0], id)
 	}
 	return Open(id)
+}
+
+// OwnedStream has the methods of the type Stream in each vendor's package, which documents them.
+type OwnedStream interface {
+	ndarray.Stream
+	Copy(dst, src *ndarray.NDArray) error
+	Time(work func() error) (time.Duration, error)
+	Close() error
+}
+
+// NewStream returns a new stream on one of the vendor's devices.
+func (v *Vendor) NewStream(id ndarray.Device) (OwnedStream, error) {
+	device, err := v.Open(id)
+	if err != nil {
+		return nil, err
+	}
+	stream, err := device.NewStream()
+	if err != nil {
+		return nil, err
+	}
+	return stream, nil
+}
+
+// NewPinned is [Device.NewPinned] for one of the vendor's devices.
+func (v *Vendor) NewPinned(id ndarray.Device, dtype ndarray.DType, shape ...int) (*ndarray.NDArray, error) {
+	device, err := v.Open(id)
+	if err != nil {
+		return nil, err
+	}
+	return device.NewPinned(dtype, shape...)
 }
 
 // Mismatch returns the error for a module whose code is all for other devices.

@@ -10,11 +10,9 @@
 package cuda
 
 import (
-	"fmt"
 	"io"
 	"time"
 
-	"github.com/trivet/trivet/internal/atomicfile"
 	"github.com/trivet/trivet/internal/gpudevice"
 	"github.com/trivet/trivet/ndarray"
 	"github.com/trivet/trivet/runtime"
@@ -50,15 +48,9 @@ func NewModule(code serialize.DeviceCode, source string) (*runtime.Module, error
 }
 
 func loadFile(path, format string) (*runtime.Module, error) {
-	code, err := serialize.ReadDeviceCodeFile(path, format)
+	code, err := gpudevice.ReadWithTable(path, format, "CUDA code needs its function table beside it")
 	if err != nil {
 		return nil, err
-	}
-	if len(code.Functions) == 0 { // the table is empty, or missing
-		pair := atomicfile.Pair{Main: path, Sidecar: serialize.SidecarPath(path)}
-		if _, err := pair.ReadSidecar(code.Code); err != nil {
-			return nil, fmt.Errorf("CUDA code needs its function table beside it: %w", err)
-		}
 	}
 	return NewModule(*code, "")
 }
@@ -103,23 +95,9 @@ type Stream interface {
 }
 
 // NewStream returns a stream that waits for no other.
-func NewStream(device ndarray.Device) (Stream, error) {
-	opened, err := vendor.Open(device)
-	if err != nil {
-		return nil, err
-	}
-	stream, err := opened.NewStream()
-	if err != nil {
-		return nil, err
-	}
-	return stream, nil
-}
+func NewStream(device ndarray.Device) (Stream, error) { return vendor.NewStream(device) }
 
 // NewPinned returns an array of zeros on the CPU that device copies directly, with no staging. It must be closed.
 func NewPinned(device ndarray.Device, dtype ndarray.DType, shape ...int) (*ndarray.NDArray, error) {
-	opened, err := vendor.Open(device)
-	if err != nil {
-		return nil, err
-	}
-	return opened.NewPinned(dtype, shape...)
+	return vendor.NewPinned(device, dtype, shape...)
 }

@@ -39,23 +39,9 @@ type Stream interface {
 }
 
 // NewStream returns a stream that waits for no other.
-func NewStream(device ndarray.Device) (Stream, error) {
-	opened, err := vendor.Open(device)
-	if err != nil {
-		return nil, err
-	}
-	stream, err := opened.NewStream()
-	if err != nil {
-		return nil, err
-	}
-	return stream, nil
-}
+func NewStream(device ndarray.Device) (Stream, error) { return vendor.NewStream(device) }
 
 // NewPinned returns an array of zeros on the CPU that device copies directly, with no staging. It must be closed.
 func NewPinned(device ndarray.Device, dtype ndarray.DType, shape ...int) (*ndarray.NDArray, error) {
-	opened, err := vendor.Open(device)
-	if err != nil {
-		return nil, err
-	}
-	return opened.NewPinned(dtype, shape...)
+	return vendor.NewPinned(device, dtype, shape...)
 }

@@ -15,7 +15,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/trivet/trivet/internal/atomicfile"
 	"github.com/trivet/trivet/internal/gpudevice"
 	"github.com/trivet/trivet/internal/shadermap"
 	"github.com/trivet/trivet/ndarray"
@@ -78,15 +77,9 @@ func newModule(code *serialize.DeviceCode) (*runtime.Module, error) {
 }
 
 func loadFile(path, _ string) (*runtime.Module, error) {
-	code, err := serialize.ReadDeviceCodeFile(path, shadermap.Format)
+	code, err := gpudevice.ReadWithTable(path, shadermap.Format, "shaders need their function table beside them")
 	if err != nil {
 		return nil, err
-	}
-	if len(code.Functions) == 0 { // the table is empty, or missing
-		pair := atomicfile.Pair{Main: path, Sidecar: serialize.SidecarPath(path)}
-		if _, err := pair.ReadSidecar(code.Code); err != nil {
-			return nil, fmt.Errorf("shaders need their function table beside them: %w", err)
-		}
 	}
 	return newModule(code)
 }
@@ -134,23 +127,9 @@ type Stream interface {
 }
 
 // NewStream returns a new stream. A device's streams share one queue, so their kernels do not overlap.
-func NewStream(device ndarray.Device) (Stream, error) {
-	opened, err := vendor.Open(device)
-	if err != nil {
-		return nil, err
-	}
-	stream, err := opened.NewStream()
-	if err != nil {
-		return nil, err
-	}
-	return stream, nil
-}
+func NewStream(device ndarray.Device) (Stream, error) { return vendor.NewStream(device) }
 
 // NewPinned returns an array of zeros on the CPU that device copies directly, with no staging. It must be closed.
 func NewPinned(device ndarray.Device, dtype ndarray.DType, shape ...int) (*ndarray.NDArray, error) {
-	opened, err := vendor.Open(device)
-	if err != nil {
-		return nil, err
-	}
-	return opened.NewPinned(dtype, shape...)
+	return vendor.NewPinned(device, dtype, shape...)
 }
