@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"github.com/trivet/trivet/internal/launch"
+	"github.com/trivet/trivet/internal/pool"
 	"github.com/trivet/trivet/ndarray"
 )
 
@@ -66,8 +67,8 @@ type Device struct {
 	streams       map[StreamHandle]bool // all that exist; guarded by quiet
 	captureStream StreamHandle          // guarded by quiet
 
-	spare   pool[*Stream] // for calls whose context carries no stream
-	foreign sync.Map      // StreamHandle to *Stream, for streams that others own
+	spare   *pool.Pool[*Stream] // for calls whose context carries no stream
+	foreign sync.Map            // StreamHandle to *Stream, for streams that others own
 	pinned  pinnedArrays
 }
 
@@ -113,7 +114,7 @@ func (f *family) device(id ndarray.Device) (*Device, error) {
 		return nil, err
 	}
 	device := &Device{Info: infos[id.ID], id: id, context: context, streams: map[StreamHandle]bool{}}
-	device.spare.init(maxSpareStreams, device.NewStream)
+	device.spare = pool.New(maxSpareStreams, device.NewStream)
 	f.open.Store(id.ID, device)
 	return device, nil
 }

@@ -183,11 +183,11 @@ func (d *Device) queue(ctx context.Context, wait bool, call func(*Stream) error)
 	case *Stream:
 		stream = carried
 	case nil:
-		spare, err := d.spare.get(ctx)
+		spare, err := d.spare.Get(ctx)
 		if err != nil {
 			return err
 		}
-		defer d.spare.put(spare)
+		defer d.spare.Put(spare)
 		stream, wait = spare, true
 	default:
 		stream = d.foreignStream(StreamHandle(carried.Handle()))

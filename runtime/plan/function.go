@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/trivet/trivet/internal/pool"
 	"github.com/trivet/trivet/internal/program"
 	"github.com/trivet/trivet/internal/seed"
 	"github.com/trivet/trivet/ndarray"
@@ -22,7 +23,8 @@ type Function struct {
 	constants *placement
 	parts     []*Function // of its flow
 	forms     []*Function
-	lanes     lanes
+	// lanes bounds how many runs are under way, and so their memory. Other callers wait their turn.
+	lanes *pool.Pool[*lane]
 }
 
 func newFunction(h *host, code *program.Function, device ndarray.Device, callees []callee, placed *placement) *Function {
@@ -30,7 +32,7 @@ func newFunction(h *host, code *program.Function, device ndarray.Device, callees
 		host: h, code: code, device: device, params: slices.Concat(code.Inputs, code.Outputs),
 		places: code.Places(), callees: callees, constants: placed,
 	}
-	f.lanes.init(f)
+	f.lanes = pool.New(maxLanes(device), f.newLane)
 	return f
 }
 
@@ -82,11 +84,11 @@ func (f *Function) with(ctx context.Context, inputs, outputs []*ndarray.NDArray,
 		}
 		inputs = append(slices.Clip(inputs), drawn)
 	}
-	l, err := f.lanes.get(ctx)
+	l, err := f.lanes.Get(ctx)
 	if err != nil {
 		return err
 	}
-	defer f.lanes.put(l)
+	defer f.lanes.Put(l)
 	defer l.unbind()
 	if l.flow != nil {
 		return l.flow.serve(ctx, inputs, outputs, action)

@@ -237,9 +237,9 @@ func findExtern(name string, modules []*runtime.Module) (packed.Func, error) {
 func (h *host) Close() error {
 	return h.guard.Close(func() (err error) {
 		for _, f := range h.functions {
-			err = errors.Join(err, f.lanes.close())
+			err = errors.Join(err, f.closeIdleLanes())
 			for _, form := range f.forms {
-				err = errors.Join(err, form.lanes.close())
+				err = errors.Join(err, form.closeIdleLanes())
 			}
 		}
 		return errors.Join(err, h.constants.close())

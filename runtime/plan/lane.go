@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/trivet/trivet/internal/launch"
+	"github.com/trivet/trivet/internal/threads"
 	"github.com/trivet/trivet/ndarray"
 )
 
@@ -35,7 +36,17 @@ type lane struct {
 	cancel    func()
 }
 
-func newLane(f *Function) (*lane, error) {
+// gpuLanes is enough for one run's copies to overlap the kernels of others. Each holds an OS thread while it waits.
+const gpuLanes = 4
+
+func maxLanes(device ndarray.Device) int {
+	if device.Kind == ndarray.CPU {
+		return threads.Limit()
+	}
+	return gpuLanes
+}
+
+func (f *Function) newLane() (*lane, error) {
 	stream, err := launch.NewStream(f.device)
 	if err != nil {
 		return nil, err
@@ -194,7 +205,7 @@ func (l *lane) reserve(memory **ndarray.NDArray, size int) error {
 	}
 	grown, err := allocate(l.device, roomy)
 	if err != nil { // perhaps there is room without the spare, or what idle lanes hold
-		if err := l.lanes.close(); err != nil {
+		if err := l.closeIdleLanes(); err != nil {
 			return err
 		}
 		grown, err = allocate(l.device, size)
@@ -263,4 +274,11 @@ func (l *lane) unbind() {
 
 func (l *lane) close() error {
 	return errors.Join(l.stream.Close(), closeSchedules(l.schedules), l.flow.close(), l.scratch.Close(), l.staging.Close())
+}
+
+func (f *Function) closeIdleLanes() (err error) {
+	for l, found := f.lanes.TakeIdle(); found; l, found = f.lanes.TakeIdle() {
+		err = errors.Join(err, l.close())
+	}
+	return err
 }
