@@ -3,6 +3,7 @@ package plan
 import (
 	"context"
 	"errors"
+	"fmt"
 	"runtime"
 	"sync/atomic"
 
@@ -106,4 +107,20 @@ func (c *constants) close() error {
 		err = errors.Join(err, p.memory.Close())
 	}
 	return err
+}
+
+// byteCount multiplies an element's bytes by some extents.
+func byteCount(bytes int64, shape []program.Size, sizes []int64) (int, error) {
+	for _, size := range shape {
+		if sizes[size] <= 0 {
+			return 0, nil
+		}
+	}
+	for _, size := range shape {
+		if bytes > maxScratch/sizes[size] {
+			return 0, fmt.Errorf("the shape %v needs more than %d bytes of memory", extents(shape, sizes), maxScratch)
+		}
+		bytes *= sizes[size]
+	}
+	return int(bytes), nil
 }

@@ -155,19 +155,3 @@ func (f *flow) copyOut(ctx context.Context, dst *ndarray.NDArray, src *buffer) e
 	}
 	return ndarray.Copy(ctx, dst, from)
 }
-
-// byteCount multiplies an element's bytes by some extents.
-func byteCount(bytes int64, shape []program.Size, sizes []int64) (int, error) {
-	for _, size := range shape {
-		if sizes[size] <= 0 {
-			return 0, nil
-		}
-	}
-	for _, size := range shape {
-		if bytes > maxScratch/sizes[size] {
-			return 0, fmt.Errorf("the shape %v needs more than %d bytes of memory", extents(shape, sizes), maxScratch)
-		}
-		bytes *= sizes[size]
-	}
-	return int(bytes), nil
-}

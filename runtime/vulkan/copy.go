@@ -89,15 +89,6 @@ func (d *device) Download(dst []byte, src gpudevice.Pointer, handle gpudevice.St
 	})
 }
 
-// A kernel copies five times as fast as vkCmdCopyBuffer on an H200. Each of its threads moves one vector.
-const (
-	copierThreads = 256
-	copierVector  = 16
-	copierBlock   = copierThreads * copierVector
-	// minKernelCopy is the least that is worth a pipeline.
-	minKernelCopy = 1 << 20
-)
-
 func (d *device) Copy(dst, src gpudevice.Pointer, size int, handle gpudevice.StreamHandle) error {
 	to, toErr := d.locate(dst, size)
 	from, fromErr := d.locate(src, size)
@@ -123,12 +114,4 @@ func (d *device) Copy(dst, src gpudevice.Pointer, size int, handle gpudevice.Str
 		}
 		return s.transfer(to.from(done), from.from(done), size-done)
 	})
-}
-
-func (d *device) newCopier() (*pipeline, error) {
-	k, err := newKernel(copierFunction, copierShader())
-	if err != nil {
-		return nil, err
-	}
-	return d.newPipeline(k)
 }
