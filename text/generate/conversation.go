@@ -27,14 +27,6 @@ type Conversation struct {
 // NewConversation returns one with nothing in its cache. Close frees what it gathers.
 func (g *Generator) NewConversation() *Conversation { return &Conversation{generator: g} }
 
-// Len returns the number of tokens in the cache.
-func (c *Conversation) Len() int {
-	if c.state == nil {
-		return 0
-	}
-	return len(c.state.tokens)
-}
-
 // Close frees the cache. The conversation can be used again, and then begins anew.
 func (c *Conversation) Close() error {
 	state := c.state
