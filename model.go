@@ -52,7 +52,8 @@ func (m *Model) InPlace() map[string]string {
 }
 
 // Form returns another way to run the model, over the same weights, or nil if it has none of that name. A decoder may have
-// "prompt" and "step", which package generate runs. Closing a model or a form of it closes both.
+// "prompt" and "step", which package generate runs. Their inputs and outputs are the compiler's own, and may differ between
+// releases. Closing a model or a form of it closes both.
 func (m *Model) Form(name string) *Model {
 	form := m.function.Form(name)
 	if form == nil {

@@ -6,7 +6,7 @@
 //	outputs, err := model.Run(ctx, map[string]*ndarray.NDArray{"input_ids": ids, "attention_mask": mask})
 //
 // Modules come from the trivet command or from package compiler. A module is native code: open only those that
-// you would run as programs. Running needs Linux with glibc.
+// you would run as programs. It runs on Linux, macOS and Windows, on amd64 and arm64; GPUs need Linux or Windows.
 package trivet
 
 import (

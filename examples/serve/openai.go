@@ -71,12 +71,10 @@ func (s service) answerOpenAI(w http.ResponseWriter, r *http.Request) {
 		refuse(w, http.StatusBadRequest, err)
 		return
 	}
+	var tokens int
 	vectors, err := s.embedAll(r.Context(), in.Input)
-	tokens := 0
-	for i := 0; i < len(in.Input) && err == nil; i++ {
-		var count int
-		count, err = s.count(in.Input[i])
-		tokens += count
+	if err == nil {
+		tokens, err = s.countAll(in.Input)
 	}
 	switch {
 	case err != nil:
@@ -88,6 +86,18 @@ func (s service) answerOpenAI(w http.ResponseWriter, r *http.Request) {
 	default:
 		reply(w, http.StatusOK, listOf(in.Model, tokens, vectors, func(vector []float32) []float32 { return vector }))
 	}
+}
+
+// countAll tokenizes the texts a second time, since an embedder gives only vectors. Only this API reports its usage.
+func (s service) countAll(texts []string) (total int, err error) {
+	for _, text := range texts {
+		tokens, err := s.count(text)
+		if err != nil {
+			return 0, err
+		}
+		total += tokens
+	}
+	return total, nil
 }
 
 func asBytes(vector []float32) []byte {

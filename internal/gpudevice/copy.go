@@ -26,7 +26,7 @@ func (s *Stream) Upload(dst uintptr, src []byte) error {
 		switch {
 		case staged == nil:
 			return s.direct(src, func() error { return d.context.Upload(Pointer(dst), src, s.handle) })
-		case len(src) < 2*leastPiece:
+		case len(src) < leastInPieces:
 			copy(staged, src)
 			return d.context.Upload(Pointer(dst), staged, s.handle)
 		}
@@ -67,7 +67,7 @@ func (s *Stream) download(dst []byte, src Pointer, array *ndarray.NDArray) error
 func (s *Stream) downloadInPieces(staged []byte, src Pointer) (arrivals []EventHandle, err error) {
 	context, own := s.device.context, &s.staging
 	awaiter, ok := context.(Awaiter)
-	if !ok || len(staged) < 2*leastPiece {
+	if !ok || len(staged) < leastInPieces {
 		return nil, context.Download(staged, src, s.handle)
 	}
 	for piece := range slices.Chunk(staged, pieceSize(len(staged))) {

@@ -102,7 +102,7 @@ func (r *residency) unload() (err error) {
 	return err
 }
 
-// maxBlock is the most threads that a block has on any GPU of either vendor.
+// maxBlock is the most threads that a block has on any GPU.
 const maxBlock = 1024
 
 func (k *kernel) maxDynamicShared() int { return k.device.MaxShared - k.layout.StaticShared }

@@ -44,6 +44,7 @@ const (
 	minStagingBlock = 64 << 10
 	// One core moves memory several times slower than the bus, so a few share a large copy, in pieces.
 	leastPiece, mostPieces, stagingWorkers = 512 << 10, 12, 8
+	leastInPieces                          = 2 * leastPiece
 )
 
 // reserve returns pinned memory that is free until the stream is idle, or nil if there is none to be had.
@@ -103,7 +104,7 @@ func (p pendingDownload) deliver(d *Device) error {
 		}
 		defer p.array.Release()
 	}
-	if len(p.dst) < 2*leastPiece {
+	if len(p.dst) < leastInPieces {
 		copy(p.dst, p.staged)
 		return nil
 	}
@@ -134,8 +135,9 @@ func inPieces(size int, move func(number, start, end int) error) error {
 	var group errgroup.Group
 	var taken atomic.Int32
 	piece := pieceSize(size)
+	take := func() int { return int(taken.Add(1)) - 1 }
 	work := func() (err error) {
-		for number := int(taken.Add(1)) - 1; err == nil && number*piece < size; number = int(taken.Add(1)) - 1 {
+		for number := take(); err == nil && number*piece < size; number = take() {
 			err = move(number, number*piece, min((number+1)*piece, size))
 		}
 		return err

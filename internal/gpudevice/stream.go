@@ -59,7 +59,8 @@ func (d *Device) wrapStream(handle StreamHandle) *Stream {
 // Device returns where the stream's work runs.
 func (s *Stream) Device() ndarray.Device { return s.device.id }
 
-// Handle returns the driver's own stream, a hipStream_t or a CUstream, which is valid until Close.
+// Handle returns the driver's own stream, a hipStream_t or a CUstream, which is valid until Close. Vulkan has none, and
+// gives a number that only this package knows.
 func (s *Stream) Handle() uintptr { return uintptr(s.handle) }
 
 // Do is [Device.Do] that also keeps the stream open.

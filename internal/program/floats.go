@@ -22,14 +22,13 @@ const (
 func (code SizeCode) isFloat() bool { return code >= SizeFloatConst && code <= SizeSqrt }
 
 func (code SizeCode) applyFloat(a, b int64) (result int64, fits bool) {
-	const largest = 1 << 48
 	x, y := math.Float64frombits(uint64(a)), math.Float64frombits(uint64(b))
 	switch code {
 	case SizeToWhole:
 		if math.IsNaN(x) {
 			return 0, true
 		}
-		return int64(x), math.Abs(x) <= largest
+		return int64(x), math.Abs(x) <= MaxExtent
 	case SizeFloatLess:
 		if x < y {
 			return 1, true

@@ -36,7 +36,7 @@ const (
 	OpLoop
 )
 
-// MaxExtent bounds a size from data.
+// MaxExtent bounds a size from data, or from a float.
 const MaxExtent = 1 << 48
 
 // Op is one operation of a flow.

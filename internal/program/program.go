@@ -10,7 +10,7 @@ import (
 
 // Plan holds every function of a module for one target.
 type Plan struct {
-	Target    string // such as "cpu:avx512", "cpu:portable", "rocm:gfx942" or "cuda:sm_90"
+	Target    string // such as "cpu:avx512", "cpu:portable", "rocm:gfx942", "cuda:sm_90" or "vulkan:wave32"
 	Functions []Function
 }
 

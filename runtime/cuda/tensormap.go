@@ -62,8 +62,9 @@ func (c *primaryContext) EncodeTensorMap(m *gpudevice.TensorMap) (encodedMap, er
 	}
 	// Drivers up to CUDA 13.1 can set bit 85 for a tensor under 128 KiB, and copies from it may then
 	// fault. NVIDIA's CUTLASS clears it in the same way.
-	if c.version <= 13010 && span(m) < 128<<10 {
-		encoded[85/8] &^= 1 << (85 % 8)
+	const lastFaultyDriver, faultyBit, smallTensor = 13010, 85, 128 << 10
+	if c.version <= lastFaultyDriver && span(m) < smallTensor {
+		encoded[faultyBit/8] &^= 1 << (faultyBit % 8)
 	}
 	return *encoded, nil
 }

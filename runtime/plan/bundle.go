@@ -31,8 +31,8 @@ type bundle struct {
 // Bundle returns the module that imports host modules, which are the same functions compiled for different
 // targets. A call goes to the best one for the device that its arguments are on.
 func Bundle(hosts ...*runtime.Module) (*runtime.Module, error) {
-	if len(hosts) == 0 || len(hosts) > maxTargets {
-		return nil, fmt.Errorf("a module holds from 1 to %d targets, not %d", maxTargets, len(hosts))
+	if err := checkTargetCount(len(hosts)); err != nil {
+		return nil, err
 	}
 	module := runtime.NewModule(&bundle{})
 	for _, h := range hosts {
@@ -44,6 +44,13 @@ func Bundle(hosts ...*runtime.Module) (*runtime.Module, error) {
 		}
 	}
 	return module, nil
+}
+
+func checkTargetCount(count int) error {
+	if count == 0 || count > maxTargets {
+		return fmt.Errorf("a module holds from 1 to %d targets, not %d", maxTargets, count)
+	}
+	return nil
 }
 
 func (b *bundle) hosts() []*host {

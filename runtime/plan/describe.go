@@ -112,14 +112,15 @@ func (h *host) needs() []string {
 // typicalSizes returns the sizes that the code was tuned for, halved until the function accepts them if that helps:
 // the default length may be more than a small model has positions. It returns nil if they overflow.
 func typicalSizes(code *program.Function) []int64 {
+	const mostHalvings = 16
 	var first []int64
 	symbols := make([]int64, len(code.Symbols))
-	for halvings := range 16 {
+	for halvings := range mostHalvings {
 		for i, symbol := range code.Symbols {
 			symbols[i] = max(symbol.Typical>>halvings, 1)
 		}
 		sizes, err := code.Evaluate(symbols)
-		if err == nil && !slices.ContainsFunc(code.Guards, func(g program.Guard) bool { return sizes[g.Holds] == 0 }) {
+		if err == nil && allHold(code.Guards, sizes) {
 			return sizes
 		}
 		if halvings == 0 {

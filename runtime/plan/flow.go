@@ -5,7 +5,6 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/trivet/trivet/internal/launch"
 	"github.com/trivet/trivet/internal/program"
@@ -34,14 +33,12 @@ type flow struct {
 
 func newFlow(l *lane) *flow {
 	code := l.code.Flow
-	f := &flow{lane: l, code: code, parts: make([]part, len(l.parts)), values: make([]value, code.Values), inputs: make([]buffer, len(l.code.Inputs))}
-	f.dependents = make([][]program.Size, len(l.symbols))
+	f := &flow{
+		lane: l, code: code, parts: make([]part, len(l.parts)), values: make([]value, code.Values),
+		inputs: make([]buffer, len(l.code.Inputs)), dependents: make([][]program.Size, len(l.symbols)),
+	}
 	for i, function := range l.parts {
-		p := &f.parts[i]
-		p.Function, p.stream, p.status = function, l.stream, l.status
-		p.symbols, p.bases = make([]int64, len(function.code.Symbols)), make([]uintptr, launch.BaseParams+len(function.params))
-		p.bases[launch.BaseStatus] = l.bases[launch.BaseStatus]
-		p.hasExterns = slices.ContainsFunc(function.code.Steps, func(step program.Step) bool { return step.Extern })
+		f.parts[i].init(function, l)
 	}
 	return f
 }

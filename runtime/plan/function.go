@@ -151,8 +151,12 @@ func (f *Function) checkGuards(symbols, sizes []int64) error {
 	}
 	return f.given(symbols).Refusal(failed[0].Message, func(others []int64) bool {
 		sizes, err := f.code.Evaluate(others)
-		return err == nil && !slices.ContainsFunc(failed, func(guard program.Guard) bool { return sizes[guard.Holds] == 0 })
+		return err == nil && allHold(failed, sizes)
 	})
+}
+
+func allHold(guards []program.Guard, sizes []int64) bool {
+	return !slices.ContainsFunc(guards, func(guard program.Guard) bool { return sizes[guard.Holds] == 0 })
 }
 
 // given names the symbols' values, to follow a message.

@@ -84,8 +84,8 @@ func Open(source *io.SectionReader, name, device string) (*Function, io.Closer, 
 
 func openFile(source *io.SectionReader) (*container.Reader, index, error) {
 	file, contents, err := container.Open[index](source, bundleKind)
-	if count := len(contents.Targets); err == nil && (count == 0 || count > maxTargets) {
-		err = fmt.Errorf("a module holds from 1 to %d targets, not %d", maxTargets, count)
+	if err == nil {
+		err = checkTargetCount(len(contents.Targets))
 	}
 	return file, contents, err
 }

@@ -16,6 +16,15 @@ type part struct {
 	hasExterns bool
 }
 
+// init gives the part the stream and the status word of the whole function's lane.
+func (p *part) init(function *Function, whole *lane) {
+	p.Function, p.stream, p.status = function, whole.stream, whole.status
+	p.symbols = make([]int64, len(function.code.Symbols))
+	p.bases = make([]uintptr, launch.BaseParams+len(function.params))
+	p.bases[launch.BaseStatus] = whole.bases[launch.BaseStatus]
+	p.hasExterns = slices.ContainsFunc(function.code.Steps, func(step program.Step) bool { return step.Extern })
+}
+
 func (f *flow) call(ctx context.Context, op *program.Op) error {
 	p := &f.parts[op.Part]
 	for i, size := range op.Sizes {

@@ -63,9 +63,10 @@ func (l *lane) profile(ctx context.Context, rounds int) (profile []StepProfile, 
 	}
 	// The CPU times each step once in its place, with the caches as a run leaves them. On a GPU, one launch
 	// would measure mostly its own latency.
+	const gpuCopies = 16
 	copies := 1
 	if l.device.Kind != ndarray.CPU {
-		copies = 16
+		copies = gpuCopies
 	}
 	var stages [][]stage
 	defer func() { err = errors.Join(err, closeStages(slices.Concat(stages...))) }()

@@ -8,6 +8,7 @@ import (
 	"github.com/trivet/trivet/internal/program"
 )
 
+// maxScratch bounds the bytes of a buffer, and of all scratch memory. It is far below where their sums would overflow.
 const maxScratch = 1 << 47
 
 // layOut gives each scratch buffer an offset such that buffers alive together do not overlap, and returns the

@@ -6,7 +6,7 @@
 //	module, err := runtime.LoadFile("kernels.so", "")
 //
 // The library's functions are packed functions, safe to call from any goroutine. They can call the GPU
-// kernels that the library holds, if runtime/cuda or runtime/rocm is imported, and anything in the registry.
+// kernels that the library holds, if their device's package is imported, and anything in the registry.
 // An array is passed without a copy if it is aligned as those from [ndarray.New] are.
 //
 // Loading only reads the file. Its code is mapped when a function is first asked for, and is as trusted as a

@@ -66,7 +66,7 @@ func newRunner(ctx context.Context, model *trivet.Model, tok *tokenizer.Tokenize
 		return nil, fmt.Errorf("try the model, whose batch and length must be symbolic, with this tokenizer's ids: %w", err)
 	}
 	if !isIndependent {
-		r.batching.mostTokens = 0
+		r.batching.mostTokens = 0 // each runs alone
 	}
 	return r, nil
 }
@@ -79,21 +79,29 @@ func (r *runner) readSignature() error {
 		}
 	}
 	outputs := r.model.Outputs()
-	if len(outputs) == 0 || !slices.ContainsFunc(r.inputs, func(p trivet.Param) bool { return p.Name == "input_ids" }) {
+	if len(outputs) == 0 || positionOf(r.inputs, "input_ids") < 0 {
 		return errors.New("the model has no input_ids or no output, so it is no text encoder")
 	}
-	output := outputs[max(slices.IndexFunc(outputs, func(p trivet.Param) bool { return p.Name == "sentence_embedding" }), 0)]
-	if r.output, r.outputRank = output.Name, len(output.Shape); output.DType != ndarray.Float32 || r.outputRank < 1 || r.outputRank > 3 {
+	output := outputs[max(positionOf(outputs, "sentence_embedding"), 0)]
+	r.output, r.outputRank = output.Name, len(output.Shape)
+	if output.DType != ndarray.Float32 || r.outputRank < 1 || r.outputRank > 3 {
 		return fmt.Errorf("the model gives %q, %s: want float32, with one to three axes", output.Name, output.Type())
 	}
 	return nil
 }
 
+func positionOf(params []trivet.Param, name string) int {
+	return slices.IndexFunc(params, func(p trivet.Param) bool { return p.Name == name })
+}
+
+// givesTokens reports whether the output has a vector for each token, [batch, length, width].
+func (r *runner) givesTokens() bool { return r.outputRank == 3 }
+
 // probe reports whether a sequence's result keeps its bits when its neighbour and its padding change. It does not in a
 // model that quantises with the range of the whole batch, or that has no mask.
 func (r *runner) probe(ctx context.Context) (isIndependent bool, err error) {
-	const ownLength = 2
-	length := max(min(r.options.MaxTokens, 16), ownLength+1)
+	const ownLength, neighboursLength = 2, 16
+	length := max(min(r.options.MaxTokens, neighboursLength), ownLength+1)
 	spread, same := make([]int, length), make([]int, length)
 	for i := ownLength; i < length; i++ { // added tokens come last, and may be past the model's table
 		spread[i] = i * r.tokenizer.Len() / 2 / length
@@ -172,7 +180,7 @@ func (r *runner) runBatch(ctx context.Context, batch []sequence) ([][]float32, e
 		return nil, err
 	}
 	vectors := slices.Collect(slices.Chunk(values, len(values)/len(batch)))
-	for i := 0; i < len(batch) && r.outputRank == 3; i++ {
+	for i := 0; i < len(batch) && r.givesTokens(); i++ {
 		vectors[i] = r.pool(vectors[i], len(vectors[i])/length, batch[i].length)
 	}
 	return vectors, nil

@@ -65,7 +65,8 @@ func (c *Conversation) generate(ctx context.Context, prompt []int, o Options, yi
 	state, sampler := c.state, newSampler(o)
 	state.wantsLogits = sampler.draws()
 	pending := prompt[len(state.tokens):]
-	if err := state.reserve(ctx, len(prompt)+min(cmp.Or(o.MaxTokens, likelyAnswer), likelyAnswer), limit); err != nil {
+	answer := min(cmp.Or(o.MaxTokens, likelyAnswer), likelyAnswer)
+	if err := state.reserve(ctx, len(prompt)+answer, limit); err != nil {
 		return errors.Join(err, c.Close())
 	}
 	for count := 0; o.MaxTokens == 0 || count < o.MaxTokens; count++ {

@@ -20,17 +20,29 @@ type countedInput struct {
 	value  func(r run, i int) int
 }
 
-func newTokens(r run) int         { return len(r.tokens) }
-func positionOf(r run, i int) int { return r.past + i }
-
 var countedInputs = map[string]countedInput{
-	decoder.IDs:            {2, newTokens, func(r run, i int) int { return r.tokens[i] }},
-	decoder.Mask:           {2, func(r run) int { return r.window }, func(r run, i int) int { return min(max(r.past+len(r.tokens)-i, 0), 1) }},
-	decoder.Positions:      {2, newTokens, positionOf},
-	decoder.CachePositions: {1, newTokens, positionOf},
-	decoder.UsesCache:      {1, func(run) int { return 1 }, func(r run, _ int) int { return min(r.past, 1) }},
-	decoder.PastLength:     {1, func(run) int { return 1 }, positionOf},
-	decoder.PastRoom:       {rank: 2},
+	decoder.IDs:            {2, run.newTokens, run.tokenAt},
+	decoder.Mask:           {2, run.maskLength, run.maskAt},
+	decoder.Positions:      {2, run.newTokens, run.positionAt},
+	decoder.CachePositions: {1, run.newTokens, run.positionAt},
+	decoder.UsesCache:      {1, run.one, run.usesCache},
+	decoder.PastLength:     {1, run.one, run.positionAt},
+	decoder.PastRoom:       {rank: 2}, // it has only a shape
+}
+
+func (r run) newTokens() int  { return len(r.tokens) }
+func (r run) maskLength() int { return r.window }
+func (run) one() int          { return 1 }
+
+func (r run) tokenAt(i int) int    { return r.tokens[i] }
+func (r run) positionAt(i int) int { return r.past + i }
+func (r run) usesCache(int) int    { return min(r.past, 1) }
+
+func (r run) maskAt(i int) int {
+	if i < r.past+len(r.tokens) {
+		return 1
+	}
+	return 0
 }
 
 // input returns the array for a counted input, and the values, which it appends to room.
@@ -43,7 +55,8 @@ func (r run) input(param trivet.Param, room []int64) (array *ndarray.NDArray, va
 	for i := range rule.length(r) {
 		values = append(values, int64(rule.value(r, i)))
 	}
-	array, err = ndarray.FromSlice(values, []int{1, len(values)}[2-rule.rank:]...)
+	shape := []int{1, len(values)}
+	array, err = ndarray.FromSlice(values, shape[len(shape)-rule.rank:]...)
 	if err == nil && param.DType != ndarray.Int64 {
 		array, err = array.Cast(param.DType)
 	}

@@ -63,7 +63,8 @@ func (s *sampler) choose(p prediction) (int, error) {
 	if s.TopP > 0 && s.TopP < 1 {
 		candidates = nucleus(candidates, s.TopP)
 	}
-	return candidates[reaching(candidates, (1-s.random.Float64())*totalOf(candidates))].token, nil
+	goal := (1 - s.random.Float64()) * totalOf(candidates) // above zero, so no candidate without weight reaches it
+	return candidates[reaching(candidates, goal)].token, nil
 }
 
 func likelierFirst(a, b candidate) int {
@@ -78,7 +79,8 @@ func likelierFirst(a, b candidate) int {
 
 // likeliest returns the TopK tokens, or all. It sorts only those that pass the worst of the best so far.
 func (s *sampler) likeliest(logits []float32) []candidate {
-	kept, floor, most := s.candidates[:0], float32(math.Inf(-1)), min(cmp.Or(s.TopK, len(logits)), len(logits))
+	most := min(cmp.Or(s.TopK, len(logits)), len(logits))
+	kept, floor := s.candidates[:0], float32(math.Inf(-1))
 	for token := nextAbove(logits, 0, floor); token < len(logits); token = nextAbove(logits, token+1, floor) {
 		if kept = append(kept, candidate{token, float64(logits[token])}); len(kept) == 2*most {
 			slices.SortFunc(kept, likelierFirst)

@@ -59,9 +59,11 @@ func find(params []trivet.Param, name string) (trivet.Param, bool) {
 func readSignature(model *trivet.Model, isForm bool) (signature, error) {
 	inputs, outputs := model.Inputs(), model.Outputs()
 	s := signature{inPlace: isForm}
-	if ids, found := find(inputs, decoder.IDs); !found || len(ids.Shape) != 2 {
+	ids, found := find(inputs, decoder.IDs)
+	if !found || len(ids.Shape) != 2 {
 		return s, errors.New("it has no input_ids [batch, tokens], so it is no decoder")
-	} else if ids.Shape[0].Name == "" && ids.Shape[0].Size != 1 || ids.Shape[1].Name == "" {
+	}
+	if batch, tokens := ids.Shape[0], ids.Shape[1]; batch.Name == "" && batch.Size != 1 || tokens.Name == "" {
 		return s, fmt.Errorf("its input_ids are %s: compile it with the tokens symbolic, and the batch symbolic or 1", ids.Type())
 	}
 	if s.logits, _ = find(outputs, decoder.Logits); !s.logits.DType.IsFloat() || len(s.logits.Shape) != 3 {

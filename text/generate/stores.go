@@ -27,7 +27,9 @@ func (g *Generator) newStores(ctx context.Context, capacity int) (s *stores, err
 	}
 	arrays := []array{{dtype: g.logits.DType, shape: []int{1, 1, g.logits.Shape[2].Size}}}
 	for _, c := range g.caches {
-		arrays = append(arrays, array{dtype: c.dtype, shape: slices.Replace(slices.Clone(c.shape), c.axis(), c.axis()+1, capacity)})
+		shape := slices.Clone(c.shape)
+		shape[c.axis()] = capacity
+		arrays = append(arrays, array{dtype: c.dtype, shape: shape})
 	}
 	end := 0
 	for i, a := range arrays {
