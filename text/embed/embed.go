@@ -79,6 +79,9 @@ func NewReranker(ctx context.Context, model *trivet.Model, tok *tokenizer.Tokeni
 	if r.width != 1 {
 		return nil, fmt.Errorf("the model gives %d numbers for each pair in %q, and a reranker gives one: to embed texts, use New", r.width, r.output)
 	}
+	if r.givesTokens() {
+		return nil, fmt.Errorf("the model gives a number for each token in %q, and a reranker gives one for each pair", r.output)
+	}
 	return &Reranker{r}, nil
 }
 

@@ -162,6 +162,15 @@ func TestOtherModelsAreToldWhy(t *testing.T) {
 	}
 }
 
+// Pooling would scale such a score to a length of 1, and leave only its sign.
+func TestARerankerRefusesAScoreForEachToken(t *testing.T) {
+	t.Parallel()
+	ids := te.Placeholder("input_ids", ndarray.Int32, te.Size("batch"), te.Size("length"))
+	model := compile(t, te.NewFunc("f", []*te.Tensor{ids}, ops.Unsqueeze(ops.Cast(ids, ndarray.Float32), -1)))
+	_, err := embed.NewReranker(t.Context(), model, open(t, embedtest.Tokenizer(t)), embed.Options{})
+	assert.ErrorContains(t, err, "for each token")
+}
+
 func TestMiniLMGivesSentenceTransformersVectors(t *testing.T) {
 	t.Parallel()
 	const repository = "Xenova/all-MiniLM-L6-v2"
