@@ -31,6 +31,7 @@ var replayFolder = flag.String("replay", "", "write what the corpus of scripts/r
 // replayTargets has one target for each way in which code is generated.
 var replayTargets = []string{
 	"cpu:avx512", "cpu:avx2", "cpu:portable", "cpu:neon", "rocm:gfx942", "rocm:gfx90a", "rocm:gfx1100", "rocm:gfx1201", "cuda:sm_90", "cuda:sm_80", "cuda:sm_75",
+	"vulkan:wave32-16x16x16", "vulkan:wave8",
 }
 
 // replayCase is one function of the corpus.

@@ -3,6 +3,7 @@ package ops
 import (
 	"slices"
 
+	"github.com/trivet/trivet/internal/ir"
 	"github.com/trivet/trivet/ndarray"
 	"github.com/trivet/trivet/te"
 )
@@ -15,7 +16,7 @@ func Gather(x, indices *te.Tensor, axis int) *te.Tensor {
 	if !b.axis(&axis, x) || !b.integer(indices, "the indices") {
 		return b.failed()
 	}
-	if greatest, ok := indices.Greatest(); ok {
+	if greatest, ok := greatestOf(indices); ok {
 		// Positions that follow from sizes are checked before the run, whose error can then name the limit.
 		b.require(greatest.Lt(x.Dim(axis)).Or(product(indices.Shape()).Eq(zero)),
 			"an index is out of range for axis %d of %q, whose size is %v: it reaches %v", axis, x.Name(), x.Dim(axis), greatest)
@@ -139,4 +140,17 @@ func ReverseSequence(x, lengths *te.Tensor, batchAxis, timeAxis int) *te.Tensor 
 		length, t := lengths.At(index[batchAxis]).Cast(ndarray.Int64), index[timeAxis]
 		return x.At(with(index, timeAxis, te.Select(t.Lt(length), length.Sub(one).Sub(t), t))...)
 	})
+}
+
+// greatestOf returns the largest element as a size, if the elements are plainly linear in their indices, as positions are.
+func greatestOf(indices *te.Tensor) (te.Expr, bool) {
+	node, err := (*ir.TensorHandle)(indices).Tensor()
+	if err != nil || node.Greatest() == nil {
+		return te.Expr{}, false
+	}
+	held, ok := (*te.Tensor)(ir.NewTensorHandle(ir.ComputeOver(node.Name, nil, node.Greatest()), nil)).Elements()
+	if !ok {
+		return te.Expr{}, false
+	}
+	return held[0], true
 }

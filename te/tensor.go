@@ -175,17 +175,6 @@ func (t *Tensor) Terms() ([]Expr, bool) {
 	return exprsOf(terms), terms != nil
 }
 
-// Greatest returns the largest element of a tensor that is not empty, as a size, if its elements are plainly linear in
-// their indices, as the positions in a sequence are.
-func (t *Tensor) Greatest() (Expr, bool) {
-	node, err := t.node()
-	if err != nil {
-		return Expr{err: err}, false
-	}
-	greatest := node.Greatest()
-	return Expr{node: greatest}, greatest != nil
-}
-
 // isCheap reports whether interpreting a constant tensor takes about a second at most.
 func isCheap(root *ir.Tensor) bool {
 	const maxSteps = 1 << 24

@@ -56,6 +56,16 @@ func (f Facts) InRange(index, extent *Expr) bool {
 	return f.LessEq(Int(0), index) && f.Less(index, extent)
 }
 
+// IsInside proves that a load is inside its tensor.
+func (f Facts) IsInside(load *Expr) bool {
+	for axis, index := range load.Args {
+		if !f.InRange(index, load.Tensor.Shape[axis]) {
+			return false
+		}
+	}
+	return true
+}
+
 func (f Facts) ordered(op Op, a, b *Expr) bool {
 	switch {
 	case a.Max < b.Min || op == OpLe && (a == b || a.Max == b.Min && a.Max != math.MaxInt64 && a.Max != math.MinInt64):

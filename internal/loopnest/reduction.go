@@ -36,17 +36,7 @@ func Definition(t *ir.Tensor) (sums []Sum, body *ir.Expr) {
 
 // isSafe reports whether e reads in range whatever the conditions around it.
 func isSafe(e *ir.Expr) bool {
-	return !e.HasCheck() && !slices.ContainsFunc(ir.Find(ir.OpLoad, e), func(load *ir.Expr) bool { return !InRange(ir.Facts{}, load) })
-}
-
-// InRange proves that a load is inside its tensor.
-func InRange(facts ir.Facts, load *ir.Expr) bool {
-	for axis, index := range load.Args {
-		if !facts.InRange(index, load.Tensor.Shape[axis]) {
-			return false
-		}
-	}
-	return true
+	return !e.HasCheck() && !slices.ContainsFunc(ir.Find(ir.OpLoad, e), func(load *ir.Expr) bool { return !(ir.Facts{}).IsInside(load) })
 }
 
 // reached is a reduction, and the condition under which the selects around it evaluate it.

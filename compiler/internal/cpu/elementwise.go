@@ -169,14 +169,7 @@ func (k kernel) store(t *ir.Tensor, s store, at func(*ir.Expr) *ir.Expr) {
 	k.If(at(s.holds), func() { k.Store(t, at(s.address), at(s.value)) })
 }
 
-func mayOverrun(load *ir.Expr) bool {
-	for axis, index := range load.Args {
-		if !(ir.Facts{}).InRange(index, load.Tensor.Shape[axis]) {
-			return true
-		}
-	}
-	return false
-}
+func mayOverrun(load *ir.Expr) bool { return !ir.Facts{}.IsInside(load) }
 
 // alignConstants transposes the constants that the lanes would otherwise gather from, such as depthwise weights.
 func (l *Lowerer) alignConstants(n *nest) {

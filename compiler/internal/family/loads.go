@@ -11,16 +11,6 @@ func Loads(e *ir.Expr, t *ir.Tensor) bool {
 	return slices.ContainsFunc(ir.Find(ir.OpLoad, e), func(load *ir.Expr) bool { return load.Tensor == t })
 }
 
-// InRange proves that a load is inside its tensor.
-func InRange(facts ir.Facts, load *ir.Expr) bool {
-	for axis, index := range load.Args {
-		if !facts.InRange(index, load.Tensor.Shape[axis]) {
-			return false
-		}
-	}
-	return true
-}
-
 func addressOf(load *ir.Expr) *ir.Expr { return ir.Flatten(load.Args, load.Tensor.Shape) }
 
 // Unguarded returns the loads and reductions that may be evaluated whichever way the selects go, outermost first.
@@ -54,7 +44,7 @@ func safety() (isSafe func(*ir.Expr) bool) {
 		safe, ok := known[e]
 		if !ok {
 			safe = !e.HasCheck() && e.Op != ir.OpEarlier && !slices.ContainsFunc(e.Args, func(a *ir.Expr) bool { return a.HasLoad() && !isSafe(a) })
-			safe = safe && (e.Op != ir.OpLoad || InRange(ir.Facts{}, e))
+			safe = safe && (e.Op != ir.OpLoad || (ir.Facts{}).IsInside(e))
 			known[e] = safe
 		}
 		return safe

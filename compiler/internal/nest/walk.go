@@ -257,7 +257,7 @@ func (w *walker) guarded(e *ir.Expr, guards []guard) *ir.Expr {
 			for _, g := range only(w.guards, concerns) {
 				facts = facts.Given(g.holds(), true)
 			}
-			if loopnest.InRange(facts, e) {
+			if facts.IsInside(e) {
 				needed = only(guards, concerns)
 			}
 		}

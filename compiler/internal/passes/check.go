@@ -6,7 +6,6 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/trivet/trivet/compiler/internal/family"
 	"github.com/trivet/trivet/internal/ir"
 )
 
@@ -136,7 +135,7 @@ func (s site) rewriter() func(*ir.Expr) *ir.Expr {
 
 // needsGuard reports whether e has a load that is not already known to be safe.
 func (s site) needsGuard(e *ir.Expr) bool {
-	return slices.ContainsFunc(ir.Find(ir.OpLoad, e), func(load *ir.Expr) bool { return !family.InRange(s.facts, load) })
+	return slices.ContainsFunc(ir.Find(ir.OpLoad, e), func(load *ir.Expr) bool { return !s.facts.IsInside(load) })
 }
 
 func (s site) indices(t *ir.Tensor, index []*ir.Expr) []*ir.Expr {

@@ -63,7 +63,7 @@ func folded(name string, e *ir.Expr) *ir.Expr {
 
 // isInRange reports whether a load is inside its tensor, at an index that does not come from data.
 func isInRange(load *ir.Expr) bool {
-	return !slices.ContainsFunc(load.Args, (*ir.Expr).HasLoad) && family.InRange(ir.Facts{}, load)
+	return !slices.ContainsFunc(load.Args, (*ir.Expr).HasLoad) && (ir.Facts{}).IsInside(load)
 }
 
 // isInternal reports whether only generated loads see how t is stored. A schedule written by hand counts on its layout.

@@ -90,7 +90,7 @@ func (p *product) meanLoss(means, decoded *ir.Tensor) *ir.Expr {
 	loss := ir.Reduce(ir.Sum, ir.Mul(mean, lost), p.reduce.Args[1:]...)
 	axes := loss.Free()
 	bias := ir.ComputeOver(decoded.Name+".bias", axes, loss)
-	if !bias.IsConstant() || !family.InRange(ir.Facts{}, p.weights) || !family.InRange(ir.Facts{}, mean) {
+	if !bias.IsConstant() || !(ir.Facts{}).IsInside(p.weights) || !(ir.Facts{}).IsInside(mean) {
 		return ir.Number(p.reduce.Type, 0)
 	}
 	return ir.Cast(p.reduce.Type, ir.Load(bias, axes...))

@@ -133,7 +133,6 @@ var functions = map[string]func(*server, *arguments) error{
 	"hipHostFree":             (*server).hostFree,
 	"hipHostGetDevicePointer": func(s *server, a *arguments) error { return store(a[0], s.find("pinned", a[1]).address) },
 	"hipMemcpyAsync":          (*server).memcpy,
-	"hipMemsetAsync":          (*server).memset,
 	"standinBytes":            (*server).bytes,
 
 	"hipStreamCreateWithFlags": func(s *server, a *arguments) error { return s.create(a[0], &object{kind: "stream"}) },

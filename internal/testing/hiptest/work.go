@@ -81,16 +81,6 @@ func (s *server) memcpy(a *arguments) error {
 	}})
 }
 
-func (s *server) memset(a *arguments) error {
-	dst, value := s.deviceBytes(a[0], a[2]), byte(a[1])
-	return s.queue(a[3], task{run: func(*object) error {
-		for i := range dst {
-			dst[i] = value
-		}
-		return nil
-	}})
-}
-
 func (s *server) record(a *arguments) error {
 	event := s.find("event", a[0])
 	event.parent, event.reached = s.find("stream", a[1]), false

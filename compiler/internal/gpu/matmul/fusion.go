@@ -1,8 +1,6 @@
 package matmul
 
 import (
-	"slices"
-
 	"github.com/trivet/trivet/compiler/internal/family"
 	"github.com/trivet/trivet/compiler/internal/gpu/ix"
 	"github.com/trivet/trivet/compiler/internal/gpu/simt"
@@ -68,7 +66,7 @@ func (c *Contraction) fusedRow() *family.Rows {
 		if reader == nil {
 			return nil
 		}
-		if def := family.AsContraction(reader); def == nil || len(def.M) > 0 || !def.B.IsConstant() || readsTensor(def.Body, row.Tensor) {
+		if def := family.AsContraction(reader); def == nil || len(def.M) > 0 || !def.B.IsConstant() || family.Loads(def.Body, row.Tensor) {
 			return nil
 		}
 	}
@@ -76,10 +74,6 @@ func (c *Contraction) fusedRow() *family.Rows {
 }
 
 func canAbsorb(t *ir.Tensor) bool { return !t.Materialize && !t.IsConstant() }
-
-func readsTensor(e *ir.Expr, t *ir.Tensor) bool {
-	return slices.ContainsFunc(ir.Find(ir.OpLoad, e), func(load *ir.Expr) bool { return load.Tensor == t })
-}
 
 // takeGate adds a product of the same row, if the epilogue reads one at its own column and nothing else does.
 func (f *fusion) takeGate() {
@@ -94,7 +88,7 @@ func (f *fusion) takeGate() {
 		if gate == nil || gate.def.Address() != ix.Position(gate.def.N) || !c.hasRowOf(gate) || !c.streamsLike(gate) {
 			continue
 		}
-		if body := ir.Substitute(f.body, ir.Bindings{load: gate.def.Body}); !readsTensor(body, p.Tensor) {
+		if body := ir.Substitute(f.body, ir.Bindings{load: gate.def.Body}); !family.Loads(body, p.Tensor) {
 			f.products, f.body = append(f.products, gate), body
 			return
 		}

@@ -98,7 +98,6 @@ hipError_t hipMemcpyAsync(void *dst, const void *src, size_t size, hipMemcpyKind
   return SERVE(U dst, kind != hipMemcpyDeviceToHost, U src, kind != hipMemcpyHostToDevice, size, U stream);
 }
 
-hipError_t hipMemsetAsync(void *dst, int value, size_t size, hipStream_t stream) { return SERVE(U dst, value, size, U stream); }
 
 hipError_t hipStreamCreateWithFlags(hipStream_t *stream, unsigned flags) {
   REQUIRE(flags == hipStreamNonBlocking);
