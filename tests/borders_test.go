@@ -25,3 +25,14 @@ func TestBordersWiderAndNarrowerThanASymbolicAxis(t *testing.T) {
 	}
 	forEachBackend(t, func(t *testing.T, b backend) { b.check(t, compiler.Options{}, subjects...) })
 }
+
+// A symbolic length that is typically 1 gets a kernel for that, which has no pixels to put last.
+func TestAConvolutionThatUsuallyHasOnePixel(t *testing.T) {
+	const channels, filters, taps = 20, 15, 3
+	convolution := atAnyLength(func(x *te.Tensor) *te.Tensor {
+		return ops.Conv(x, te.Constant("w", wavy(filters, channels, taps)), ops.ConvOptions{Window: ops.Window{Before: []int{1}, After: []int{1}}})
+	}, channels, 1, 9)
+	s := convolution.subject(t, "one_pixel")
+	s.fn = s.fn.Typical(map[string]int{n.String(): 1})
+	forEach(t, []backend{backendNamed("avx2")}, func(t *testing.T, b backend) { b.checkAll(t, compiler.Options{Strict: true}, s) })
+}

@@ -112,6 +112,16 @@ func TestWeightsStayNarrow(t *testing.T) {
 	})
 }
 
+// LLVM would make a dot instruction of each thread's two terms, and add to it the mask of the second.
+func TestAShortSumOfBytesWithARaggedEnd(t *testing.T) {
+	const rows, depth, width = 8, 17, 2
+	a, w := extremeCodes(ndarray.Int8, rows, depth), extremeCodes(ndarray.Int8, width, depth)
+	x, weights := te.Placeholder("x", ndarray.Int8, te.Dims(rows, depth)...), te.Constant("w", matrixOf(ndarray.Int8, w))
+	y := ops.MatMul(ops.Cast(x, ndarray.Int32), ops.Transpose(ops.Cast(weights, ndarray.Int32)))
+	s := xToY("ragged", x, y, testenv.Exact, matrixOf(ndarray.Int8, a), matrixOf(ndarray.Int32, product(a, mat.DenseCopyOf(w.T()))))
+	forEachBackend(t, func(t *testing.T, b backend) { b.checkAll(t, compiler.Options{}, s) })
+}
+
 // LLVM reads the last three terms as four, which the emulator must allow.
 func TestARowThatEndsInThreeWords(t *testing.T) {
 	const depth, width = 31, 48

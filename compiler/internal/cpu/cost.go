@@ -119,7 +119,7 @@ func (p *product) blocked(s schedule.Schedule) schedule.Schedule {
 		s.TaskM = 1
 		return s
 	}
-	if p.StoresTransposed() {
+	if p.transposesSums() {
 		s.TaskM = min(ceilDiv(transposedRows, s.TileM), rowTiles)
 		return s
 	}

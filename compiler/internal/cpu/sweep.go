@@ -30,7 +30,7 @@ func (p *product) lower(s schedule.Schedule) *loop.Kernel {
 // sweep takes each block of TaskM tiles of rows across all the columns. The block's rows of A stay in the second
 // cache meanwhile, as does each strip of B while it meets those rows.
 func (p *product) sweep(k kernel, s schedule.Schedule) {
-	transposed := p.StoresTransposed()
+	transposed := p.transposesSums()
 	for transposed && s.TaskM*s.TileM%p.lanes != 0 {
 		s.TaskM++
 	}

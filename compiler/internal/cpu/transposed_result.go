@@ -5,6 +5,9 @@ import (
 	"github.com/trivet/trivet/internal/ir"
 )
 
+// transposesSums reports whether vectors of sums are transposed on their way to the result. The kernel for a single row has nothing to transpose.
+func (p *product) transposesSums() bool { return p.StoresTransposed() && !p.m.Is(1) }
+
 // storeTransposed applies the epilogue to the sums of one task, whose index is a batch, a block of rows and a strip.
 func (p *product) storeTransposed(k kernel, sums *ir.Tensor, task []*ir.Expr) {
 	batches, height := len(p.Batch), p.tiling.TaskM*p.tiling.TileM

@@ -100,6 +100,8 @@ func newHIPCompiler(ctx context.Context, clang command, gpu *target.GPU) (*hipCo
 		{
 			"-x", "hip", "-nogpulib", "-nogpuinc", "-O2", "-fuse-cuid=none", "--cuda-device-only", "--no-gpu-bundle-output",
 			"--offload-arch=" + gpu.Arch, format, "-fwrapv", "-fno-strict-aliasing", "-fno-math-errno",
+			// With this feature LLVM makes v_dot4 of sums of bytes' products, and sometimes of the wrong bytes (its pull requests 115224 and 198412).
+			"-Xclang", "-target-feature", "-Xclang", "-dot7-insts",
 			"-S", "-emit-llvm", "kernels.hip", "-o", "kernels.ll",
 		},
 		slices.Concat(backend, []string{"-Xclang", "-disable-llvm-passes", "-S", "kernels.ll", "-o", "kernels.s"}),
