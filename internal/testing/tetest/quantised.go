@@ -64,11 +64,13 @@ func (d *drawer) blockWeights(depth, width int) *te.Tensor {
 func (d *drawer) quantised() []*te.Tensor {
 	d.tolerance = testenv.Float32
 	if d.chance(2) {
-		return []*te.Tensor{d.quantisedProduct()}
+		return []*te.Tensor{pick(d, d.quantisedProduct, d.quantisedProduct, d.quantisedConvolution)()}
 	}
 	y := d.rounded(d.input(ndarray.Float32, d.size(0, 2), te.Const(d.extent(1, 24)), d.size(1, 12), d.size(1, 12)))
 	for range 1 + d.IntN(3) {
-		y = d.quantisedLayer(y, d.extent(1, 24))
+		if y = d.quantisedLayer(y, d.extent(1, 24)); d.chance(5) {
+			y = d.rounded(ops.Concat(1, y, d.quantisedLayer(y, d.extent(1, 8))))
+		}
 	}
 	return []*te.Tensor{y}
 }
@@ -88,6 +90,25 @@ func (d *drawer) quantisedProduct() *te.Tensor {
 		y = ops.MatMul(pick(d, x, x, d.rounded(x)), d.blockWeights(depth, width))
 	}
 	return pick(d, y, d.activation(y), d.rearrange(y))
+}
+
+// quantisedConvolution draws one of any rank, stride and grouping.
+func (d *drawer) quantisedConvolution() *te.Tensor {
+	d.tolerance = testenv.Model // Winograd's transforms
+	kernel, w, spatial := d.sliding(150)
+	groups, in, out, taps := pick(d, 1, 1, 1, 2, 16), d.extent(1, 64), d.extent(1, 48), must(ndarray.ByteSize(ndarray.Uint8, kernel...))
+	if in = max(min(in/groups, 256/taps), 1); groups > 2 {
+		out = 1 + d.IntN(2)
+	}
+	x := d.strided(ndarray.Float32, append(te.Shape{d.size(0, 2), te.Const(in * groups)}, spatial...)...)
+	x, o := pick(d, d.rounded(x), d.rounded(x), x), ops.ConvOptions{Window: w, Groups: groups}
+	if d.chance(6) {
+		o.Before, o.After = nil, nil
+		weights := d.byteWeights(in*taps, 0, append([]int{in * groups, out}, kernel...)...)
+		return ops.ConvTranspose(x, weights, ops.ConvTransposeOptions{ConvOptions: o})
+	}
+	y := ops.Conv(x, d.byteWeights(in*taps, 0, append([]int{out * groups, in}, kernel...)...), o)
+	return pick(d, y, d.activation(y))
 }
 
 // quantisedLayer keeps the shape of x, which is [batch, channels, height, width], if it has as many filters as channels.
