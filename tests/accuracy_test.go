@@ -78,6 +78,19 @@ func TestDeepProductsAgreeWithShallowOnes(t *testing.T) {
 	forEachBackend(t, func(t *testing.T, b backend) { b.check(t, compiler.Options{}, s) })
 }
 
+// A fixed depth is shared evenly between chunks, which leaves a few terms over.
+func TestAFixedDeepProductKeepsItsLastTerms(t *testing.T) {
+	testenv.Slow(t)
+	var subjects []subject
+	for _, depth := range []int{1<<15 + 3, 1<<15 + 3*64} {
+		a, w := normal(5, depth, 0, 1), normal(depth, 9, 0, 1)
+		x := input("x", te.Dims(5, depth)...)
+		y := ops.MatMul(x, te.Constant("w", fromMatrix(w)))
+		subjects = append(subjects, xToY(fmt.Sprint("deep_", depth), x, y, testenv.Model, fromMatrix(a), fromMatrix(product(a, w))))
+	}
+	forEachBackend(t, func(t *testing.T, b backend) { b.check(t, compiler.Options{}, subjects...) })
+}
+
 func TestAnInfiniteTermMakesALongSumInfinite(t *testing.T) {
 	x := input("x", n, m)
 	terms := tetest.Fill(ndarray.Float32, dims(3000, 1), func(i int) float64 { return map[bool]float64{true: inf, false: 1}[i == 5] })

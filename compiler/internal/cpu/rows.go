@@ -12,7 +12,10 @@ import (
 
 // fillsVectors reports whether the lanes of a vector should lie along a row, and not across several.
 func (l *Lowerer) fillsVectors(r *family.Rows) bool {
-	return (len(r.Outer) == 0 || r.ContiguousInRuns(l.cpu.Lanes) && (r.Along.Extent.HasSize() || r.Along.Extent.Min >= shortestRun)) &&
+	length := r.Along.Extent
+	// Lanes that each had a row would gather from one that is too long for shuffles.
+	isTransposed := length.Min > loop.MaxShuffledStride && length.Max <= int64(l.cpu.Lanes) && fillsSquares(r)
+	return (len(r.Outer) == 0 || r.ContiguousInRuns(l.cpu.Lanes) && (length.HasSize() || length.Min >= shortestRun || isTransposed)) &&
 		!slices.ContainsFunc(r.Passes, func(p family.Pass) bool { return p.Reducer.CarriesIndex() || p.Value.Type == ndarray.Bool })
 }
 
@@ -23,7 +26,7 @@ func valuesOf(r *family.Rows) []*ir.Expr {
 // lowerRows returns kernels whose lanes lie along the rows.
 func (l *Lowerer) lowerRows(r *family.Rows) []*loop.Kernel {
 	length, lanes := r.Along.Extent, l.lanesFor(r.Along, valuesOf(r)...)
-	isShort := ir.And(ir.Bool(len(r.Outer) > 0 && r.Outer[len(r.Outer)-1].Extent.Max >= 4 && r.Tensor.Type.Size() <= 4), ir.And(ir.Lt(ir.Int(0), length), atMost(length, lanes)))
+	isShort := ir.And(ir.Bool(fillsSquares(r)), ir.And(ir.Lt(ir.Int(0), length), atMost(length, lanes)))
 	return firstThatSuits(way{isShort, only(func() *loop.Kernel { return l.shortRows(r, lanes) })}, way{ir.Bool(true), only(func() *loop.Kernel { return l.alongRows(r) })})
 }
 

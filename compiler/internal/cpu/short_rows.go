@@ -8,6 +8,12 @@ import (
 	"github.com/trivet/trivet/internal/ir"
 )
 
+// fillsSquares reports whether there are enough rows, of a narrow enough type, for shortRows.
+func fillsSquares(r *family.Rows) bool {
+	const fewestRows = 4
+	return len(r.Outer) > 0 && r.Outer[len(r.Outer)-1].Extent.Max >= fewestRows && r.Tensor.Type.Size() <= word.Size()
+}
+
 // shortRows takes rows that each fit in a vector. It transposes a square of them, so that each lane then has a row to itself.
 func (l *Lowerer) shortRows(r *family.Rows, lanes int) *loop.Kernel {
 	const cyclesToTranspose = 10 // for each row

@@ -29,15 +29,18 @@ func AsDeep(t *ir.Tensor) *Deep {
 	}
 	depth := family.Size(c.K)
 	d := &Deep{When: ir.Lt(ir.Int(deepestSum), depth)}
-	chunks := ir.Select(d.When, ir.CeilDiv(depth, ir.Int(chunk)), ir.Int(0))
-	d.Parts = ir.NewCompute(t.Name, append([]*ir.Expr{chunks}, ir.Extents(slices.Concat(c.Batch, c.M, c.N))...), func(index []*ir.Expr) *ir.Expr {
-		k := ir.NewAxis("k", ir.Int(chunk))
-		position := ir.MulAdd(index[0], chunk, k)
-		at := family.Merged(c.K, position).And(slices.Concat(c.Batch, c.M, c.N), index[1:]).Rewriter()
+	chunks, length := ir.Select(d.When, ir.CeilDiv(depth, ir.Int(chunk)), ir.Int(0)), chunkLength(c)
+	points := slices.Concat(c.Batch, c.M, c.N)
+	term := func(position *ir.Expr, point []*ir.Expr) *ir.Expr {
+		at := family.Merged(c.K, position).And(points, point).Rewriter()
 		factor := func(o family.Operand) *ir.Expr {
 			return ir.Cast(ndarray.Float32, ir.Select(ir.Lt(position, depth), at(o.Value()), ir.Number(o.Value().Type, 0)))
 		}
-		return ir.Reduce(ir.Sum, c.Term(factor(c.A), factor(c.B)), k)
+		return c.Term(factor(c.A), factor(c.B))
+	}
+	d.Parts = ir.NewCompute(t.Name, append([]*ir.Expr{chunks}, ir.Extents(points)...), func(index []*ir.Expr) *ir.Expr {
+		k := ir.NewAxis("k", ir.Int(length))
+		return ir.Reduce(ir.Sum, term(ir.MulAdd(index[0], length, k), index[1:]), k)
 	})
 
 	// Each axis of t is one of the contraction's, or was split into several.
@@ -47,7 +50,24 @@ func AsDeep(t *ir.Tensor) *Deep {
 		parts = parts.And(digits, ir.Unflatten(t.Axes[axis], ir.Extents(digits)))
 	}
 	k := ir.NewAxis("k", chunks)
-	sum := ir.Reduce(ir.Sum, ir.Load(d.Parts, slices.Concat([]*ir.Expr{k}, c.Batch, c.M, c.N)...), k)
+	sum := ir.Reduce(ir.Sum, ir.Load(d.Parts, append([]*ir.Expr{k}, points...)...), k)
+	covered := ir.Mul(chunks, ir.Int(length))
+	if left, fixed := ir.Sub(depth, covered).Int(); fixed && left > 0 {
+		rest := ir.NewAxis("k", ir.Int(left))
+		sum = ir.Add(sum, ir.Reduce(ir.Sum, term(ir.Add(covered, rest), points), rest))
+	}
 	d.Total = WithBody(t, ir.Substitute(ir.Substitute(c.Body, ir.Bindings{c.Sum: ir.Cast(c.Sum.Type, sum)}), parts))
 	return d
+}
+
+// chunkLength returns the terms in a chunk. Padding the last would cost a copy of A, so a fixed depth is shared evenly, in
+// chunks that are as aligned as it is. The total adds the few terms that are then left.
+func chunkLength(c *family.Contraction) int {
+	const mostAlignment = 64
+	depth, fixed := family.Size(c.K).Int()
+	if !fixed || len(c.K) > 1 {
+		return chunk
+	}
+	alignment, chunks := min(depth&-depth, mostAlignment), (depth+chunk-1)/chunk
+	return int(depth / chunks / alignment * alignment)
 }
