@@ -2,6 +2,7 @@ package tetest
 
 import (
 	"math"
+	"slices"
 
 	"github.com/trivet/trivet/internal/testing/testenv"
 	"github.com/trivet/trivet/ndarray"
@@ -76,7 +77,7 @@ func (f *flower) loop(x *te.Tensor, depth int) *te.Tensor {
 		return t
 	})
 	if collects {
-		f.collected = append(all.Joined, all.Stacked...)
+		f.collected = slices.Concat(all.Joined, all.Stacked)
 	}
 	return pick(f.drawer, all.Next[0], all.Next[0], all.Next[1])
 }
