@@ -8,6 +8,7 @@ import random
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
+import cases
 import numpy as np
 import onnx
 from numpy.typing import ArrayLike
@@ -15,9 +16,8 @@ from onnx import TensorProto, helper, numpy_helper
 from onnxruntime.capi.onnxruntime_pybind11_state import Fail, InvalidArgument, InvalidGraph, RuntimeException
 from onnxruntime.capi.onnxruntime_pybind11_state import NotImplemented as NoKernel
 
-import cases
-
 T = TypeVar("T")
+Infos = list[onnx.ValueInfoProto]
 NOISE, TOLERANCE = 1e-5, 3e-4  # of a value's largest element
 TWINS = (0, 1, -1)  # the sign of each one's noise
 MOST_ELEMENTS, MOST_AXES = 60_000, 6
@@ -88,7 +88,7 @@ class Chain:
 
     def fixed(self, x: str) -> list[int | None]:
         """Returns the extents that are the same at every set of sizes."""
-        return [sizes[0] if len(set(sizes)) == 1 else None for sizes in zip(*self.shapes(x))]
+        return [sizes[0] if len(set(sizes)) == 1 else None for sizes in zip(*self.shapes(x), strict=True)]
 
     def size(self, x: str, axis: int) -> int:
         size = self.fixed(x)[axis] if axis < self.rank(x) else None
@@ -129,7 +129,7 @@ class Chain:
             runs = cases.run_onnxruntime(model, [[self.values[name][i] for name in read] for i in range(len(self.values["x"]))])
         except (Fail, InvalidArgument, InvalidGraph, NoKernel, RuntimeException) as refusal:
             raise Rejected from refusal
-        for name, arrays in zip(node.output, zip(*(results for _, results in runs))):
+        for name, arrays in zip(node.output, zip(*(results for _, results in runs), strict=True), strict=True):
             self.values[name] = [twin for i in range(0, len(arrays), len(TWINS)) for twin in self.with_noise(arrays[i:i + len(TWINS)])]
         self.graph.append(node)
         return list(node.output)
@@ -143,7 +143,7 @@ class Chain:
             return list(twins)
         self.require(all(largest(twin - exact) <= TOLERANCE * largest(exact) for twin in twins))
         noise = NOISE * largest(exact) * self.numbers.choice([-1, 1], exact.shape) * (exact != 0)
-        return [np.asarray(twin + sign * noise, np.float32) for twin, sign in zip(twins, TWINS)]
+        return [np.asarray(twin + sign * noise, np.float32) for twin, sign in zip(twins, TWINS, strict=True)]
 
     def attempt(self, step: Callable[[], str]) -> None:
         """Adds a step's result. The nodes of one that is rejected stay, unread."""
@@ -184,10 +184,11 @@ class Chain:
         x = helper.make_tensor_value_info("x", TensorProto.FLOAT, self.dims)
         return self.model_of(needed(self.graph, outputs), [x], list(map(self.info, outputs)))
 
-    def model_of(self, nodes: list[onnx.NodeProto], inputs: list[onnx.ValueInfoProto], outputs: list[onnx.ValueInfoProto]) -> onnx.ModelProto:
+    def model_of(self, nodes: list[onnx.NodeProto], inputs: Infos, outputs: Infos) -> onnx.ModelProto:
         read = dict.fromkeys(name for node in nodes for name in names_read(node))
         weights = [numpy_helper.from_array(self.constants[name], name) for name in read if name in self.constants]
-        return helper.make_model(helper.make_graph(nodes, "chain", inputs, outputs, weights), opset_imports=[helper.make_opsetid("", 20)], ir_version=9)
+        graph = helper.make_graph(nodes, "chain", inputs, outputs, weights)
+        return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 20)], ir_version=9)
 
 
 def needed(nodes: list[onnx.NodeProto], outputs: list[str]) -> list[onnx.NodeProto]:

@@ -8,11 +8,10 @@ import pathlib
 import sys
 from collections.abc import Callable
 
-import numpy as np
-from onnx import TensorProto
-
 import cases
+import numpy as np
 from chain import TOLERANCE, Chain, Rejected
+from onnx import TensorProto
 
 END = 2**63 - 1
 Step = Callable[[Chain, str], str]
@@ -139,7 +138,8 @@ def slide(c: Chain, x: str) -> str:
     filters, terms = c.extent() if groups == 1 else channels, channels // groups * side**rank
     if c.chance(5):
         return c.node("ConvTranspose", x, c.weights(channels, filters // groups, *[side] * rank, terms=terms), group=groups, **window)
-    return c.node("Conv", x, c.weights(filters, channels // groups, *[side] * rank, terms=terms), c.weights(filters), group=groups, **window)
+    weights = c.weights(filters, channels // groups, *[side] * rank, terms=terms)
+    return c.node("Conv", x, weights, c.weights(filters), group=groups, **window)
 
 
 def resize(c: Chain, x: str) -> str:
