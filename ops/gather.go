@@ -145,10 +145,14 @@ func ReverseSequence(x, lengths *te.Tensor, batchAxis, timeAxis int) *te.Tensor 
 // greatestOf returns the largest element as a size, if the elements are plainly linear in their indices, as positions are.
 func greatestOf(indices *te.Tensor) (te.Expr, bool) {
 	node, err := (*ir.TensorHandle)(indices).Tensor()
-	if err != nil || node.Greatest() == nil {
+	if err != nil {
 		return te.Expr{}, false
 	}
-	held, ok := (*te.Tensor)(ir.NewTensorHandle(ir.ComputeOver(node.Name, nil, node.Greatest()), nil)).Elements()
+	greatest := node.Greatest()
+	if greatest == nil {
+		return te.Expr{}, false
+	}
+	held, ok := (*te.Tensor)(ir.NewTensorHandle(ir.ComputeOver(node.Name, nil, greatest), nil)).Elements()
 	if !ok {
 		return te.Expr{}, false
 	}

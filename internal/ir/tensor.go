@@ -277,3 +277,6 @@ func (t *Tensor) Sizes() []*Expr {
 func ComputeOver(name string, axes []*Expr, e *Expr) *Tensor {
 	return NewCompute(name, Extents(axes), func(index []*Expr) *Expr { return Substitute(e, Bind(axes, index)) })
 }
+
+// Address returns the row-major offset that a load reads.
+func Address(load *Expr) *Expr { return Flatten(load.Args, load.Tensor.Shape) }

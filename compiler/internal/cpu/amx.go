@@ -256,7 +256,7 @@ func (t *tileTask) storeSums(at square) {
 	isTall, isWide := t.extentOf(at)
 	eachSumTile(func(tile, i, j int) {
 		t.k.If(ir.And(ir.Or(ir.Bool(i == 0), isTall), ir.Or(ir.Bool(j == 0), isWide)), func() {
-			corner := loop.Address(t.sumsAt(at, ir.Int(i*tileSide), ir.Int(j*tileSide)))
+			corner := ir.Address(t.sumsAt(at, ir.Int(i*tileSide), ir.Int(j*tileSide)))
 			t.k.Do(loop.TileStore, []int{tile}, t.sums, corner, ir.Int(squareSide*word.Size()))
 		})
 	})

@@ -178,7 +178,7 @@ func (l *Lowerer) alignConstants(n *nest) {
 			return nil
 		}
 		axis, t := slices.Index(e.Args, n.inner()), e.Tensor
-		if axis < 0 || family.Stride(loop.Address(e), n.inner()).Is(1) {
+		if axis < 0 || family.Stride(ir.Address(e), n.inner()).Is(1) {
 			return e
 		}
 		var order []int
@@ -210,7 +210,7 @@ func (n *nest) mergeAxes() {
 		ir.Visit(func(e *ir.Expr) bool {
 			if e.Op == ir.OpLoad {
 				// An index that divides was simplified for the ranges that the two axes have now.
-				joins = joins && follows(loop.Address(e)) && len(family.Divisions([]*ir.Expr{outer, inner}, e.Args...)) == 0
+				joins = joins && follows(ir.Address(e)) && len(family.Divisions([]*ir.Expr{outer, inner}, e.Args...)) == 0
 				return false
 			}
 			joins = joins && e != outer && e != inner

@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"github.com/trivet/trivet/compiler/internal/family"
-	"github.com/trivet/trivet/compiler/internal/loop"
 	"github.com/trivet/trivet/internal/ir"
 )
 
@@ -18,7 +17,7 @@ func (l *Lowerer) spentOperand(t *ir.Tensor) *ir.Tensor {
 	own, loads := ir.Flatten(t.Axes, t.Shape), ir.Find(ir.OpLoad, t.Body)
 	for _, read := range t.Reads() {
 		if read.Kind == ir.Compute && !read.IsConstant() && read.Type == t.Type && read.Len() == t.Len() &&
-			!slices.ContainsFunc(loads, func(load *ir.Expr) bool { return load.Tensor == read && loop.Address(load) != own }) &&
+			!slices.ContainsFunc(loads, func(load *ir.Expr) bool { return load.Tensor == read && ir.Address(load) != own }) &&
 			allPrecede(l.readers[read], t) {
 			return read
 		}

@@ -2,7 +2,6 @@ package cpu
 
 import (
 	"github.com/trivet/trivet/compiler/internal/family"
-	"github.com/trivet/trivet/compiler/internal/loop"
 	"github.com/trivet/trivet/internal/ir"
 	"github.com/trivet/trivet/ndarray"
 )
@@ -93,7 +92,7 @@ func (t tile) streams() (streams []stream) {
 	}
 	for _, load := range ir.Find(ir.OpLoad, t.Body) {
 		if _, direct := family.AsOperand(load); direct && load.Tensor != t.k.Kernel().Overwrites {
-			add(load.Tensor, loop.Address(load))
+			add(load.Tensor, ir.Address(load))
 		}
 	}
 	if a := t.A.Load.Tensor; t.lowerer.exceedsL2(a, 2) && len(t.K) == 1 && t.depth() <= longestRow && family.Stride(t.A.Address(), t.K[0]).Is(1) {

@@ -54,7 +54,7 @@ func (l *Lowerer) severalDots(r *family.Rows, axis int, large *ir.Expr) *loop.Ke
 		plan.sweep(shared, pass.Value, totals, 1, func(_ int, first *ir.Expr, at func(*ir.Expr) *ir.Expr) {
 			for i, neighbour := range neighbours {
 				next := shared.And([]*ir.Expr{r.Outer[axis], r.Along}, []*ir.Expr{ir.Add(neighbour[r.Outer[axis]], ir.Int(dotsAtOnce)), first})
-				k.Prefetch(large.Tensor, ir.Substitute(loop.Address(large), next), 1)
+				k.Prefetch(large.Tensor, ir.Substitute(ir.Address(large), next), 1)
 				totals[i].Add(ir.Select(k.Active(), k.Let(at(ir.Substitute(pass.Value, neighbour))), ir.Sum.Identity(pass.Value.Type)), nil)
 			}
 		})

@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"github.com/trivet/trivet/compiler/internal/family"
-	"github.com/trivet/trivet/compiler/internal/loop"
 	"github.com/trivet/trivet/internal/ir"
 )
 
@@ -36,7 +35,7 @@ func (n *nest) stretches(lanes int) (all []stretch) {
 // gathers counts the loads that are not evenly spaced along the last axis.
 func (n *nest) gathers() (count int) {
 	for _, load := range ir.Find(ir.OpLoad, n.values()...) {
-		if family.Stride(loop.Address(load), n.inner()).Max == ir.MaxSize {
+		if family.Stride(ir.Address(load), n.inner()).Max == ir.MaxSize {
 			count++
 		}
 	}

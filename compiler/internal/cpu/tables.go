@@ -92,7 +92,7 @@ func (l *Lowerer) isCostly(e, inner *ir.Expr) (costly bool) {
 		case isDivision:
 			costly = !l.isShuffle(e, inner)
 		case part.Op == ir.OpLoad:
-			stride := family.Stride(loop.Address(part), inner)
+			stride := family.Stride(ir.Address(part), inner)
 			costly = stride.Max > loop.MaxShuffledStride
 		default:
 			costly = part.Op == ir.OpSqrt || part.Op == ir.OpCast && convertsSlowly(part)

@@ -11,8 +11,6 @@ func Loads(e *ir.Expr, t *ir.Tensor) bool {
 	return slices.ContainsFunc(ir.Find(ir.OpLoad, e), func(load *ir.Expr) bool { return load.Tensor == t })
 }
 
-func addressOf(load *ir.Expr) *ir.Expr { return ir.Flatten(load.Args, load.Tensor.Shape) }
-
 // Unguarded returns the loads and reductions that may be evaluated whichever way the selects go, outermost first.
 func Unguarded(roots ...*ir.Expr) (found []*ir.Expr) {
 	seen := map[*ir.Expr]bool{}

@@ -21,7 +21,7 @@ func ThroughWeights(e *ir.Expr, readers map[*ir.Tensor][]*ir.Tensor, packed func
 		for _, reader := range readers[load.Tensor] {
 			if m, ok := asMatrix(reader, load.Tensor); ok {
 				if codeAt := packed(reader); codeAt != nil {
-					elements[load] = m.element(addressOf(load), codeAt)
+					elements[load] = m.element(ir.Address(load), codeAt)
 				}
 			}
 		}

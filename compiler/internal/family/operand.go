@@ -19,7 +19,7 @@ type Operand struct {
 }
 
 // Address returns the offset that the operand reads.
-func (o Operand) Address() *ir.Expr { return addressOf(o.Load) }
+func (o Operand) Address() *ir.Expr { return ir.Address(o.Load) }
 
 // Value returns the operand as an expression.
 func (o Operand) Value() *ir.Expr {

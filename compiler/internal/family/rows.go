@@ -58,7 +58,7 @@ func AsRows(t *ir.Tensor) *Rows {
 		}
 		value, axes := rewrite(e.Args[0]), e.Args[1:]
 		if load := WidestLoad(value, axes); load != nil {
-			axes = ByStride(axes, addressOf(load))
+			axes = ByStride(axes, ir.Address(load))
 		}
 		r.Passes = append(r.Passes, Pass{e.Reducer(), ir.Substitute(value, Merged(axes, r.Along)), ir.NewVar("row", e.Type)})
 		return r.Passes[len(r.Passes)-1].Result
@@ -82,7 +82,7 @@ func WidestLoad(e *ir.Expr, axes []*ir.Expr) (widest *ir.Expr) {
 // Contiguous reports whether the largest tensor that the first pass reads is consecutive along the row.
 func (r *Rows) Contiguous() bool {
 	load := WidestLoad(r.Passes[0].Value, []*ir.Expr{r.Along})
-	return load == nil || Stride(addressOf(load), r.Along).Is(1)
+	return load == nil || Stride(ir.Address(load), r.Along).Is(1)
 }
 
 // ContiguousInRuns is Contiguous within each run of some length, as the heads of an attention are once they are joined.
@@ -92,7 +92,7 @@ func (r *Rows) ContiguousInRuns(length int) bool {
 	if load == nil {
 		return true
 	}
-	address := ir.Substitute(addressOf(load), ir.Bindings{r.Along: ir.MulAdd(run, length, within)})
+	address := ir.Substitute(ir.Address(load), ir.Bindings{r.Along: ir.MulAdd(run, length, within)})
 	return Stride(address, within).Is(1)
 }
 
@@ -104,7 +104,7 @@ func (r *Rows) Across() *ir.Expr {
 	}
 	load := WidestLoad(r.Passes[0].Value, []*ir.Expr{r.Along})
 	for _, v := range r.Outer {
-		if Stride(addressOf(load), v).Is(1) {
+		if Stride(ir.Address(load), v).Is(1) {
 			return v
 		}
 	}

@@ -86,7 +86,7 @@ func products(ctx context.Context, t *ir.Tensor, a, b *ir.Expr) []byte {
 	}
 	// With the summed axes just outside the last one, a row of sums is finished before the next begins.
 	last, summed := len(t.Axes)-1, t.Body.Args[1:]
-	w := newWalk(slices.Concat(t.Axes[:last], summed, t.Axes[last:]), ir.Flatten(a.Args, a.Tensor.Shape), ir.Flatten(b.Args, b.Tensor.Shape))
+	w := newWalk(slices.Concat(t.Axes[:last], summed, t.Axes[last:]), ir.Address(a), ir.Address(b))
 	terms := int(family.Size(summed).Min)
 	if w == nil || terms == 0 {
 		return nil

@@ -32,8 +32,8 @@ func newMap(p simt.Problem, axes []*ir.Expr, result simt.Store) *mapping {
 		return m
 	}
 	source := largestLoad(p, m.result.Value)
-	if source != nil && source.Uses(ix.Last(m.axes)) && !ix.IsContiguous(loop.Address(source), ix.Last(m.axes)) {
-		if at := slices.IndexFunc(m.axes, func(v *ir.Expr) bool { return ix.IsContiguous(loop.Address(source), v) }); at >= 0 {
+	if source != nil && source.Uses(ix.Last(m.axes)) && !ix.IsContiguous(ir.Address(source), ix.Last(m.axes)) {
+		if at := slices.IndexFunc(m.axes, func(v *ir.Expr) bool { return ix.IsContiguous(ir.Address(source), v) }); at >= 0 {
 			m.across = m.axes[at]
 		}
 	}

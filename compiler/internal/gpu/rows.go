@@ -51,7 +51,7 @@ func rowsOf(p simt.Problem, def *family.Rows) *rows {
 		run := ix.PowerOfTwoDividing(r.length, widestRun(p, value))
 		first := ir.NewAxis("run", ix.Over(r.length, run))
 		address := func(along *ir.Expr) *ir.Expr {
-			return ir.Substitute(loop.Address(source), ir.Bindings{r.def.Along: along})
+			return ir.Substitute(ir.Address(source), ir.Bindings{r.def.Along: along})
 		}
 		r.strided = ir.Sub(address(ix.One), address(ix.Zero)) != ix.One
 		strideInRun := ir.Sub(address(ir.MulAdd(first, run, ix.One)), address(ix.Times(first, run)))
@@ -198,7 +198,7 @@ func (r *rows) lowerSplit(split int) []*loop.Kernel {
 		return ir.Reduce(pass.Reducer, ir.Select(ir.Lt(along, r.length), ir.Cast(wide, term), pass.Reducer.Identity(wide)), k)
 	})
 	k := ir.NewAxis("k", ir.Int(split))
-	pass.Value = ir.Load(parts, k, ix.Position(r.def.Outer))
+	pass.Value = ir.Load(parts, k, family.RowMajor(r.def.Outer))
 	short := *r.def
 	short.Along, short.Passes = k, []family.Pass{pass}
 	fillsWave := r.problem.Estimate(r.count) >= r.problem.GPU.Wave

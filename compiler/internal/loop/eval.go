@@ -116,7 +116,7 @@ func isBitwise(size *ir.Expr) (found bool) {
 }
 
 func (b *Builder) load(e, cond *ir.Expr) *Value {
-	v := b.Read(e.Tensor, Address(e), cond)
+	v := b.Read(e.Tensor, ir.Address(e), cond)
 	return b.fit(v, ir.Arithmetic(e.Type), v.Lanes)
 }
 

@@ -82,9 +82,6 @@ func (b *Builder) Prefetch(t *ir.Tensor, offset *ir.Expr, level int) {
 	b.Emit(&Stmt{Op: Prefetch, Memory: b.Memory(t), Args: []*Value{b.Eval(offset)}, N: level})
 }
 
-// Address returns the row-major offset that a load reads.
-func Address(load *ir.Expr) *ir.Expr { return ir.Flatten(load.Args, load.Tensor.Shape) }
-
 // Read loads the elements of t at a row-major offset, as they are stored, and zeros where cond does not hold.
 func (b *Builder) Read(t *ir.Tensor, offset, cond *ir.Expr) *Value {
 	if v := b.readShuffled(t, offset, cond); v != nil {

@@ -98,7 +98,7 @@ func (m cpuMachine) copy(t *tile, value *ir.Expr, at ir.Bindings) {
 			ahead := at.And(variables, index)
 			ahead[variables[along-1]], ahead[variables[along]] = ir.Add(index[along-1], ir.Int(rowsAhead)), start
 			for _, load := range ir.Find(ir.OpLoad, t.source) {
-				m.prefetch(load.Tensor, loop.Address(load), ahead)
+				m.prefetch(load.Tensor, ir.Address(load), ahead)
 			}
 		}
 		var active *ir.Expr

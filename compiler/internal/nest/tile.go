@@ -283,7 +283,7 @@ func (t *tile) findSource(computes bool) {
 	t.source = t.Operand.At(index)
 	if loads := ir.Find(ir.OpLoad, t.source); len(loads) > 0 { // the map may be a transposition
 		consecutive := slices.IndexFunc(t.axes, func(a *tileAxis) bool {
-			stride, _, linear := ir.Linear(loop.Address(loads[0]), a.variable)
+			stride, _, linear := ir.Linear(ir.Address(loads[0]), a.variable)
 			return linear && stride.Is(1)
 		})
 		if consecutive >= 0 {

@@ -33,7 +33,7 @@ func inTwoSteps(fn *ir.Func, name string, reduce *ir.Expr) *ir.Expr {
 	if source == nil || source.Tensor.Len() != ir.Mul(family.Size(reduce.Free()), family.Size(reduce.Args[1:])) {
 		return reduce
 	}
-	address := ir.Flatten(source.Args, source.Tensor.Shape)
+	address := ir.Address(source)
 	digits, old := family.InDigits(reduce.Args[1:], []*ir.Expr{address}, func(_, _ *ir.Expr) bool { return true })
 	address = ir.Substitute(address, old)
 	digits = family.ByStride(digits, address)

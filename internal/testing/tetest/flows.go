@@ -97,7 +97,7 @@ func (f *flower) keepingChannels(x *te.Tensor) *te.Tensor {
 		return f.quantisedLayer(x, channels)
 	}
 	side := pick(f.drawer, 1, 3)
-	same := ops.Window{Before: []int{side / 2, side / 2}, After: []int{side / 2, side / 2}}
+	same := keepingSize(side)
 	y := ops.Conv(x, f.scaledWeights(side*side*channels, channels, channels, side, side), ops.ConvOptions{Window: same})
 	return pick(f.drawer, f.activation(y), ops.Map(te.Expr.Add, x, y), ops.Softmax(y, 1+f.IntN(3)), f.activation(x))
 }

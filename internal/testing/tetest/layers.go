@@ -36,6 +36,11 @@ func (d *drawer) sliding(positions int) (kernel []int, w ops.Window, spatial te.
 	return kernel, w, spatial
 }
 
+// keepingSize returns the padding with which a square window of an odd side leaves an image as large as it was.
+func keepingSize(side int) ops.Window {
+	return ops.Window{Before: []int{side / 2, side / 2}, After: []int{side / 2, side / 2}}
+}
+
 func (d *drawer) window() []*te.Tensor {
 	kernel, w, spatial := d.sliding(300)
 	dtype, channels := d.float(), d.extent(1, 40)

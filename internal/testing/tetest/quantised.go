@@ -115,7 +115,7 @@ func (d *drawer) quantisedConvolution() *te.Tensor {
 func (d *drawer) quantisedLayer(x *te.Tensor, filters int) *te.Tensor {
 	channels, _ := x.Dim(1).Int()
 	side, groups := pick(d, 1, 3, 3), 1
-	same := ops.Window{Before: []int{side / 2, side / 2}, After: []int{side / 2, side / 2}}
+	same := keepingSize(side)
 	switch d.IntN(6) {
 	case 0:
 		return d.rounded(ops.MaxPool(x, []int{side, side}, same))

@@ -95,9 +95,6 @@ func InRuns(axes []*ir.Expr, n int, run *ir.Expr) func(i int) ir.Bindings {
 	}
 }
 
-// Position returns the row-major position of the axes' point among all of theirs. family.Merged is its inverse.
-func Position(axes []*ir.Expr) *ir.Expr { return ir.Flatten(axes, ir.Extents(axes)) }
-
 // Joined returns the union of bindings.
 func Joined(parts ...ir.Bindings) ir.Bindings {
 	all := ir.Bindings{}

@@ -111,13 +111,13 @@ func (l lone) kernels() []*loop.Kernel {
 func (l lone) lowerInParts() []*loop.Kernel {
 	a := l.attention
 	rows := append(slices.Clip(a.heads), a.query)
-	row, column := ix.Position(rows), ix.Position(a.output.N)
+	row, column := family.RowMajor(rows), family.RowMajor(a.output.N)
 	peakAt, totalAt := a.width, ix.Plus(a.width, 1)
 	pitch := ix.RoundUp(ix.Plus(totalAt, 1), simt.ChunkWords)
 	parts := loop.Buffer(a.problem.Tensor.Name, ndarray.Float32, family.Size(rows), ir.Int(l.parts), pitch)
 	first := l.lower(func(part, column *ir.Expr, p partial) []simt.Store {
 		store := func(at, value, guard *ir.Expr) simt.Store {
-			return simt.Store{To: parts, Offset: loop.Address(ir.Load(parts, row, part, at)), Value: value, Guard: guard}
+			return simt.Store{To: parts, Offset: ir.Address(ir.Load(parts, row, part, at)), Value: value, Guard: guard}
 		}
 		once := ir.Eq(column, ix.Zero)
 		return []simt.Store{store(column, p.mixed[0], ix.Always), store(peakAt, p.peak, once), store(totalAt, p.total, once)}

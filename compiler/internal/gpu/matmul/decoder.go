@@ -3,6 +3,7 @@ package matmul
 import (
 	"slices"
 
+	"github.com/trivet/trivet/compiler/internal/family"
 	"github.com/trivet/trivet/compiler/internal/gpu/ix"
 	"github.com/trivet/trivet/compiler/internal/gpu/simt"
 	"github.com/trivet/trivet/compiler/internal/loop"
@@ -113,7 +114,7 @@ func (g tiling) expandB() (*ir.Tensor, []*loop.Kernel) {
 		index := t.Locate(item, shape)
 		batch, step, row, chunk := index[0], index[1], index[2], index[3]
 		point, exists := g.term(ix.Times(ir.MulAdd(step, rowChunks, chunk), depth))
-		number := ix.Over(ir.Substitute(ix.Position(terms), point), depth)
+		number := ix.Over(ir.Substitute(family.RowMajor(terms), point), depth)
 		at := segmentPlace{batch, t.Clamp(number, segment.number.Extent), t.Clamp(c.multiplier.layout().columnOf(row), c.width)}
 		words := segment.chunks(t, c.types.B, at, segment.fetch(t, at))[0]
 		offset := ix.Times(ir.Flatten([]*ir.Expr{batch, step, row, swizzled(chunk, row)}, shape), depth)

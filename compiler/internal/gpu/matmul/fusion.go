@@ -4,7 +4,6 @@ import (
 	"github.com/trivet/trivet/compiler/internal/family"
 	"github.com/trivet/trivet/compiler/internal/gpu/ix"
 	"github.com/trivet/trivet/compiler/internal/gpu/simt"
-	"github.com/trivet/trivet/compiler/internal/loop"
 	"github.com/trivet/trivet/internal/ir"
 	"github.com/trivet/trivet/ndarray"
 )
@@ -57,7 +56,7 @@ func (c *Contraction) fusedRow() *family.Rows {
 		return nil
 	}
 	isOneNorm := row.Spreads && len(row.Passes) <= mostPasses && family.Size(row.Outer).Is(1) && row.Address == row.Along
-	isReadWhole := row.Along.Extent == depth && a.Value() == a.Load && a.Address() == ix.Position(c.def.K)
+	isReadWhole := row.Along.Extent == depth && a.Value() == a.Load && a.Address() == family.RowMajor(c.def.K)
 	hasRoom := depth.Max <= longestRow && c.problem.GPU.Room(2*int(depth.Max)*simt.WordBytes) > 1
 	if !isOneNorm || !isReadWhole || !hasRoom {
 		return nil
@@ -81,11 +80,11 @@ func (f *fusion) takeGate() {
 	for _, load := range ir.Find(ir.OpLoad, f.body) {
 		p := c.problem
 		p.Tensor = load.Tensor
-		if !canAbsorb(p.Tensor) || len(c.lowerer.readers[p.Tensor]) != 1 || loop.Address(load) != ix.Position(c.def.N) {
+		if !canAbsorb(p.Tensor) || len(c.lowerer.readers[p.Tensor]) != 1 || ir.Address(load) != family.RowMajor(c.def.N) {
 			continue
 		}
 		gate := c.lowerer.Contraction(p)
-		if gate == nil || gate.def.Address() != ix.Position(gate.def.N) || !c.hasRowOf(gate) || !c.streamsLike(gate) {
+		if gate == nil || gate.def.Address() != family.RowMajor(gate.def.N) || !c.hasRowOf(gate) || !c.streamsLike(gate) {
 			continue
 		}
 		if body := ir.Substitute(f.body, ir.Bindings{load: gate.def.Body}); !family.Loads(body, p.Tensor) {

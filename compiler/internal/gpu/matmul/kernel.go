@@ -75,7 +75,7 @@ func (k *kernel) divideSteps() {
 func (k *kernel) sumInMemory() []*loop.Kernel {
 	c, def := k.c, k.c.def
 	axes := slices.Concat(def.Batch, def.M, def.N)
-	position, points := ix.Position(axes), family.Size(axes)
+	position, points := family.RowMajor(axes), family.Size(axes)
 	parts := loop.Buffer(c.problem.Tensor.Name, c.types.Sum, ir.Int(k.s.Split), points)
 
 	part := ir.NewAxis("k", ir.Int(k.s.Split))

@@ -34,7 +34,7 @@ const (
 func newTensorMap(t *ir.Tensor, consecutive []*ir.Expr) *tensorMap {
 	return &tensorMap{
 		TensorMap:   loop.TensorMap{Dims: []*ir.Expr{family.Size(consecutive)}, Swizzle: rowBytes},
-		coordinates: []*ir.Expr{ix.Position(consecutive)}, tensor: t,
+		coordinates: []*ir.Expr{family.RowMajor(consecutive)}, tensor: t,
 	}
 }
 
@@ -138,7 +138,7 @@ func (m *tensorMap) addAll(o family.Operand, groups [][]*ir.Expr) bool {
 		return false
 	}
 	for _, axes := range append(groups, nil, nil)[:outerAxes] {
-		if !m.add(family.Size(axes), mergedStride(address, axes), ix.Position(axes)) {
+		if !m.add(family.Size(axes), mergedStride(address, axes), family.RowMajor(axes)) {
 			return false
 		}
 	}

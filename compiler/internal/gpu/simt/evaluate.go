@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"github.com/trivet/trivet/compiler/internal/gpu/ix"
-	"github.com/trivet/trivet/compiler/internal/loop"
 	"github.com/trivet/trivet/internal/ir"
 )
 
@@ -110,7 +109,7 @@ func ready(exprs []*ir.Expr) (effects []effect) {
 // IsSafe reports whether e stays inside its buffers, whatever the conditions around it.
 func IsSafe(e *ir.Expr) bool {
 	return !e.HasCheck() && !slices.ContainsFunc(ir.Find(ir.OpLoad, e), func(load *ir.Expr) bool {
-		return !ir.Facts{}.InRange(loop.Address(load), load.Tensor.Len())
+		return !ir.Facts{}.InRange(ir.Address(load), load.Tensor.Len())
 	})
 }
 
